@@ -1,0 +1,3 @@
+from nested.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Graphs, partitions and checks of Markov blankets."""

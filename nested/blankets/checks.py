@@ -1,0 +1,132 @@
+"""Test declared blankets, or a partition, against the flow rules (the paper's Eq. 2)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from nested.blankets.nodes import ModelNodes, Nodes, nodes_of
+from nested.blankets.partitions import EXTERNAL, INTERNAL, ROLES, Partition
+from nested.blankets.promises import THROUGH, Promise
+from nested.blankets.reports import Breaches, Report, Tally, Verdict
+from nested.model.arrays import Array, joined
+from nested.model.errors import NestedError, listing
+from nested.model.flatten import census
+from nested.model.kinds import OBSERVER, STATE, kinds
+from nested.model.layout import Layout
+from nested.model.tree import counted
+from nested.model.validate import declared_roles
+
+MAX_VIOLATIONS = 1_000_000
+
+
+def check(model_or_graph: Any, partition: Partition | None = None) -> Report:
+    """Test every declared blanket, at every depth, or else the partition given.
+
+    No edge may run from external to internal or active nodes, or from internal to external or
+    sensory ones.
+
+    >>> import scales
+    >>> check(scales.hierarchy(3))
+    holds: 16 declared blankets obey the flow rules
+    """
+    nodes = nodes_of(model_or_graph)
+    if isinstance(partition, Partition):
+        return _check_partition(nodes, partition)
+    if partition is not None:
+        raise NestedError(
+            f"Expected a Partition, got {type(partition).__name__}. Make one with nested.partition."
+        )
+    if not isinstance(nodes, ModelNodes):
+        raise NestedError("A graph declares no blanket. Pass a partition to check it against.")
+    return _check_declared(nodes)
+
+
+def _check_declared(nodes: ModelNodes) -> Report:
+    layout = nodes.model.layout
+    by_scale: dict[str | None, Tally] = dict.fromkeys(nodes.model.scales, Tally(0, 0))
+    search = _Search(nodes)
+    for particle, bases in census(layout).items():
+        if particle.blanket is None:
+            continue
+        bases = _outside_observers(layout, particle, bases)
+        broken = search.run(Promise(nodes.wiring, _declared(particle), bases), particle)
+        before = by_scale.get(particle.scale, Tally(0, 0))
+        by_scale[particle.scale] = Tally(before.checked + len(bases), before.broken + broken)
+    total = Tally(
+        sum(t.checked for t in by_scale.values()), sum(t.broken for t in by_scale.values())
+    )
+    declared = counted(total.checked, "declared blanket")
+    summary = {
+        "holds": f"{declared} obey{'s' * (total.checked == 1)} the flow rules",
+        "broken": f"{total.broken:,} of {declared} broken",
+        "vacuous": "no particle declares a blanket",
+    }[total.verdict]
+    return Report(total.verdict, by_scale, search.room >= 0, summary, search.found)
+
+
+def _outside_observers(layout: Layout, particle: Layout, bases: Array) -> Array:
+    """The instances that are not observers, and lie inside none."""
+    unmarked = np.flatnonzero(kinds(particle) & OBSERVER == 0)
+    return bases[kinds(layout)[bases + unmarked[0]] & OBSERVER == 0] if len(unmarked) else bases[:0]
+
+
+def _declared(particle: Layout) -> Array:
+    flags = kinds(particle)
+    roles = np.where(flags & STATE, INTERNAL, THROUGH).astype(np.int8)
+    for role, addresses in declared_roles(particle).items():
+        roles[addresses] = ROLES.index(role)
+    roles[flags & OBSERVER > 0] = THROUGH
+    return roles
+
+
+def _check_partition(nodes: Nodes, partition: Partition) -> Report:
+    roles = _assigned(nodes, partition)
+    search = _Search(nodes)
+    lacking = [ROLES[role] for role in (INTERNAL, EXTERNAL) if role not in roles]
+    verdict: Verdict = "holds"
+    summary = "the partition obeys the flow rules"
+    if search.run(Promise(nodes.wiring, roles, np.zeros(1, int)), None):
+        verdict, summary = "broken", "the partition breaks the flow rules"
+    elif lacking:
+        verdict, summary = "vacuous", f"the partition has no {' and no '.join(lacking)} node"
+    return Report(verdict, {}, search.room >= 0, summary, search.found)
+
+
+def _assigned(nodes: Nodes, partition: Partition) -> Array:
+    is_node = nodes.wiring.is_node
+    listed = [nodes.select(getattr(partition, role)) for role in ROLES]
+    if isinstance(nodes, ModelNodes):
+        listed = [own[kinds(nodes.model.layout)[own] & OBSERVER == 0] for own in listed]
+    uses = np.bincount(joined(listed), minlength=len(is_node))
+    for fault, wrong in (("lists twice", uses > 1), ("leaves out", is_node & (uses == 0))):
+        if wrong.any():
+            names = listing(nodes.name(np.flatnonzero(wrong)[:20]))
+            raise NestedError(f"The partition {fault}: {names}. Give each state exactly one role.")
+    roles = np.full(len(is_node), THROUGH, np.int8)
+    for role, own in enumerate(listed):
+        roles[own] = role
+    return roles
+
+
+class _Search:
+    """Collects violations while there is room. Verdicts and tallies stay exact after that."""
+
+    def __init__(self, nodes: Nodes) -> None:
+        self.nodes, self.room = nodes, MAX_VIOLATIONS
+        self.found: list[Breaches] = []
+
+    def run(self, promise: Promise, particle: Layout | None) -> int:
+        """The number of instances that are broken."""
+        broken, batches = np.zeros(len(promise.bases), bool), []
+        for instances, edges in promise.breaches():
+            broken[instances] = True
+            while self.room >= 0 and (batch := next(edges, None)):
+                batches.append([column[: self.room] for column in batch])
+                self.room -= len(batch[0])
+        if batches:
+            columns = list(map(joined, zip(*batches, strict=True)))
+            order = np.lexsort(columns[::-1])
+            self.found.append(Breaches(self.nodes, promise, particle, *(c[order] for c in columns)))
+        return int(broken.sum())

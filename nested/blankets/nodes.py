@@ -1,0 +1,178 @@
+"""The nodes of a model at a scale, or of a graph, over one common wiring."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nested.blankets.wiring import NO_LINK, Wiring, wiring_of
+from nested.model.arrays import Array, joined
+from nested.model.errors import NestedError, suggestion
+from nested.model.kinds import variables
+from nested.model.layout import Layout, per_layout
+from nested.model.naming import paths_of
+from nested.model.particle import Particle
+from nested.model.paths import ANY, Index, Step, join, parse_path, path_list
+
+NONE = -1
+MANY_PATHS = 1000  # from here on, naming every node once beats resolving each path
+
+
+class Nodes:
+    """``owner`` gives the node that each variable of the wiring belongs to, or ``NONE``."""
+
+    wiring: Wiring
+    owner: Array
+    names: list[Any]
+
+    def variables(self, entry: Any) -> Array:
+        """The variables that a path or a node stands for."""
+        raise NotImplementedError
+
+    def name(self, variables: Array, folded: bool = False) -> list[Any]:
+        raise NotImplementedError
+
+    @cached_property
+    def index(self) -> dict[Any, int]:
+        return {name: at for at, name in enumerate(self.names)}
+
+    def entries(self, given: Any) -> list[Any]:
+        """One entry or several, as a list."""
+        return list(path_list(given, "A path"))
+
+    def select(self, entries: Iterable[Any]) -> Array:
+        return joined(map(self.variables, entries))
+
+
+class ModelNodes(Nodes):
+    def __init__(self, model: Particle, scale: str) -> None:
+        if scale != "state" and scale not in model.scales:
+            known = ("state", *model.scales)
+            raise NestedError(f"The model has no scale {scale!r:.60}; {suggestion(scale, known)}")
+        self.model, self.scale, self.wiring = model, scale, wiring_of(model)
+        self.states = np.flatnonzero(self.wiring.is_node)
+        self.owner = np.full(model.layout.size, NONE, np.int32)
+        self.owner[self.states] = np.arange(len(self.states))
+        if scale != "state":
+            paths, starts = _particles_at(model.layout, scale)
+            holder = np.searchsorted(starts, self.states, "right") - 1
+            used, self.owner[self.states] = np.unique(holder, return_inverse=True)
+            self.names = [paths[at] for at in used.tolist()]
+
+    @cached_property
+    def names(self) -> list[Any]:  # type: ignore[override]
+        return self.name(self.states)
+
+    def variables(self, entry: Any) -> Array:
+        return variables(self.model.layout, entry).names
+
+    def select(self, entries: Iterable[Any]) -> Array:
+        entries = list(entries)
+        if len(entries) < MANY_PATHS or self.scale != "state":
+            return super().select(entries)
+        at = np.array([self.index.get(entry, NONE) for entry in entries])
+        others = (entries[position] for position in np.flatnonzero(at == NONE))
+        return np.concatenate([self.states[at[at != NONE]], super().select(others)])
+
+    def name(self, variables: Array, folded: bool = False) -> list[Any]:
+        return paths_of(self.model.layout, variables, folded=folded)
+
+
+@per_layout
+def _labels(layout: Layout) -> frozenset[str | None]:
+    return frozenset({layout.scale}).union(*map(_labels, layout.positions))
+
+
+def _particles_at(root: Layout, scale: str) -> tuple[list[str], list[int]]:
+    """The outermost particles with a label, and the largest that contain none, in order."""
+    paths, starts = [], []
+    pending = [("", root, 0)]
+    while pending:
+        path, layout, start = pending.pop()
+        if layout.scale == scale or scale not in _labels(layout):
+            paths.append(path)
+            starts.append(start)
+            continue
+        for at, offset in reversed(list(enumerate(layout.offsets[:-1].tolist()))):
+            pending.append((join(path, layout.child_name(at)), layout.child(at), start + offset))
+    return paths, starts
+
+
+class GraphNodes(Nodes):
+    """An edge of weight 0 is no edge, and an undirected one runs both ways."""
+
+    def __init__(self, graph: Any) -> None:
+        self.names = list(graph)
+        edges = [(self.index[a], self.index[b]) for a, b, w in graph.edges(data="weight") if w != 0]
+        ends = np.array(edges, np.int32).reshape(-1, 2)
+        sources, targets = (ends if graph.is_directed() else np.vstack([ends, ends[:, ::-1]])).T
+        self.owner = np.arange(len(self.names))
+        self.wiring = Wiring(self.owner >= 0, sources, targets, np.full(len(sources), NO_LINK))
+
+    def entries(self, given: Any) -> list[Any]:
+        single = isinstance(given, str) or not isinstance(given, Iterable)
+        return (
+            [given] if single or (isinstance(given, tuple) and given in self.index) else list(given)
+        )
+
+    def variables(self, entry: Any) -> Array:
+        if isinstance(entry, Hashable) and entry in self.index:
+            return np.array([self.index[entry]])
+        pattern = _steps(entry)
+        found = [
+            at for at, name in enumerate(self.names) if pattern and _begins(_steps(name), pattern)
+        ]
+        if not found:
+            raise NestedError(
+                f"The graph has no node {entry!r:.200}; {suggestion(entry, map(str, self.names))}"
+            )
+        return np.array(found)
+
+    def name(self, variables: Array, folded: bool = False) -> list[Any]:
+        names = [self.names[at] for at in variables.tolist()]
+        return [re.sub(r"\[.*?\]", "", str(name)) for name in names] if folded else names
+
+
+def _steps(name: object) -> tuple[Step, ...]:
+    try:
+        return parse_path(name) if isinstance(name, str) else ()
+    except NestedError:
+        return ()
+
+
+def _begins(steps: tuple[Step, ...], pattern: tuple[Step, ...]) -> bool:
+    """Whether a node's path lies under a pattern. A graph does not know a repeat's length."""
+    for wanted in pattern:
+        while isinstance(wanted, str) and steps and isinstance(steps[0], Index):
+            steps = steps[1:]
+        if not steps or not (wanted in (steps[0], ANY) or _in_slice(steps[0], wanted)):
+            return False
+        steps = steps[1:]
+    return True
+
+
+def _in_slice(step: Step, wanted: Step) -> bool:
+    match step, wanted:
+        case Index(), Index((None, None, None)):
+            return True
+        case Index(int() as position), Index(tuple() as bounds):
+            if any(bound and bound < 0 for bound in bounds):
+                raise NestedError("On a graph, a slice cannot count from the end. Use the model.")
+            return position in range(position + 1)[slice(*bounds)]
+    return False
+
+
+def nodes_of(source: object, scale: str = "state") -> Nodes:
+    if isinstance(source, Particle):
+        return ModelNodes(source, scale)
+    import networkx as nx
+
+    if not isinstance(source, nx.Graph):
+        raise NestedError(f"Expected a Particle or a networkx graph, got {type(source).__name__}.")
+    if scale not in ("state", source.graph.get("scale")):
+        raise NestedError("A graph has one scale. Pass the model, or call graph(model, scale).")
+    return GraphNodes(source)

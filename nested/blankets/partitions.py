@@ -1,0 +1,122 @@
+"""The four roles of Hipólito et al. 2021, and their derivation around a chosen inside."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import compress
+from typing import Any
+
+import numpy as np
+from attrs import field, frozen
+
+from nested.blankets.nodes import NONE, Nodes, nodes_of
+from nested.model.arrays import Array
+from nested.model.errors import NestedError, listing
+
+ROLES = ("internal", "active", "sensory", "external")
+INTERNAL, ACTIVE, SENSORY, EXTERNAL = range(4)
+
+
+def _node_set(nodes: Any) -> frozenset[Any]:
+    if isinstance(nodes, str) or not isinstance(nodes, Iterable):
+        return frozenset({nodes})
+    listed = nodes if isinstance(nodes, frozenset) else list(nodes)
+    try:
+        result = frozenset(listed)
+    except TypeError as error:
+        raise NestedError(
+            f"A role takes a path or a flat list of them, got {nodes!r:.60}."
+        ) from error
+    if len(result) < len(listed):
+        twice = next(node for node in result if list(listed).count(node) > 1)
+        raise NestedError(f"The partition lists {twice!r} twice. List it once.")
+    return result
+
+
+@frozen(repr=False)
+class Partition:
+    """Four sets of nodes. Written by hand, a particle's path stands for all of its states."""
+
+    internal: frozenset[Any] = field(default=(), converter=_node_set)
+    active: frozenset[Any] = field(default=(), converter=_node_set)
+    sensory: frozenset[Any] = field(default=(), converter=_node_set)
+    external: frozenset[Any] = field(default=(), converter=_node_set)
+
+    def __attrs_post_init__(self) -> None:
+        for at, role in enumerate(ROLES):
+            for other in ROLES[:at]:
+                for node in getattr(self, role) & getattr(self, other):
+                    raise NestedError(
+                        f"The partition lists {node!r} twice, as {other} and as {role}. "
+                        "Give it one role."
+                    )
+
+    @property
+    def blanket(self) -> frozenset[Any]:
+        return self.active | self.sensory
+
+    @property
+    def autonomous(self) -> frozenset[Any]:
+        """The nodes that external ones cannot influence directly."""
+        return self.internal | self.active
+
+    @property
+    def particular(self) -> frozenset[Any]:
+        """The nodes that make up the particle."""
+        return self.internal | self.blanket
+
+    def __repr__(self) -> str:
+        roles = (f"{role}=[{listing(sorted(getattr(self, role), key=str))}]" for role in ROLES)
+        return f"Partition({', '.join(roles)})"
+
+
+def partition(model_or_graph: Any, internal: Any, scale: str = "state") -> Partition:
+    """Derive the roles around some internal nodes, given as a path or a list.
+
+    Their children are active. The other parents of internal and active nodes are sensory, and
+    the rest are external. The result always obeys the flow rules.
+
+    >>> import scales
+    >>> partition(scales.neuron_pair(), "post.w")
+    Partition(internal=['post.w'], active=['post.v'], sensory=['pre.v'], external=['pre.w'])
+    """
+    nodes = nodes_of(model_or_graph, scale)
+    inside = _internal_nodes(nodes, internal)
+    active = _neighbours(nodes, inside, backward=False) & ~inside
+    autonomous = inside | active
+    sensory = _neighbours(nodes, autonomous, backward=True) & ~autonomous
+    roles = inside, active, sensory, ~(autonomous | sensory)
+    return Partition(*(frozenset(compress(nodes.names, role.tolist())) for role in roles))
+
+
+def _internal_nodes(nodes: Nodes, internal: Any) -> Array:
+    chosen = np.zeros(len(nodes.owner), bool)
+    entries = nodes.entries(internal)
+    chosen[nodes.select(entries)] = True
+    inside = _owners(nodes, chosen & nodes.wiring.is_node)
+    if entries and not inside.any():
+        raise NestedError(
+            f"There is no state in {listing(entries)}, observers aside. Internal nodes must be "
+            "states, or particles that have some."
+        )
+    for variable in np.flatnonzero(_members(nodes, inside) & ~chosen)[:1]:
+        node = nodes.names[nodes.owner[variable]]
+        raise NestedError(
+            f"The internal paths cover only part of the node {node!r}. "
+            "Name whole nodes, or use a finer scale."
+        )
+    return inside
+
+
+def _neighbours(nodes: Nodes, marked: Array, backward: bool) -> Array:
+    return _owners(nodes, nodes.wiring.spread(_members(nodes, marked), backward))
+
+
+def _members(nodes: Nodes, marked: Array) -> Array:
+    return np.asarray(np.r_[marked, False][nodes.owner] & (nodes.owner != NONE))
+
+
+def _owners(nodes: Nodes, variables: Array) -> Array:
+    marked = np.zeros(len(nodes.names), bool)
+    marked[nodes.owner[variables]] = True
+    return marked

@@ -1,0 +1,108 @@
+"""Find the edges that break a table of roles, for all instances of a particle at once.
+
+The state graph is never built: through a population's mean, it is quadratic in the number of
+cells. A first search asks only which forbidden nodes each instance reaches, which is linear.
+Pairs are then worked out for those alone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+from attrs import frozen
+
+from nested.blankets.partitions import ACTIVE, EXTERNAL, INTERNAL, SENSORY
+from nested.blankets.wiring import NO_LINK, Adjacency, Wiring, pair, unpair
+from nested.model.arrays import Array, distinct, find, joined, shifted
+
+THROUGH = 4  # the role of a variable that is looked through
+VARIABLES_AT_ONCE = 2**16
+OFFENDERS_AT_ONCE = 256
+
+Found = tuple[Array, Array, Array]  # the instance, source and target of each forbidden edge
+
+
+@frozen
+class _Rule:
+    """No edge may run from a near role to a far one or, if not ``forward``, the other way."""
+
+    near: tuple[int, ...]
+    far: tuple[int, ...]
+    forward: bool
+
+
+_RULES = (
+    _Rule((INTERNAL,), (SENSORY, EXTERNAL), forward=True),
+    _Rule((INTERNAL, ACTIVE), (EXTERNAL,), forward=False),
+)
+
+
+@frozen(eq=False)
+class Promise:
+    """``roles`` covers one instance, which may start at any of ``bases``."""
+
+    wiring: Wiring
+    roles: Array
+    bases: Array
+
+    def role(self, instances: Array, variables: Array) -> Array:
+        local = variables - self.bases[instances]
+        inside = (local >= 0) & (local < len(self.roles))
+        outside = np.where(self.wiring.is_node[variables], EXTERNAL, THROUGH)
+        return np.where(inside, self.roles[local * inside], outside)
+
+    def breaches(self) -> Iterator[tuple[Array, Iterator[Found]]]:
+        """Batches of broken instances, each with a lazy listing of its forbidden edges."""
+        batch = max(1, VARIABLES_AT_ONCE // max(1, len(self.roles)))
+        for rule, first in product(_RULES, range(0, len(self.bases), batch)):
+            instances = np.arange(first, min(first + batch, len(self.bases)))
+            offsets = np.flatnonzero(np.isin(self.roles, rule.near))
+            searchers, starts = (
+                np.repeat(instances, len(offsets)),
+                shifted(self.bases[instances], offsets),
+            )
+            outward = self.wiring.children if rule.forward else self.wiring.parents
+            route, stops = self._explore(outward, searchers, starts)
+            owners, offenders = unpair(stops[np.isin(self.role(*unpair(stops)), rule.far)])
+            yield owners, self._edges(rule, route, owners, offenders)
+
+    def _edges(self, rule: _Rule, route: Array, owners: Array, offenders: Array) -> Iterator[Found]:
+        """Search back from the offenders, along the route by which they were reached."""
+        inward = self.wiring.parents if rule.forward else self.wiring.children
+        for first in range(0, len(owners), OFFENDERS_AT_ONCE):
+            batch = np.arange(first, min(first + OFFENDERS_AT_ONCE, len(owners)))
+            found = inward.search(
+                batch, offenders[batch], lambda at, v: find(route, pair(owners[at], v)) >= 0
+            )
+            at, ends = unpair(distinct(joined(pair(*stop) for stop in found)))
+            wanted = np.isin(self.role(owners[at], ends), rule.near)
+            near, far = ends[wanted], offenders[at[wanted]]
+            yield (
+                (owners[at[wanted]], near, far) if rule.forward else (owners[at[wanted]], far, near)
+            )
+
+    def links_between(self, instance: int, source: int, target: int) -> list[int]:
+        """The gain addresses of the links on any route that joins two nodes directly."""
+        wiring, searcher = self.wiring, np.array([instance])
+        downstream, _ = self._explore(wiring.children, searcher, np.array([source]))
+        upstream, _ = self._explore(wiring.parents, searcher, np.array([target]))
+        _, between = unpair(np.intersect1d(downstream, upstream))
+        edges = wiring.edges_into(np.r_[between, target])
+        links = wiring.links[edges[np.isin(wiring.sources[edges], np.r_[between, source])]]
+        return list(distinct(links[links != NO_LINK]).tolist())
+
+    def _explore(
+        self, direction: Adjacency, instances: Array, starts: Array
+    ) -> tuple[Array, Array]:
+        """The pairs of an instance and a variable that searches pass through, and stop at."""
+        passed = []
+
+        def transparent(which: Array, variables: Array) -> Array:
+            through = self.role(which, variables) == THROUGH
+            passed.append(pair(which[through], variables[through]))
+            return np.asarray(through)
+
+        stops = [pair(*stop) for stop in direction.search(instances, starts, transparent)]
+        return distinct(joined(passed)), distinct(joined(stops))

@@ -1,0 +1,156 @@
+"""The outcome of a check."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from attrs import field, frozen
+
+from nested.blankets.nodes import ModelNodes, Nodes
+from nested.blankets.partitions import ROLES
+from nested.blankets.promises import Promise
+from nested.model.arrays import Array
+from nested.model.errors import NestedError
+from nested.model.layout import Assembly, Layout
+from nested.model.naming import lineage
+from nested.model.paths import join
+from nested.model.tree import counted
+
+Verdict = Literal["holds", "broken", "vacuous"]
+LINES_SHOWN = 20
+
+
+@frozen(eq=False)
+class Breaches:
+    """Forbidden edges of one promise. ``particle`` is ``None`` for a partition of the whole."""
+
+    nodes: Nodes
+    promise: Promise
+    particle: Layout | None
+    instances: Array
+    sources: Array
+    targets: Array
+
+    def particle_path(self, instance: int) -> str:
+        if self.particle is None or not isinstance(self.nodes, ModelNodes):
+            return ""
+        holders = lineage(self.nodes.model.layout, int(self.promise.bases[instance]))
+        return next(path for path, layout, _ in holders if layout == self.particle)
+
+    def kinds(self) -> list[str]:
+        ends = (
+            self.promise.role(self.instances, at).tolist() for at in (self.sources, self.targets)
+        )
+        return [f"{ROLES[source]}->{ROLES[target]}" for source, target in zip(*ends, strict=True)]
+
+    def violations(self, chosen: Array) -> list[Violation]:
+        instances = self.instances[chosen].tolist()
+        paths = {instance: self.particle_path(instance) for instance in set(instances)}
+        sources, targets = (self.nodes.name(ends[chosen]) for ends in (self.sources, self.targets))
+        kinds = self.kinds()
+        return [
+            Violation(paths[instance], source, target, kinds[at], self, at)
+            for at, instance, source, target in zip(
+                chosen.tolist(), instances, sources, targets, strict=True
+            )
+        ]
+
+    def links(self, at: int) -> tuple[str, ...]:
+        if not isinstance(self.nodes, ModelNodes):
+            return ()
+        gains = self.promise.links_between(self.instances[at], self.sources[at], self.targets[at])
+        return tuple(name for gain in gains for name in _link_names(self.nodes.model.layout, gain))
+
+
+def _link_names(root: Layout, gain: int) -> list[str]:
+    *_, (path, owner, start) = lineage(root, gain)
+    links = zip(owner.links, owner.gains, strict=True) if isinstance(owner, Assembly) else ()
+    for link, slot in links:
+        if start + owner.slots[slot] == gain:
+            return [
+                join(path, link.name) if link.name else f"{link}{f' in {path}' if path else ''}"
+            ]
+    return []
+
+
+@frozen
+class Violation:
+    """An edge from ``source`` to ``target`` that the blanket of ``particle`` forbids."""
+
+    particle: str
+    source: Any
+    target: Any
+    kind: str
+    _found: Breaches = field(eq=False, repr=False)
+    _at: int = field(eq=False, repr=False)
+
+    @cached_property
+    def links(self) -> tuple[str, ...]:
+        """The links that carry it: the path of a named one, or the two ends of another."""
+        return self._found.links(self._at)
+
+    def __str__(self) -> str:
+        through = f", through the link {' and '.join(self.links)}" if self.links else ""
+        particle = self.particle or "the model"
+        return f"{particle}: {self.source} -> {self.target} is {self.kind}{through}"
+
+
+@frozen
+class Tally:
+    """How many blankets were checked, and how many of them are broken."""
+
+    checked: int
+    broken: int
+
+    @property
+    def verdict(self) -> Verdict:
+        return "broken" if self.broken else "holds" if self.checked else "vacuous"
+
+
+@frozen(eq=False, repr=False)
+class Report:
+    """``verdict`` is ``"holds"``, ``"broken"`` or ``"vacuous"``.
+
+    ``by_scale`` tallies the declared blankets under each scale label. ``complete`` is false if
+    there were too many violations to list them all.
+    """
+
+    verdict: Verdict
+    by_scale: Mapping[str | None, Tally]
+    complete: bool
+    _summary: str
+    _breaches: list[Breaches]
+
+    @cached_property
+    def violations(self) -> tuple[Violation, ...]:
+        return tuple(
+            v for found in self._breaches for v in found.violations(np.arange(len(found.sources)))
+        )
+
+    def __bool__(self) -> bool:
+        raise NestedError("A report has three outcomes. Test report.verdict == 'holds'.")
+
+    def __repr__(self) -> str:
+        """Copies of one fault are folded into one line."""
+        copies: Counter[object] = Counter()
+        examples: dict[object, tuple[Breaches, int]] = {}
+        for found in self._breaches:
+            ends = (found.nodes.name(at, folded=True) for at in (found.sources, found.targets))
+            scale = found.particle and (found.particle.scale, found.particle.height)
+            for at, fault in enumerate(zip(*ends, found.kinds(), strict=True)):
+                examples.setdefault((scale, fault), (found, at))
+                copies[scale, fault] += 1
+        total = f"{'' if self.complete else 'at least '}{counted(copies.total(), 'violation')}"
+        lines = [f"{self.verdict}: {f'{total}; ' if copies else ''}{self._summary}"]
+        for key, (found, at) in list(examples.items())[:LINES_SHOWN]:
+            more = f" (and {copies[key] - 1:,} more like it)" if copies[key] > 1 else ""
+            lines.append(f"  {found.violations(np.array([at]))[0]}{more}")
+        if len(examples) > LINES_SHOWN:
+            lines.append(
+                f"  ... and {len(examples) - LINES_SHOWN:,} more faults in report.violations"
+            )
+        return "\n".join(lines)

@@ -1,0 +1,117 @@
+"""Who reads whom, among all of a model's variables, and searches through that."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import numpy as np
+from attrs import frozen
+
+from nested.model.arrays import Array, distinct, ranges
+from nested.model.flatten import equation_edges, link_edges
+from nested.model.kinds import OBSERVER, STATE, kinds
+from nested.model.particle import Particle
+
+NO_LINK = -1
+EXPANDED_AT_ONCE = 2**22
+
+# Tells, for pairs of a searcher and a variable, which variables it looks through.
+Transparent = Callable[[Array, Array], Array]
+
+
+@frozen(eq=False)
+class Adjacency:
+    """Each variable's neighbours in one direction, in compressed rows."""
+
+    starts: Array
+    neighbours: Array
+
+    @staticmethod
+    def of(size: int, tails: Array, heads: Array) -> Adjacency:
+        starts = np.r_[0, np.cumsum(np.bincount(tails, minlength=size))]
+        return Adjacency(starts, np.sort(tails.astype(np.int64) << 32 | heads).astype(np.int32))
+
+    def step(self, searchers: Array, variables: Array) -> tuple[Array, Array]:
+        """The distinct pairs of a searcher and a neighbour of one of its variables."""
+        counts = self.starts[variables + 1] - self.starts[variables]
+        cuts = np.flatnonzero(np.diff(np.cumsum(counts) // EXPANDED_AT_ONCE)) + 1
+        found = []
+        for who, where, count in zip(
+            *(np.split(a, cuts) for a in (searchers, variables, counts)), strict=True
+        ):
+            reached = self.neighbours[ranges(self.starts[where], count)]
+            found.append(distinct(pair(np.repeat(who, count), reached)))
+        return unpair(found[0] if len(found) == 1 else distinct(np.concatenate(found)))
+
+    def search(
+        self, searchers: Array, variables: Array, transparent: Transparent
+    ) -> Iterator[tuple[Array, Array]]:
+        """The pairs at which searches stop. They end, since every loop has a state in it."""
+        while len(searchers):
+            searchers, variables = self.step(searchers, variables)
+            onward = transparent(searchers, variables)
+            yield searchers[~onward], variables[~onward]
+            searchers, variables = searchers[onward], variables[onward]
+
+
+def pair(first: Array, second: Array) -> Array:
+    return np.asarray(first.astype(np.int64) << 32 | second)
+
+
+def unpair(pairs: Array) -> tuple[Array, Array]:
+    return pairs >> 32, pairs & (2**32 - 1)
+
+
+@frozen(eq=False)
+class Wiring:
+    """Edges between numbered variables. Those that are not ``is_node`` are looked through."""
+
+    is_node: Array
+    sources: Array
+    targets: Array
+    links: Array  # the address of the gain of each edge's link, or NO_LINK
+
+    @cached_property
+    def children(self) -> Adjacency:
+        return Adjacency.of(len(self.is_node), self.sources, self.targets)
+
+    @cached_property
+    def parents(self) -> Adjacency:
+        return Adjacency.of(len(self.is_node), self.targets, self.sources)
+
+    @cached_property
+    def _by_target(self) -> Array:
+        return np.argsort(self.targets, kind="stable")
+
+    def edges_into(self, variables: Array) -> Array:
+        starts = self.parents.starts
+        return self._by_target[ranges(starts[variables], starts[variables + 1] - starts[variables])]
+
+    def spread(self, marked: Array, backward: bool = False) -> Array:
+        """Mark the children, or the parents, of the marked nodes."""
+        tails, heads = (self.targets, self.sources) if backward else (self.sources, self.targets)
+        reached = np.zeros_like(marked)
+        while marked.any():
+            fresh = np.zeros_like(marked)
+            fresh[heads[marked[tails]]] = True
+            marked = fresh & ~reached & ~self.is_node
+            reached |= fresh
+        return np.asarray(reached & self.is_node)
+
+
+def wiring_of(model: Particle) -> Wiring:
+    """Edges come from equations, and from links whose weight and gain are not zero."""
+    flags, links = kinds(model.layout), link_edges(model.layout)
+    read, reader, _ = equation_edges(model.layout)
+    sources, targets, gains = (
+        np.concatenate(parts, dtype=np.int32, casting="unsafe")
+        for parts in (
+            (read, links.source),
+            (reader, links.target),
+            (np.full(len(read), NO_LINK), links.gain),
+        )
+    )
+    live = np.r_[np.ones(len(read), bool), (links.weight != 0) & (model.values != 0)[links.gain]]
+    live &= (flags & OBSERVER == 0)[targets]
+    return Wiring(flags & (STATE | OBSERVER) == STATE, sources[live], targets[live], gains[live])

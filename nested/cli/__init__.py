@@ -1,0 +1,1 @@
+"""The ``nested`` command: argument parsing and printing."""

@@ -1,0 +1,80 @@
+"""``nested report``: a model's nesting, its verdicts, and a short run."""
+
+import textwrap
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+import nested
+from nested.engine.settings import steps_in
+from nested.model.kinds import state_addresses
+from nested.model.naming import paths_of
+from nested.model.tree import counted
+
+STEPS = 2000
+SAMPLES = 200
+SAMPLED_VALUES = 2**24
+ROWS_SHOWN = 12
+
+
+def report(
+    model: nested.Particle, duration: float | None, dt: float | None, seed: int
+) -> Iterator[str]:
+    yield f"Nesting\n{_indented(str(model))}\n"
+    yield f"Blankets\n{_indented(_verdicts(nested.check(model)))}\n"
+    if dt is None and model.dt is None:
+        yield "Run\n  skipped: no unit declares a step. Give one with --dt."
+    else:
+        yield f"Run\n{_indented(_short_run(model, duration, model.dt if dt is None else dt, seed))}"
+
+
+def _verdicts(checked: nested.Report) -> str:
+    rows = [
+        [scale or "(no label)", tally.verdict, f"{tally.checked:,}", f"{tally.broken:,}"]
+        for scale, tally in checked.by_scale.items()
+    ]
+    return "\n".join([*_table(["scale", "verdict", "declared", "broken"], rows, 2), str(checked)])
+
+
+def _short_run(model: nested.Particle, duration: float | None, dt: float | None, seed: int) -> str:
+    dt = nested.simulate(model, 0, dt=dt).dt
+    duration = STEPS * dt if duration is None else duration
+    states = state_addresses(model.layout)
+    samples = min(SAMPLES, SAMPLED_VALUES // max(1, len(states)) + 1)
+    every = max(1, steps_in(duration, dt, "duration") // samples) * dt
+    began = time.perf_counter()
+    run = nested.simulate(model, duration, dt=dt, every=every, seed=seed)
+    seconds = time.perf_counter() - began
+
+    values, names = run[""], np.array(paths_of(model.layout, states, folded=True))
+    kinds = list(dict.fromkeys(names.tolist()))
+    rows = []
+    for name in kinds[:ROWS_SHOWN]:
+        own = values[:, names == name]
+        figures = own.mean(), own.std(axis=0).mean(), own.min(), own.max()
+        rows.append([name, f"{own.shape[1]:,}", *(f"{figure:.3g}" for figure in figures)])
+    lines = [
+        f"{counted(len(states), 'state')}, time 0 to {duration:.12g} in steps of {dt:g} "
+        f"({run.method}, seed {seed}), in {seconds:.2f} s",
+        *_table(["state", "copies", "mean", "s.d. in time", "min", "max"], rows, 1),
+    ]
+    if len(kinds) > ROWS_SHOWN:
+        span = f"all states lie between {values.min():.3g} and {values.max():.3g}"
+        lines.append(f"... and {len(kinds) - ROWS_SHOWN:,} more; {span}")
+    return "\n".join(lines)
+
+
+def _table(heading: list[str], rows: list[list[str]], text_columns: int) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(heading, *rows, strict=True)]
+    return [
+        "  ".join(
+            cell.ljust(width) if at < text_columns else cell.rjust(width)
+            for at, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        for row in ([heading, *rows] if rows else [])
+    ]
+
+
+def _indented(text: str) -> str:
+    return textwrap.indent(text, "  ")

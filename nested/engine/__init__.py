@@ -1,0 +1,1 @@
+"""Plan, emit, cache and run vector kernels."""

@@ -1,0 +1,87 @@
+"""All that a run must keep in order to go on, stored by key and not by slot."""
+
+from __future__ import annotations
+
+import numpy as np
+from attrs import evolve, frozen
+
+from nested.engine import driver
+from nested.engine.arguments import ChunkArgs
+from nested.engine.delays import get_past, set_past
+from nested.engine.machine import Machine
+from nested.engine.schemes import MAP
+from nested.engine.storage import PORT
+from nested.model.arrays import Array, lookup
+from nested.model.errors import NestedError
+from nested.model.layout import Layout
+from nested.model.naming import path_of
+from nested.model.streams import path_identities
+
+
+@frozen(eq=False)
+class Checkpoint:
+    """``past[side, source, time]`` runs up to and including the present.
+
+    Side 0 has the values at the start of each step. If they may jump, side 1 has those just
+    before it.
+    """
+
+    step: int
+    keys: Array
+    values: Array
+    remembered: Array
+    past: Array
+
+
+def save(machine: Machine) -> Checkpoint:
+    plan = machine.plan
+    keys, slots = plan.storage.resumable
+    past = np.zeros((1, 0, 1))
+    if machine.delays and plan.delays:
+        sources = plan.delays.slots
+        before = get_past(
+            machine.delays, machine.step - machine.origin, len(sources), plan.delays.longest
+        )
+        past = np.column_stack([before, machine.regions["signal"][sources]])
+        past = past.reshape(-1, len(plan.remembered), past.shape[1])
+    return Checkpoint(machine.step, keys, machine.memory[slots], plan.remembered, past)
+
+
+def translated(checkpoint: Checkpoint, old: Layout, new: Layout) -> Checkpoint:
+    """The same checkpoint in the addresses of another model, matched by path."""
+    if old == new:
+        return checkpoint
+    moved = lookup(path_identities(new), path_identities(old))
+    tags, addresses = np.divmod(checkpoint.keys, old.size)
+    keys = np.where(moved[addresses] < 0, -1, tags * new.size + moved[addresses])
+    return evolve(checkpoint, keys=keys, remembered=moved[checkpoint.remembered])
+
+
+def restore(machine: Machine, checkpoint: Checkpoint, layout: Layout, chunk: ChunkArgs) -> None:
+    plan, storage = machine.plan, machine.plan.storage
+    keys, slots = storage.resumable
+    at = np.arange(len(keys)) if keys is checkpoint.keys else lookup(checkpoint.keys, keys)
+    machine.memory[slots[at >= 0]] = checkpoint.values[at[at >= 0]]
+    essential = storage.basis[0][storage.basis[0] // storage.size != PORT]
+    for key in np.intersect1d(essential, keys[at < 0])[:1] if (at < 0).any() else ():
+        raise NestedError(
+            f"The run has no value for {path_of(layout, key % storage.size)!r}, so it cannot go "
+            "on with this model. Resume with a model that has the same states."
+        )
+    if machine.delays and plan.delays:
+        rows = lookup(checkpoint.remembered, plan.remembered)
+        if (rows < 0).any() or checkpoint.past.shape[2] <= plan.delays.longest:
+            raise NestedError(
+                "This model reads further into the past than the run has kept. Start the run "
+                "with those delayed links in place, at a gain of 0, and set the gain to resume."
+            )
+        sides = [0, -1] if machine.delays.left_shift else [0]
+        past = np.vstack(
+            [checkpoint.past[side, rows, -1 - plan.delays.longest :] for side in sides]
+        )
+        set_past(machine.delays, past[:, :-1])
+        machine.regions["signal"][plan.delays.slots] = past[:, -1]
+    machine.call(driver.RECALL, chunk)
+    if plan.numerics.scheme is not MAP:  # a map's present step is already taken
+        machine.call(driver.CARRY, chunk)
+        machine.call(driver.FEED, chunk)

@@ -1,0 +1,1 @@
+"""From a plan's expressions to machine code, through LLVM."""

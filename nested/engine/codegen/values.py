@@ -1,0 +1,237 @@
+"""Values whose operators emit LLVM instructions instead of computing.
+
+A Python function of these values therefore writes itself out as straight-line vector code. No
+instruction carries a fast-math flag, so a lane's result never depends on the vector's width or
+on the code around it.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, Self, TypeVar
+
+from llvmlite import ir
+
+I1, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 16, 32, 64))
+F32, F64, POINTER = ir.FloatType(), ir.DoubleType(), ir.PointerType()
+REALS = {"float32": F32, "float64": F64}
+
+V = TypeVar("V", bound="Value")
+
+
+def shaped(element: Any, lanes: int | None) -> Any:
+    return element if lanes is None else ir.VectorType(element, lanes)
+
+
+def constant(element: Any, lanes: int | None, number: float) -> Any:
+    return _constant(element, lanes, number, repr(number))  # as keys, 0.0 and -0.0 are equal
+
+
+@lru_cache(maxsize=4096)
+def _constant(element: Any, lanes: int | None, number: float, spelling: str) -> Any:
+    one = ir.Constant(element, ctypes.c_float(number).value if element == F32 else number)
+    return one if lanes is None else ir.Constant(shaped(element, lanes), [one] * lanes)
+
+
+def call_function(builder: Any, name: str, result: Any, args: Sequence[Any]) -> Any:
+    """Call an LLVM intrinsic or a function of the C maths library."""
+    function = builder.module.globals.get(name)
+    if function is None:
+        function = ir.Function(
+            builder.module, ir.FunctionType(result, [a.type for a in args]), name
+        )
+    return builder.call(function, args)
+
+
+class Value:
+    """A scalar or a vector, and the builder that emits further operations on it."""
+
+    def __init__(self, builder: Any, raw: Any) -> None:
+        self.builder, self.raw = builder, raw
+
+    @property
+    def lanes(self) -> Any:
+        return getattr(self.raw.type, "count", None)
+
+    @property
+    def element(self) -> Any:
+        return getattr(self.raw.type, "element", self.raw.type)
+
+    def like(self, other: Value | float) -> Self:
+        """``other``, with a Python number turned into a constant of this type."""
+        if isinstance(other, Value):
+            return self.wrap(other.raw)
+        return self.wrap(constant(self.element, self.lanes, other))
+
+    def wrap(self, raw: Any) -> Self:
+        return type(self)(self.builder, raw)
+
+    def pick(self, lanes: Sequence[int], second: Value | None = None) -> Self:
+        """Lanes of this vector, numbered on into ``second``."""
+        order = ir.Constant(ir.VectorType(I32, len(lanes)), list(lanes))
+        return self.wrap(self.builder.shuffle_vector(self.raw, (second or self).raw, order))
+
+    def lane(self, at: int) -> Self:
+        return self.wrap(self.builder.extract_element(self.raw, I32(at)))
+
+    def splat(self, lanes: int) -> Self:
+        """A scalar in every lane."""
+        return vector([self]).pick([0] * lanes)
+
+    def _cast(self, instruction: str, element: Any) -> Any:
+        return getattr(self.builder, instruction)(self.raw, shaped(element, self.lanes))
+
+
+def vector(scalars: Sequence[V]) -> V:
+    first = scalars[0]
+    raw = ir.Constant(ir.VectorType(first.raw.type, len(scalars)), ir.Undefined)
+    for at, scalar in enumerate(scalars):
+        raw = first.builder.insert_element(raw, scalar.raw, I32(at))
+    return first.wrap(raw)
+
+
+def transpose(rows: Sequence[V]) -> list[V]:
+    """Transpose a square tile, whose side is a power of two, by swapping ever smaller blocks."""
+    rows, side = list(rows), len(rows)
+    for bit in (1 << power for power in range(side.bit_length() - 1)):
+        for low in (row for row in range(side) if not row & bit):
+            first, second = rows[low], rows[low | bit]
+            rows[low] = first.pick([side + i - bit if i & bit else i for i in range(side)], second)
+            rows[low | bit] = first.pick(
+                [side + i if i & bit else i + bit for i in range(side)], second
+            )
+    return rows
+
+
+def _operator(instruction: str, reflected: bool = False) -> Callable[[V, V | float], V]:
+    def method(self: V, other: V | float) -> V:
+        operands = self.raw, self.like(other).raw
+        return self.wrap(getattr(self.builder, instruction)(*operands[:: -1 if reflected else 1]))
+
+    return method
+
+
+def _comparison(instruction: str, relation: str) -> Callable[[V, V | float], Mask]:
+    def method(self: V, other: V | float) -> Mask:
+        compare = getattr(self.builder, instruction)
+        return Mask(self.builder, compare(relation, self.raw, self.like(other).raw))
+
+    return method
+
+
+class Mask(Value):
+    __and__ = _operator("and_")
+    __or__ = _operator("or_")
+
+    def __invert__(self) -> Mask:
+        return self.wrap(self.builder.xor(self.raw, self.like(1).raw))
+
+    def select(self, yes: V, no: V | float) -> V:
+        return yes.wrap(self.builder.select(self.raw, yes.raw, yes.like(no).raw))
+
+    def any(self) -> Mask:
+        name = f"llvm.vector.reduce.or.v{self.lanes}i1"
+        return self.wrap(call_function(self.builder, name, I1, [self.raw]))
+
+
+class Int(Value):
+    """Arithmetic wraps. ``>>``, ``//`` and ``%`` are unsigned, and comparisons are signed."""
+
+    __add__ = __radd__ = _operator("add")
+    __sub__ = _operator("sub")
+    __rsub__ = _operator("sub", reflected=True)
+    __mul__ = __rmul__ = _operator("mul")
+    __floordiv__ = _operator("udiv")
+    __mod__ = _operator("urem")
+    __and__ = _operator("and_")
+    __xor__ = _operator("xor")
+    __lshift__ = _operator("shl")
+    __rshift__ = _operator("lshr")
+    __lt__ = _comparison("icmp_signed", "<")
+    __le__ = _comparison("icmp_signed", "<=")
+    __gt__ = _comparison("icmp_signed", ">")
+    equals = _comparison("icmp_signed", "==")
+
+    def to_real(self) -> Real:
+        return Real(self.builder, self._cast("sitofp", F64))
+
+    def as_real_bits(self) -> Real:
+        return Real(self.builder, self._cast("bitcast", F64 if self.element == I64 else F32))
+
+
+class Real(Value):
+    __add__ = __radd__ = _operator("fadd")
+    __sub__ = _operator("fsub")
+    __rsub__ = _operator("fsub", reflected=True)
+    __mul__ = __rmul__ = _operator("fmul")
+    __truediv__ = _operator("fdiv")
+    __rtruediv__ = _operator("fdiv", reflected=True)
+    remainder = _operator("frem")
+    __lt__ = _comparison("fcmp_ordered", "<")
+    __le__ = _comparison("fcmp_ordered", "<=")
+    __gt__ = _comparison("fcmp_ordered", ">")
+    equals = _comparison("fcmp_ordered", "==")
+    differs = _comparison("fcmp_unordered", "!=")
+
+    def __neg__(self) -> Real:
+        return self.wrap(self.builder.fneg(self.raw))
+
+    def __abs__(self) -> Real:
+        return self.intrinsic("fabs")
+
+    def intrinsic(self, name: str, *others: Real | float) -> Real:
+        shape = f"v{self.lanes}" if self.lanes else ""
+        args = [self.raw, *(self.like(other).raw for other in others)]
+        full_name = f"llvm.{name}.{shape}{self.element.intrinsic_name}"
+        return self.wrap(call_function(self.builder, full_name, self.raw.type, args))
+
+    def fma(self, factor: Real | float, term: Real | float) -> Real:
+        """``self * factor + term``, rounded once where the CPU can."""
+        return self.intrinsic("fmuladd", factor, term)
+
+    def clamp(self, low: float, high: float) -> Real:
+        """NaN passes through."""
+        raised = (self < low).select(self.like(low), self)
+        return (raised > high).select(self.like(high), raised)
+
+    def bits(self) -> Int:
+        return Int(self.builder, self._cast("bitcast", I64 if self.element == F64 else I32))
+
+    def to(self, element: Any) -> Real:
+        if element == self.element:
+            return self
+        return self.wrap(self._cast("fpext" if element == F64 else "fptrunc", element))
+
+
+class Pointer:
+    """The start of an array, indexed in elements."""
+
+    def __init__(self, builder: Any, raw: Any, element: Any, fixed: bool = False) -> None:
+        self.builder, self.raw, self.element, self.fixed = builder, raw, element, fixed
+
+    def __add__(self, index: Int | int) -> Pointer:
+        offset = index.raw if isinstance(index, Int) else I64(index)
+        raw = self.builder.gep(self.raw, [offset], source_etype=self.element)
+        return Pointer(self.builder, raw, self.element, self.fixed)
+
+    def address(self) -> Int:
+        return Int(self.builder, self.builder.ptrtoint(self.raw, I64))
+
+    def _load(self, index: Int | int, lanes: int | None) -> Any:
+        loaded = self.builder.load((self + index).raw, align=1, typ=shaped(self.element, lanes))
+        if self.fixed:
+            loaded.set_metadata("invariant.load", self.builder.module.add_metadata([]))
+        return loaded
+
+    def real(self, index: Int | int, lanes: int | None = None) -> Real:
+        return Real(self.builder, self._load(index, lanes))
+
+    def integer(self, index: Int | int, lanes: int | None = None) -> Int:
+        """Widened to 64 bits: 16-bit entries as unsigned, 32-bit ones as signed."""
+        widen = self.builder.zext if self.element == I16 else self.builder.sext
+        return Int(self.builder, widen(self._load(index, lanes), shaped(I64, lanes)))
+
+    def store(self, index: Int | int, value: Value) -> None:
+        self.builder.store(value.raw, (self + index).raw, align=1)

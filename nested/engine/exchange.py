@@ -1,0 +1,73 @@
+"""The order in which undelayed values pass from group to group within one stage.
+
+Level k gathers the ports whose sources are all ready, then relays the signals that read them.
+The levels are data, so a deeper chain needs no more code.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from nested.engine.gather import Gather, plan_gather
+from nested.engine.storage import Storage
+from nested.model.arrays import Array, joined
+from nested.model.expression import leaves
+from nested.model.wires import Edges
+
+SKIP, RELAY, LAST_RELAY = range(3)
+
+
+class Exchange:
+    """Plans edges that run from the slots of signals to those of ports."""
+
+    def __init__(self, storage: Storage, direct: Edges) -> None:
+        self._storage = storage
+        self._relayed = np.zeros(storage.widths["signal"], bool)
+        self._timed = self._relayed.copy()
+        ports, signals = [], []
+        for placed in storage.placed:
+            body = placed.group.body
+            for row in range(body.carried, len(body.signals)):
+                own = placed.slots("signal", row)
+                self._relayed[own] = True
+                self._timed[own] = bool(leaves([body.signals[row]], "time"))
+                for port in leaves([body.signals[row]], "port"):
+                    ports.append(placed.slots("port", port.value))
+                    signals.append(own)
+        self._read, self._reader = joined(ports), joined(signals)
+
+        start = np.zeros(storage.widths["port"], int)
+        port_level, signal_level = self._spread(direct, start, self._relayed - 1, climb=1)
+        count = int(max(port_level.max() if len(direct) else -1, signal_level.max())) + 1
+        zero, spare = storage.widths["signal"] - 1, storage.widths["port"] - 1
+        edge_level = port_level[direct.target]
+        self.gathers: list[Gather | None] = [
+            plan_gather(edges, zero, spare) if len(edges := direct[edge_level == level]) else None
+            for level in range(count)
+        ]
+        self.relays = np.full((count, len(storage.placed)), SKIP, np.int64)
+        for at, placed in enumerate(storage.placed):
+            start_slot = placed.starts["signal"]
+            own = signal_level[start_slot : start_slot + len(placed.group.signals) * placed.stride]
+            if (own >= 0).any():
+                self.relays[own[own >= 0], at] = RELAY
+                self.relays[own.max(), at] = LAST_RELAY
+
+    def _spread(
+        self, edges: Edges, ports: Array, signals: Array, climb: int
+    ) -> tuple[Array, Array]:
+        """Raise each port and signal to the highest mark upstream, plus ``climb`` for each edge."""
+        edges = edges[self._relayed[edges.source]]
+        while True:
+            np.maximum.at(signals, self._reader, ports[self._read])
+            raised = ports.copy()
+            np.maximum.at(raised, edges.target, signals[edges.source] + climb)
+            if np.array_equal(raised, ports):
+                return ports, signals
+            ports = raised
+
+    def may_jump(self, edges: Edges, stimulated: Array) -> Array:
+        """Which signals follow a stimulus, or time itself, with no state in between."""
+        ports = np.zeros(self._storage.widths["port"], int)
+        ports[stimulated] = 1
+        return self._spread(edges, ports, self._timed.astype(int), climb=0)[1] > 0

@@ -1,0 +1,108 @@
+"""Everything about a run that follows from the model's structure, and not from its values."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from attrs import evolve, frozen
+
+from nested.engine.delays import Delays
+from nested.engine.driver import Program
+from nested.engine.exchange import Exchange
+from nested.engine.fusion import fuse
+from nested.engine.moves import plan_moves
+from nested.engine.schemes import Scheme
+from nested.engine.storage import Storage
+from nested.model.arrays import Array, distinct, joined, shifted
+from nested.model.flatten import census, delay_steps
+from nested.model.layout import Assembly, Layout, copies_of
+from nested.model.streams import path_identities
+from nested.model.wires import Edges, Wire, wires
+
+PLANS_KEPT = 4
+
+
+@frozen
+class Numerics:
+    scheme: Scheme
+    dt: float
+    dtype: str
+
+
+def plan_for(layout: Layout, numerics: Numerics, stimulated: Array, points: int = 1) -> Plan:
+    """The plan for some copies of a model side by side. The last few are kept with the layout."""
+    key = numerics, stimulated.tobytes(), points
+    kept: dict[object, Plan] = layout.memo.get(Plan, {})
+    plan = kept.get(key) or Plan(layout, numerics, stimulated, points)
+    others = [item for item in kept.items() if item[0] != key]
+    layout.memo[Plan] = dict([*others[1 - PLANS_KEPT :], (key, plan)])
+    return plan
+
+
+class Plan:
+    def __init__(self, layout: Layout, numerics: Numerics, stimulated: Array, points: int) -> None:
+        self.numerics, self.points, self.model_size = numerics, points, layout.size
+        self.last_probe: tuple[object, Any] | None = None
+        whole = layout if points == 1 else copies_of(layout, points)
+        stimulated = shifted(np.arange(points) * layout.size, stimulated)
+        fused = fuse(whole)
+        outside = [
+            (kept, bases)
+            for part, bases in census(whole).items()
+            if isinstance(part, Assembly)
+            and (kept := [wire for wire in wires(part) if wire not in fused.inlined_wires])
+        ]
+        fed, read = np.r_[stimulated, _ends(outside, "targets")], _ends(outside, "sources")
+        stages = numerics.scheme.stages
+        self.storage = storage = Storage(
+            fused.bundles, whole.size, fed, read, stages, numerics.dtype
+        )
+        self.program = Program(
+            bodies=tuple(placed.group.body for placed in storage.placed),
+            scheme=numerics.scheme,
+            dtype=numerics.dtype,
+            linked=bool(outside),
+            stimulated=bool(len(stimulated)),
+            noisy=bool(storage.used["noise"]),
+        )
+
+        edges = Edges.join(Edges.join(w.edges for w in own).placed(bases) for own, bases in outside)
+        edges = evolve(
+            edges,
+            source=storage.slots("signal", edges.source),
+            target=storage.slots("port", edges.target),
+            delay=delay_steps(edges.delay, numerics.dt),
+        )
+        self.edge_count = len(edges)
+        stimulated_ports = storage.slots("port", stimulated)
+        columns = np.arange(len(stimulated)) % max(1, len(stimulated) // points)
+        self.stimulus_moves = plan_moves(stimulated_ports, columns)
+        self.exchange = Exchange(storage, edges[edges.delay == 0])
+        self.delays: Delays | None = None
+        self.remembered = np.zeros(0, int)  # the addresses whose past is kept
+        if len(delayed := edges[edges.delay > 0]):
+            slow = [([w for w in own if w.edges.delay.any()], bases) for own, bases in outside]
+            remembered = distinct(_ends(slow, "sources"))
+            slots = storage.slots("signal", remembered)
+            self.remembered = remembered[np.argsort(slots)]
+            jumps = stages > 1 and self.exchange.may_jump(edges, stimulated_ports)[slots].any()
+            self.delays = Delays(
+                delayed, np.sort(slots), storage.widths["signal"] if jumps else None
+            )
+
+        addresses, slots = storage.contents("noise")
+        self.noise_slots = slots - storage.origins["noise"]
+        self.noise_points, within = np.divmod(addresses, layout.size)
+        self.noise_paths = path_identities(layout)[within] if len(within) else within
+
+    @cached_property
+    def operations(self) -> int:
+        """Roughly how many operations on single values one step takes."""
+        per_stage = sum(p.count * p.group.body.listing.count("\n") for p in self.storage.placed)
+        return self.numerics.scheme.stages * per_stage + 2 * self.edge_count + 20
+
+
+def _ends(placed: list[tuple[list[Wire], Array]], end: str) -> Array:
+    return joined(shifted(bases, joined(getattr(w, end) for w in own)) for own, bases in placed)

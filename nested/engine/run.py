@@ -1,0 +1,212 @@
+"""``simulate``, and the run that it returns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from attrs import evolve, frozen
+
+from nested.engine.checkpoint import Checkpoint, save, translated
+from nested.engine.driver import Program
+from nested.engine.plan import Plan, plan_for
+from nested.engine.readout import Columns, Readout
+from nested.engine.settings import (
+    Settings,
+    checked_inputs,
+    checked_seed,
+    make_numerics,
+    make_settings,
+    steps_in,
+)
+from nested.engine.sinks import File
+from nested.engine.stepper import Stepper
+from nested.engine.stimuli import Stimulus, stimulated_addresses
+from nested.model.arrays import Array, read_only
+from nested.model.errors import NestedError
+from nested.model.kinds import variables
+from nested.model.naming import path_of, paths_of
+from nested.model.particle import Particle, require_particle
+from nested.model.paths import Paths
+
+
+class DivergenceError(NestedError):
+    """The state at ``path`` stopped being finite at ``time``. ``run`` has the samples before."""
+
+    def __init__(self, path: str, time: float, run: Run) -> None:
+        super().__init__(path, time, run)
+        self.path, self.time, self.run = path, time, run
+
+    def __str__(self) -> str:
+        return (
+            f"The state {self.path!r} stopped being finite at time {self.time:.12g}. Try a "
+            "smaller dt, or check its equation and parameters. The run so far is in error.run."
+        )
+
+
+@frozen(eq=False, repr=False)
+class Run:
+    """A recording. ``run[path]`` is an array with a row for each entry of ``run.time``."""
+
+    model: Particle
+    seed: int
+    _settings: Settings
+    _span: tuple[int, int]
+    _columns: Columns
+    _data: Array
+    _checkpoint: Checkpoint | None
+
+    @property
+    def dt(self) -> float:
+        return self._settings.numerics.dt
+
+    @property
+    def method(self) -> str:
+        return self._settings.numerics.scheme.name
+
+    @cached_property
+    def time(self) -> Array:
+        return read_only(self._steps() * self.dt)
+
+    @property
+    def kernel(self) -> Program:
+        """The generated code, as ``kernel.listing``, ``kernel.source`` and ``kernel.assembly``."""
+        return self._plan().program
+
+    def _steps(self) -> Array:
+        return self._settings.sample_steps(*self._span)
+
+    def _plan(self) -> Plan:
+        layout, settings = self.model.layout, self._settings
+        return plan_for(layout, settings.numerics, stimulated_addresses(layout, settings.inputs))
+
+    def paths(self, path: str) -> list[str]:
+        """The path of each column of ``run[path]``."""
+        return paths_of(self.model.layout, variables(self.model.layout, path).names)
+
+    def __getitem__(self, path: str) -> Array:
+        match = variables(self.model.layout, path)
+        readout = Readout(self._plan().storage, self.model.values, self._columns, match.names)
+        # A function of means is not the mean of the function.
+        for address in readout.derived if self._settings.average else readout.missing:
+            raise NestedError(
+                f"{path_of(self.model.layout, address)!r} was not recorded, and cannot be worked "
+                f"out from what was. Add {path!r} to record=."
+            )
+        numerics = self._settings.numerics
+        values = readout.read(self._data, numerics.scheme.time(self._steps(), 0, numerics.dt))
+        return values if match.plural else values[:, 0]
+
+    def resume(
+        self,
+        duration: float,
+        *,
+        model: Particle | None = None,
+        inputs: Mapping[str, Stimulus] | None = None,
+        file: File | None = None,
+    ) -> Run:
+        """Go on from the end of this run, with the same settings. This run is left as it is.
+
+        Args:
+            duration: How much longer to run.
+            model: A model with the same states, whose parameters and links take over.
+            inputs: Stimuli in place of the old ones, which otherwise go on.
+            file: A new file to stream to.
+        """
+        if self._checkpoint is None:
+            raise NestedError("A run that diverged cannot be resumed. Start a new one.")
+        new = self.model if model is None else require_particle(model, "model")
+        if new.discrete != self.model.discrete:
+            raise NestedError("A run cannot change between continuous and discrete time.")
+        if inputs is None:
+            inputs = self._settings.inputs
+            for path in (
+                p for p, given in inputs.items() if not callable(given) and np.ndim(given)
+            ):
+                raise NestedError(
+                    f"The stimulus for {path!r} was an array, and its rows are used up. "
+                    "Pass new ones with inputs={...}, or inputs={} for none."
+                )
+        settings = evolve(self._settings, inputs=checked_inputs(inputs), file=file)
+        checkpoint = translated(self._checkpoint, self.model.layout, new.layout)
+        return _run(new, self.seed, settings, duration, checkpoint)
+
+    def __repr__(self) -> str:
+        first, last = (step * self.dt for step in self._span)
+        return (
+            f"<Run from {first:.12g} to {last:.12g}: {len(self._data):,} samples, "
+            f"{self.method}, dt={self.dt}, seed={self.seed}>"
+        )
+
+
+def simulate(
+    model: Particle,
+    duration: float,
+    *,
+    dt: float | None = None,
+    method: str = "heun",
+    record: Paths | None = None,
+    every: float | None = None,
+    inputs: Mapping[str, Stimulus] | None = None,
+    seed: int | None = None,
+    average: bool = False,
+    file: File | None = None,
+    dtype: Any = "float64",
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Run:
+    """Run a model from its initial values.
+
+    Args:
+        model: Any particle.
+        duration: A whole number of steps.
+        dt: The step. By default, the smallest that a unit declares.
+        method: ``"euler"``, ``"heun"`` or ``"rk4"``.
+        record: The paths to keep. By default every state, from which all else is worked out.
+        every: The time between samples. By default, one step.
+        inputs: For each path to inputs, a number, an array with a row for each step, or a
+            function of time.
+        seed: Fixes the noise. By default one is drawn, and kept in ``run.seed``.
+        average: Record the mean over each period instead of the value at its end.
+        file: Stream the recording to this new ``.npy`` file instead of holding it in memory.
+        dtype: ``"float64"`` or ``"float32"``.
+        threads: The most threads to use. By default, every core if the model is large.
+        progress: Show a bar, or never. By default, one shows on a terminal after two seconds.
+
+    Raises:
+        DivergenceError: If a state stops being finite.
+
+    >>> import nested
+    >>> decay = nested.unit("dx/dt = -x", init={"x": 1})
+    >>> nested.simulate(decay, 2, dt=0.01, every=1)["x"].round(4)
+    array([1.    , 0.3679, 0.1353])
+    """
+    numerics = make_numerics(require_particle(model, "The model"), dt, method, dtype)
+    settings = make_settings(numerics, every, record, inputs, average, threads, progress)
+    return _run(model, checked_seed(seed), evolve(settings, file=file), duration, None)
+
+
+def _run(
+    model: Particle, seed: int, settings: Settings, duration: float, checkpoint: Checkpoint | None
+) -> Run:
+    dt = settings.numerics.dt
+    steps = steps_in(duration, dt, "duration")
+    stepper = Stepper(model.layout, model.values, [seed], settings, steps, checkpoint)
+    for failed in stepper.failures():
+        step = stepper.machine.step
+        run = recorded(model, seed, stepper, before=step)
+        raise DivergenceError(path_of(model.layout, failed[0]), step * dt, run)
+    return evolve(recorded(model, seed, stepper), checkpoint=save(stepper.machine))
+
+
+def recorded(model: Particle, seed: int, stepper: Stepper, before: int | None = None) -> Run:
+    """What a stepper has recorded, as a run that cannot be resumed."""
+    settings, last, data = stepper.settings, stepper.last, stepper.recorder.sink.data()
+    if before is not None:
+        last = max(stepper.first, before - 1 - (before - 1) % settings.period)
+    data = data[: settings.sample_count(stepper.first, last)]
+    return Run(
+        model, seed, settings, (stepper.first, last), stepper.recorder.probe.columns, data, None
+    )

@@ -1,0 +1,89 @@
+"""Where samples go: into memory, or on into a file."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from numpy.lib import format as npy
+
+from nested.model.arrays import Array, require_memory
+from nested.model.errors import NestedError
+
+File = str | os.PathLike[str]
+
+
+class MemorySink:
+    def __init__(self, samples: int, width: int, dtype: str) -> None:
+        require_memory(
+            samples * (width * np.dtype(dtype).itemsize + 16.0),
+            f"A recording of {samples:,} samples of {width:,} values",
+            "Record fewer paths with record=, sample less often with every=, "
+            "or stream to disk with file=.",
+        )
+        self._data = np.empty((samples, width), dtype)
+        self.filled = 0
+
+    def space(self) -> Array:
+        """The rows still to fill, for a writer that then adds to ``filled``."""
+        return self._data[self.filled :]
+
+    def append(self, times: Array, rows: Array) -> None:
+        self.space()[: len(rows)] = rows
+        self.filled += len(rows)
+
+    def data(self) -> Array:
+        return self._data[: self.filled]
+
+
+class FileSink:
+    """A NumPy file of records, with the field ``t`` and one for each recorded path.
+
+    The header is rewritten after each chunk, so an interrupted run leaves a readable file.
+    """
+
+    def __init__(self, file: File, widths: Mapping[str, int], dtype: str) -> None:
+        self._file = Path(file).absolute()
+        self._fields = np.dtype([("t", "f8"), *((p, dtype, (n,)) for p, n in widths.items())])
+        self._block = np.dtype([("t", "f8"), ("values", dtype, (sum(widths.values()),))])
+        self.filled = 0
+        if not all(path.isascii() for path in widths):
+            self._fields = np.dtype([(ascii(n)[1:-1], self._fields[n]) for n in ("t", *widths)])
+        try:
+            with self._file.open("xb") as stream:
+                self._start = stream.write(self._header())
+        except OSError as error:
+            raise NestedError(
+                f"Cannot create {str(file)!r}: {error.strerror}. Choose a new file in a folder "
+                "that exists; a recording never overwrites one."
+            ) from error
+
+    def _header(self) -> bytes:
+        """NumPy pads it so that the length can grow in place."""
+        header = {"descr": self._fields.descr, "fortran_order": False, "shape": (self.filled,)}
+        npy.write_array_header_2_0(buffer := io.BytesIO(), header)
+        return buffer.getvalue()
+
+    def append(self, times: Array, rows: Array) -> None:
+        block = np.empty(len(rows), self._block)
+        block["t"], block["values"] = times, rows
+        try:
+            with self._file.open("r+b") as stream:
+                stream.seek(self._start + self.filled * block.itemsize)
+                stream.write(block.tobytes())
+                self.filled += len(rows)
+                stream.seek(0)
+                stream.write(self._header())
+        except OSError as error:
+            raise NestedError(
+                f"Cannot write to {str(self._file)!r}: {error.strerror}. "
+                "The samples so far are in it."
+            ) from error
+
+    def data(self) -> Array:
+        return np.asarray(
+            np.memmap(self._file, self._block, "r", self._start, self.filled)["values"]
+        )

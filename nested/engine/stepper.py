@@ -1,0 +1,91 @@
+"""Drive a machine through a run, in chunks short enough for Ctrl-C and a progress bar."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+
+from nested.engine import driver
+from nested.engine.arguments import ChunkArgs
+from nested.engine.checkpoint import Checkpoint, restore
+from nested.engine.machine import Machine
+from nested.engine.plan import plan_for
+from nested.engine.progress import progress_bar
+from nested.engine.recorder import Recorder
+from nested.engine.settings import Settings
+from nested.engine.stimuli import Stimuli
+from nested.engine.team import available_cores
+from nested.model.arrays import Array
+from nested.model.layout import Layout
+
+CHUNK_SECONDS = 0.1
+FIRST_CHUNK_OPERATIONS = 2**25
+FIRST_CHUNK_CALLS = 64  # a stimulus function may be slow
+BUFFERED_VALUES = 2**17
+OPERATIONS_PER_WORKER = 200_000  # in each step; with fewer, the barriers eat the gain
+
+
+class Stepper:
+    """``values`` and ``seeds`` cover one or more points, which run side by side."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        values: Array,
+        seeds: list[int],
+        settings: Settings,
+        steps: int,
+        checkpoint: Checkpoint | None = None,
+    ) -> None:
+        self.settings = settings
+        self.first = checkpoint.step if checkpoint else 0
+        self.last = self.first + steps
+        self._stimuli = Stimuli(layout, settings.inputs, settings.numerics, self.first, self.last)
+        self.plan = plan = plan_for(layout, settings.numerics, self._stimuli.addresses, len(seeds))
+        self.recorder = Recorder(plan, layout, values, settings, self.first, self.last)
+        cores = min(settings.threads or available_cores(), available_cores())
+        workers = max(1, min(cores, plan.operations // OPERATIONS_PER_WORKER))
+        self.machine = Machine(plan, values, seeds, self.first, self.recorder.probe.moves, workers)
+        opening = self._chunk(self.first, self.first)
+        if checkpoint:
+            restore(self.machine, checkpoint, layout, opening)
+        else:
+            self.machine.start(opening)
+        self.recorder.begin(self.machine.memory)
+
+    def failures(self) -> Iterator[Array]:
+        """Take the steps, pausing wherever states stop being finite to give their addresses."""
+        machine = self.machine
+        length = max(1, FIRST_CHUNK_OPERATIONS // self.plan.operations)
+        if any(map(callable, self.settings.inputs.values())):
+            length = min(length, FIRST_CHUNK_CALLS)
+        buffered = max(self._stimuli.values_per_step, self.recorder.buffered_per_step)
+        longest = max(1, int(BUFFERED_VALUES / buffered)) if buffered else self.last
+        with progress_bar(self.last - self.first, "step", self.settings.progress) as report:
+            while (start := machine.step) < self.last:
+                began = time.perf_counter()
+                machine.call(
+                    driver.RUN, self._chunk(start, min(start + min(length, longest), self.last))
+                )
+                self.recorder.take(start, machine.step)
+                pace = (machine.step - start) / (time.perf_counter() - began + 1e-9)
+                length = max(1, int(min(CHUNK_SECONDS * pace, 16 * length)))
+                report(machine.step - self.first)
+                if machine.failed:
+                    yield machine.not_finite()
+
+    def _chunk(self, start: int, stop: int) -> ChunkArgs:
+        table, period = self._stimuli.table(start, stop), self.recorder.period
+        samples = self.recorder.space(start, stop)
+        return ChunkArgs(
+            start,
+            stop,
+            stimuli=table,
+            step_stride=self._stimuli.values_per_step,
+            stage_stride=table.shape[2] * (table.shape[1] > 1),
+            samples=samples,
+            sample_width=samples.shape[1],
+            next_sample=(start // period + 1) * period,
+            period=period,
+            last_step=self.last,
+        )

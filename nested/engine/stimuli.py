@@ -1,0 +1,149 @@
+"""Stimuli: numbers, arrays and functions of time, tabulated a chunk at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from attrs import frozen
+
+from nested.engine.plan import Numerics
+from nested.engine.schemes import MAP
+from nested.model.arrays import Array, distinct, real_array, refuse_entries
+from nested.model.errors import NestedError
+from nested.model.kinds import INPUT, named
+from nested.model.layout import Layout
+
+Stimulus = float | Array | Callable[[float], Any]
+
+_RULE = "a stimulus must go to an input. Declare one with inputs=[...]."
+
+
+@frozen
+class _Channel:
+    path: str
+    count: int
+    columns: Array | slice
+    stimulus: Any
+
+
+def stimulated_addresses(layout: Layout, inputs: Mapping[str, Stimulus]) -> Array:
+    return distinct(named(layout, list(inputs), INPUT, _RULE))
+
+
+class Stimuli:
+    """The stimuli of the steps from ``first`` to ``last``. Those that meet in an input add up."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        inputs: Mapping[str, Stimulus],
+        numerics: Numerics,
+        first: int,
+        last: int,
+    ) -> None:
+        self.numerics, self.first, self.last = numerics, first, last
+        self.addresses = stimulated_addresses(layout, inputs)
+        self._channels = []
+        for path in inputs:
+            addresses = named(layout, path, INPUT, _RULE)
+            columns = as_slice(np.searchsorted(self.addresses, addresses))
+            stimulus = inputs[path]
+            if not callable(stimulus):
+                stimulus = _checked(stimulus, path, last - first, len(addresses))
+            self._channels.append(_Channel(path, len(addresses), columns, stimulus))
+        functions = [callable(channel.stimulus) for channel in self._channels]
+        self.stages = numerics.scheme.stages if any(functions) else 1
+        self.varying = any(functions) or any(c.stimulus.ndim for c in self._channels)
+
+    @property
+    def values_per_step(self) -> int:
+        return self.varying * self.stages * len(self.addresses)
+
+    def table(self, start: int, stop: int) -> Array:
+        """``[step, stage, input]`` up to the first stage of ``stop``. A steady axis has size 1."""
+        steps = np.arange(start, stop + 1)
+        shape = len(steps) if self.varying else 1, self.stages, len(self.addresses)
+        table = np.zeros(shape, self.numerics.dtype)
+        for channel in self._channels:
+            if callable(channel.stimulus):
+                values = self._called(channel, steps)
+            elif channel.stimulus.ndim:
+                # A row drives one step, and the step of a map lands on the next time.
+                rows = steps - self.first - (self.numerics.scheme is MAP)
+                values = channel.stimulus.take(rows, axis=0, mode="clip")[:, None]
+            else:
+                values = channel.stimulus
+            table[:, :, channel.columns] += values
+        return table
+
+    def _called(self, channel: _Channel, steps: Array) -> Array:
+        scheme, dt = self.numerics.scheme, self.numerics.dt
+        times = np.column_stack([scheme.time(steps, stage, dt) for stage in range(self.stages)])
+        wanted = times.ravel()[: times.size - self.stages + 1]
+        moments, moment_at = np.unique(wanted, return_inverse=True)
+        at_end = steps[-1] == self.last > steps[0] and scheme is not MAP
+        values = _call(channel, moments[: len(moments) - at_end].tolist())
+        if at_end:
+            # The end is only recorded, and a function built on data may not reach that far.
+            end = values[-1:]
+            with suppress(Exception):
+                end = np.broadcast_to(_call(channel, moments[-1:].tolist()), end.shape)
+            values = np.vstack([values, end])
+        return values[np.pad(moment_at, (0, self.stages - 1))].reshape(*times.shape, -1)
+
+
+def as_slice(indices: Array) -> Array | slice:
+    """Evenly spaced indices as a slice, which NumPy copies far faster."""
+    if not len(indices):
+        return indices
+    step = int(indices[1] - indices[0]) if len(indices) > 1 else 1
+    if step > 0 and (np.diff(indices) == step).all():
+        return slice(int(indices[0]), int(indices[-1]) + 1, step)
+    return indices
+
+
+def _call(channel: _Channel, times: list[float]) -> Array:
+    results = []
+    for time in times:
+        result = channel.stimulus(time)
+        results.append(result.copy() if isinstance(result, np.ndarray) else result)
+    try:
+        values = np.array(results)
+    except ValueError:  # numbers at some times and arrays at others
+        values = np.array([_spread(channel, *pair) for pair in zip(results, times, strict=True)])
+    if (
+        values.dtype.kind not in "biuf"
+        or values.shape[1:] not in ((), (1,), (channel.count,))
+        or not np.isfinite(values).all()
+    ):
+        values = np.array([_spread(channel, *pair) for pair in zip(results, times, strict=True)])
+    return values.reshape(len(times), -1)
+
+
+def _spread(channel: _Channel, result: object, time: float) -> Array:
+    what = f"The stimulus for {channel.path!r} at time {time:.12g}"
+    value = real_array(result, what)
+    refuse_entries(np.isinf(value), f"{what} is infinite", "Return a finite number.")
+    if value.shape not in ((), (1,), (channel.count,)):
+        raise NestedError(
+            f"{what} has shape {value.shape}. Return one number, or one for each of the "
+            f"{channel.count} matches."
+        )
+    return np.broadcast_to(value, channel.count)
+
+
+def _checked(stimulus: object, path: str, steps: int, count: int) -> Array:
+    what = f"The stimulus for {path!r}"
+    array = real_array(stimulus, what)
+    refuse_entries(np.isinf(array), f"{what} is infinite", "Give a finite number there.")
+    if not array.ndim:
+        return array
+    if array.shape not in ((steps,), (steps, 1), (steps, count)) or not steps:
+        raise NestedError(
+            f"{what} has shape {array.shape}, but it needs a row for each step: ({steps},) or "
+            f"({steps}, {count}). For a steady value for each match, pass lambda t: values."
+        )
+    return array.reshape(steps, -1)

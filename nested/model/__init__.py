@@ -1,0 +1,1 @@
+"""Expressions, units, links, paths and particles, and their flattening to arrays."""

@@ -1,0 +1,114 @@
+"""Array types, and the checks that turn users' numbers into them."""
+
+import math
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nested.model.errors import NestedError
+
+Array = NDArray[Any]
+
+SURELY_FITS = 2**27
+
+
+def read_only(array: Array) -> Array:
+    array.flags.writeable = False
+    return array
+
+
+def real_array(value: object, what: str) -> Array:
+    """Copy ``value`` into a read-only float array that holds no NaN."""
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise NestedError(f"{what} must be a number or a regular array of numbers.") from error
+    if array.dtype.kind not in "biuf" or np.ma.is_masked(value):
+        raise NestedError(f"{what} must hold real numbers only, got {value!r:.60}.")
+    array = np.array(array, np.float64, order="C")
+    refuse_entries(np.isnan(array), f"{what} is NaN", "Give a number there.")
+    return read_only(array)
+
+
+def refuse_entries(bad: Array, fault: str, advice: str) -> None:
+    """Raise, naming the first entry that ``bad`` marks."""
+    if bad.any():
+        where = f" at {np.argwhere(bad)[0].tolist()}" if bad.ndim else ""
+        raise NestedError(f"{fault}{where}. {advice}")
+
+
+def real_number(value: object, what: str) -> float:
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if not isinstance(value, numbers.Real) or not abs(float(value)) >= 0:
+        raise NestedError(f"{what} must be a single real number, got {value!r:.60}.")
+    return float(value)
+
+
+def positive_number(value: object, what: str) -> float:
+    number = real_number(value, what)
+    if not 0 < number < math.inf:
+        raise NestedError(f"{what} must be positive and finite, got {value!r}.")
+    return number
+
+
+def whole_number(value: object, what: str, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise NestedError(f"{what} must be a whole number, at least {least}, got {value!r:.60}.")
+    return int(value)
+
+
+def require_memory(size: float, what: str, advice: str) -> None:
+    """Refuse ``size`` bytes now, before the operating system ends the process over them."""
+    if size < SURELY_FITS:
+        return
+    import psutil
+
+    free = psutil.virtual_memory().available
+    if size > free:
+        raise NestedError(
+            f"{what} needs {size / 2**30:.3g} GiB of memory, and {free / 2**30:.3g} GiB is free. "
+            + advice
+        )
+
+
+def joined(pieces: Iterable[Array], dtype: type = np.int64) -> Array:
+    """Concatenate, allowing for no pieces and sparing a copy of a single one."""
+    listed = list(pieces)
+    if len(listed) == 1:
+        return listed[0]
+    return np.concatenate(listed) if listed else np.zeros(0, dtype)
+
+
+def shifted(bases: Array | int, offsets: Array | int) -> Array:
+    """Every base plus every offset, the bases slowest."""
+    return np.add.outer(bases, offsets).ravel()
+
+
+def ranges(starts: Array, lengths: Array) -> Array:
+    """Concatenate ``arange(start, start + length)`` for each pair."""
+    before = np.cumsum(lengths) - lengths
+    return np.asarray(np.repeat(starts - before, lengths) + np.arange(lengths.sum()))
+
+
+def distinct(values: Array) -> Array:
+    """Sorted and without repeats. On large integer arrays this outruns ``np.unique``."""
+    ordered = np.sort(values)
+    return ordered[np.r_[True, ordered[1:] != ordered[:-1]]] if len(ordered) else ordered
+
+
+def find(ordered: Array, wanted: Array) -> Array:
+    """The position of each wanted value in a sorted array, or -1."""
+    if not len(ordered):
+        return np.full(np.shape(wanted), -1)
+    at = np.minimum(np.searchsorted(ordered, wanted), len(ordered) - 1)
+    return np.where(ordered[at] == wanted, at, -1)
+
+
+def lookup(keys: Array, wanted: Array) -> Array:
+    """The position of each wanted key among keys in any order, or -1."""
+    order = np.argsort(keys, kind="stable")
+    return np.asarray(np.r_[order, -1][find(keys[order], wanted)])

@@ -1,0 +1,27 @@
+"""The exception that bad input raises, and the phrases that its messages share."""
+
+import difflib
+from collections.abc import Iterable
+from itertools import islice
+
+LISTED = 8
+
+
+class NestedError(Exception):
+    """Bad input. The message says where, what, and what to do."""
+
+
+def listing(names: Iterable[object]) -> str:
+    """Quote the first few names."""
+    first = [repr(name) for name in islice(names, LISTED + 1)]
+    return ", ".join(first[:LISTED]) + (", ..." if len(first) > LISTED else "")
+
+
+def suggestion(name: object, known: Iterable[str]) -> str:
+    """End a message with the nearest known name, or else with the choices."""
+    choices = list(dict.fromkeys(known))
+    folded = {choice.casefold(): choice for choice in choices}
+    nearest = difflib.get_close_matches(str(name).casefold()[:100], folded, n=1, cutoff=0.5)
+    if nearest:
+        return f"did you mean {folded[nearest[0]]!r}?"
+    return f"choose from {listing(choices)}." if choices else "there are none."

@@ -1,0 +1,73 @@
+"""A whole model as flat arrays. The work follows its distinct layouts, not their number."""
+
+import heapq
+from collections.abc import Callable, Iterator
+from itertools import count
+
+import numpy as np
+
+from nested.model.arrays import Array, joined, shifted
+from nested.model.layout import Assembly, Layout, Unit, per_layout
+from nested.model.wires import Edges, wires
+
+Descend = Callable[[Layout, Array, Array], Array]
+
+
+def descend(layout: Layout, seed: Array, inherit: Descend) -> Iterator[tuple[Layout, Array]]:
+    """Visit each distinct layout once, outer ones first, with a row for each of its instances.
+
+    ``inherit(parent, rows, positions)`` gives the rows of the children at those positions.
+    """
+    waiting = {layout: [seed]}
+    arrival = count()
+    queue = [(0, next(arrival), layout)]
+    while queue:
+        _, _, parent = heapq.heappop(queue)
+        rows = joined(waiting.pop(parent))
+        yield parent, rows
+        for child, positions in parent.positions.items():
+            if child not in waiting:
+                heapq.heappush(queue, (-child.height, next(arrival), child))
+            waiting.setdefault(child, []).append(inherit(parent, rows, positions))
+
+
+def census(layout: Layout) -> dict[Layout, Array]:
+    """Each distinct layout in a model, and the addresses at which its instances start."""
+    visits = descend(
+        layout, np.zeros(1, np.int64), lambda parent, bases, at: shifted(bases, parent.offsets[at])
+    )
+    return {part: np.sort(bases) for part, bases in visits}
+
+
+def link_edges(layout: Layout) -> Edges:
+    """The edges of every link and output, at every depth."""
+    return Edges.join(
+        Edges.join(wire.edges for wire in wires(part)).placed(bases)
+        for part, bases in census(layout).items()
+        if isinstance(part, Assembly)
+    )
+
+
+def equation_edges(layout: Layout) -> tuple[Array, Array, Array]:
+    """The source, target and lag of each read of a variable by an equation."""
+    sources, targets, lags = [], [], []
+    for part, bases in census(layout).items():
+        if reads := [(part.slots[a], part.slots[b], lag) for a, b, lag in part.own.dependencies]:
+            source, target, lag = np.array(reads).T
+            sources.append(shifted(bases, source))
+            targets.append(shifted(bases, target))
+            lags.append(np.tile(lag, len(bases)))
+    return joined(sources), joined(targets), joined(lags)
+
+
+@per_layout
+def declared_dt(layout: Layout) -> float | None:
+    """The smallest step that any unit declares."""
+    if isinstance(layout, Unit):
+        return layout.dt
+    return min(filter(None, map(declared_dt, layout.positions)), default=None)
+
+
+def delay_steps(delay: Array, dt: float) -> Array:
+    """Delays to the nearest step. Halves go up, even where the quotient falls a hair short."""
+    return np.floor(np.minimum(delay / dt, 2.0**62) + (0.5 + 1e-9)).astype(np.int64)

@@ -1,0 +1,99 @@
+"""What each operation means, in NumPy, and the evaluator built on that."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nested.model.arrays import Array
+from nested.model.expression import Expr, walk
+
+
+def _sigmoid(x: Array) -> Any:
+    small = np.exp(-np.abs(x))
+    return np.where(x < 0, small, 1) / (1 + small)
+
+
+def _exprel(x: Array) -> Any:
+    # exp(x) overflows a little before exp(x) / x does.
+    root = np.exp(x / 2)
+    ratio = np.where(x > 50, root * (root / np.minimum(x, 2000)), np.expm1(x) / x)
+    return np.where(x == 0, 1, ratio)
+
+
+def _truth(test: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args: np.asarray(test(*args), np.result_type(*args))
+
+
+# Each function that equations may call, with its number of arguments.
+FUNCTIONS: dict[str, tuple[int, Callable[..., Any]]] = {
+    "exp": (1, np.exp),
+    "expm1": (1, np.expm1),
+    "exprel": (1, _exprel),
+    "sigmoid": (1, _sigmoid),
+    "log": (1, np.log),
+    "log1p": (1, np.log1p),
+    "log2": (1, np.log2),
+    "log10": (1, np.log10),
+    "sqrt": (1, np.sqrt),
+    "pow": (2, np.power),
+    "sin": (1, np.sin),
+    "cos": (1, np.cos),
+    "tan": (1, np.tan),
+    "asin": (1, np.arcsin),
+    "acos": (1, np.arccos),
+    "atan": (1, np.arctan),
+    "atan2": (2, np.arctan2),
+    "sinh": (1, np.sinh),
+    "cosh": (1, np.cosh),
+    "tanh": (1, np.tanh),
+    "asinh": (1, np.arcsinh),
+    "acosh": (1, np.arccosh),
+    "atanh": (1, np.arctanh),
+    "erf": (1, np.vectorize(math.erf, otypes=[float])),
+    "abs": (1, np.abs),
+    "sign": (1, np.sign),
+    "floor": (1, np.floor),
+    "ceil": (1, np.ceil),
+    "min": (2, np.minimum),
+    "max": (2, np.maximum),
+    "where": (3, lambda test, yes, no: np.where(test != 0, yes, no)),
+}
+
+_MEANINGS: dict[str, Callable[..., Any]] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "mod": np.mod,
+    "neg": np.negative,
+    "lt": _truth(np.less),
+    "le": _truth(np.less_equal),
+    "eq": _truth(np.equal),
+    "ne": _truth(np.not_equal),
+    "and": _truth(np.logical_and),
+    "or": _truth(np.logical_or),
+    "fma": lambda a, b, c: a * b + c,
+    "inverse_exprel": lambda x: 1 / _exprel(x),
+    **{name: meaning for name, (_, meaning) in FUNCTIONS.items()},
+}
+
+
+def evaluate(roots: Sequence[Expr], read: Callable[[Expr], Any]) -> list[Any]:
+    """Work out expressions with NumPy. ``read`` gives the value of each leaf but the numbers."""
+    nodes = walk(roots)
+    uses = Counter([*roots, *(arg for node in nodes for arg in node.args)])
+    values: dict[Expr, Any] = {}
+    with np.errstate(all="ignore"):
+        for node in nodes:
+            if not node.args:
+                values[node] = np.float64(node.value) if node.op == "number" else read(node)
+                continue
+            values[node] = _MEANINGS[node.op](*(values[arg] for arg in node.args))
+            for arg in node.args:
+                uses[arg] -= 1
+                if not uses[arg]:
+                    del values[arg]
+    return [values[root] for root in roots]

@@ -1,0 +1,233 @@
+"""The structure of a particle, apart from its values.
+
+Every variable, parameter and gain of a model has an *address*: its place in a depth-first
+listing. A particle's own names come first, then its parts, each in one unbroken range. So a
+path is resolved by adding offsets, and all of a model's values are one flat array.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Mapping
+from functools import cached_property, wraps
+from itertools import accumulate
+from typing import Any, TypeVar
+
+import numpy as np
+from attrs import field, frozen
+
+from nested.model.arrays import Array
+from nested.model.equations import Equations
+from nested.model.link import Link
+from nested.model.paths import label_index
+
+MEAN_GAIN = "#mean"
+
+
+@frozen
+class Blanket:
+    """A particle's promise: paths inside it, by role. Its other states are internal."""
+
+    sensory: tuple[str, ...] = ()
+    active: tuple[str, ...] = ()
+    external: tuple[str, ...] = ()
+
+
+@frozen(eq=False, kw_only=True)
+class Layout:
+    """What units, assemblies and copies have in common. Equal layouts have equal keys."""
+
+    scale: str | None = None
+    blanket: Blanket | None = None
+    observer: bool = False
+
+    @cached_property
+    def memo(self) -> dict[object, Any]:
+        """Whatever has been derived from this layout. It lives and dies with it."""
+        return {}
+
+    @cached_property
+    def key(self) -> bytes:
+        content = type(self).__name__, self.scale, self.blanket, self.observer, self._content()
+        return hashlib.sha256(repr(content).encode()).digest()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Layout) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def _content(self) -> object:
+        raise NotImplementedError
+
+    @property
+    def own(self) -> Equations:
+        """The variables and parameters that belong to no part."""
+        return _NOTHING
+
+    @property
+    def slots(self) -> Mapping[str, int]:
+        """The offset of each of the particle's own names."""
+        return self.own.slots
+
+    @property
+    def positions(self) -> Mapping[Layout, Array]:
+        """Each distinct child, and the positions at which it stands."""
+        return {}
+
+    @property
+    def offsets(self) -> Array:
+        """Where each child starts, and lastly where the particle ends."""
+        return np.array([len(self.slots)])
+
+    def child(self, position: int) -> Layout:
+        raise NotImplementedError
+
+    def child_name(self, position: int) -> str:
+        raise NotImplementedError
+
+    @property
+    def size(self) -> int:
+        return len(self.slots)
+
+    @cached_property
+    def height(self) -> int:
+        return 1 + max((child.height for child in self.positions), default=0)
+
+    @cached_property
+    def discrete(self) -> bool | None:
+        """``None`` for a particle with no states or lags, which suits either kind of time."""
+        kinds = (self.own.discrete, *(child.discrete for child in self.positions))
+        return next((kind for kind in kinds if kind is not None), None)
+
+
+_NOTHING = Equations()
+
+
+@frozen(eq=False)
+class Unit(Layout):
+    equations: Equations
+    dt: float | None = None
+
+    def _content(self) -> object:
+        return self.equations.key, self.equations.text, self.dt
+
+    @property
+    def own(self) -> Equations:
+        return self.equations
+
+
+@frozen(eq=False)
+class Assembly(Layout):
+    parts: Mapping[str, Layout]
+    links: tuple[Link, ...] = ()
+    inputs: tuple[str, ...] = ()
+    outputs: Mapping[str, tuple[str, ...]] = field(factory=dict)
+
+    def _content(self) -> object:
+        parts = [(name, part.key) for name, part in self.parts.items()]
+        return parts, [link.key for link in self.links], self.inputs, self.outputs
+
+    @cached_property
+    def gains(self) -> tuple[str, ...]:
+        """The name of each link's gain. No path can spell that of an unnamed link."""
+        return tuple(
+            f"{link.name}.gain" if link.name else f"#{at}" for at, link in enumerate(self.links)
+        )
+
+    @cached_property
+    def own(self) -> Equations:
+        """An output is an input too: one that its mean alone may feed."""
+        gains = dict.fromkeys((*self.gains, *([MEAN_GAIN] if self.outputs else [])))
+        return Equations(inputs=(*self.inputs, *self.outputs), params=tuple(gains))
+
+    @cached_property
+    def starts(self) -> dict[str, int]:
+        sizes = (part.size for part in self.parts.values())
+        return dict(zip(self.parts, accumulate(sizes, initial=len(self.slots)), strict=False))
+
+    @cached_property
+    def size(self) -> int:
+        return len(self.slots) + sum(part.size for part in self.parts.values())
+
+    @cached_property
+    def offsets(self) -> Array:
+        return np.array([*self.starts.values(), self.size])
+
+    @cached_property
+    def positions(self) -> Mapping[Layout, Array]:
+        found: dict[Layout, list[int]] = {}
+        for position, part in enumerate(self.parts.values()):
+            found.setdefault(part, []).append(position)
+        return {part: np.array(at) for part, at in found.items()}
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return list(self.parts)
+
+    def child(self, position: int) -> Layout:
+        return self.parts[self._names[position]]
+
+    def child_name(self, position: int) -> str:
+        return self._names[position]
+
+
+@frozen(eq=False)
+class Copies(Layout):
+    """A repeat. Copy ``i`` is ``variants[which[i]]``; only ``replace`` makes more than one."""
+
+    variants: tuple[Layout, ...]
+    which: Array
+    labels: tuple[str, ...] | None = None
+
+    def _content(self) -> object:
+        which = hashlib.sha256(self.which.astype(np.int64).data).digest()
+        return [variant.key for variant in self.variants], which, self.labels
+
+    @property
+    def count(self) -> int:
+        return len(self.which)
+
+    @cached_property
+    def offsets(self) -> Array:
+        sizes = np.array([variant.size for variant in self.variants])
+        return np.asarray(np.r_[0, np.cumsum(sizes[self.which])])
+
+    @cached_property
+    def size(self) -> int:
+        return int(self.offsets[-1])
+
+    @cached_property
+    def positions(self) -> Mapping[Layout, Array]:
+        return {part: np.flatnonzero(self.which == at) for at, part in enumerate(self.variants)}
+
+    @cached_property
+    def label_positions(self) -> dict[str, int]:
+        return {label: position for position, label in enumerate(self.labels or ())}
+
+    def child(self, position: int) -> Layout:
+        return self.variants[int(self.which[position])]
+
+    def child_name(self, position: int) -> str:
+        return label_index(self.labels[position]) if self.labels else f"[{position}]"
+
+
+def copies_of(layout: Layout, count: int, labels: tuple[str, ...] | None = None) -> Copies:
+    return Copies((layout,), np.zeros(count, np.int32), labels)
+
+
+L = TypeVar("L", bound=Layout)
+T = TypeVar("T")
+
+
+def per_layout(function: Callable[[L], T]) -> Callable[[L], T]:
+    """Work something out once for each layout."""
+
+    @wraps(function)
+    def remembered(layout: L) -> T:
+        if function not in layout.memo:
+            layout.memo[function] = function(layout)
+        result: T = layout.memo[function]
+        return result
+
+    return remembered

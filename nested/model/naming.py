@@ -1,0 +1,58 @@
+"""From addresses back to paths."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from nested.model.arrays import Array
+from nested.model.layout import Copies, Layout
+from nested.model.paths import join
+
+
+def paths_of(layout: Layout, addresses: Any, *, folded: bool = False) -> list[str]:
+    """The path of each address. If ``folded``, indices are left out."""
+    return list(_paths(layout, np.asarray(addresses, np.int64), folded))
+
+
+def path_of(layout: Layout, address: int) -> str:
+    return paths_of(layout, [address])[0]
+
+
+def _paths(layout: Layout, addresses: Array, folded: bool) -> Array:
+    paths = np.empty(len(addresses), object)
+    own = addresses < len(layout.slots)
+    paths[own] = np.array(list(layout.slots), object)[addresses[own]]
+    inner = np.flatnonzero(~own)
+    positions = np.searchsorted(layout.offsets, addresses[inner], "right") - 1
+    for child, chosen in _by_child(layout, positions):
+        local = addresses[inner[chosen]] - layout.offsets[positions[chosen]]
+        offsets, offset_at = np.unique(local, return_inverse=True)
+        tails = _paths(child, offsets, folded)
+        if folded and isinstance(layout, Copies):
+            paths[inner[chosen]] = tails[offset_at]
+            continue
+        tails = np.array([join("_", tail)[1:] for tail in tails], object)
+        used, used_at = np.unique(positions[chosen], return_inverse=True)
+        heads = np.array([layout.child_name(position) for position in used.tolist()], object)
+        paths[inner[chosen]] = heads[used_at] + tails[offset_at]
+    return paths
+
+
+def _by_child(layout: Layout, positions: Array) -> Iterator[tuple[Layout, Array]]:
+    for child, at in layout.positions.items():
+        chosen = np.flatnonzero(np.isin(positions, at))
+        if len(chosen):
+            yield child, chosen
+
+
+def lineage(layout: Layout, address: int) -> Iterator[tuple[str, Layout, int]]:
+    """The path, layout and start of each particle that holds an address, the outermost first."""
+    path, start = "", 0
+    while True:
+        yield path, layout, start
+        if address - start < len(layout.slots):
+            return
+        position = int(np.searchsorted(layout.offsets, address - start, "right")) - 1
+        path, start = join(path, layout.child_name(position)), start + int(layout.offsets[position])
+        layout = layout.child(position)

@@ -1,0 +1,189 @@
+"""The one type that every unit, composite and repeat has."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from attrs import field, frozen
+
+from nested.model.arrays import (
+    Array,
+    read_only,
+    real_array,
+    refuse_entries,
+    require_memory,
+    whole_number,
+)
+from nested.model.errors import NestedError
+from nested.model.flatten import census, declared_dt
+from nested.model.kinds import PARAMETER, STATE, kinds, named, state_addresses
+from nested.model.layout import Assembly, Blanket, Layout, copies_of
+from nested.model.link import Link
+from nested.model.naming import paths_of
+from nested.model.replace import replaced
+from nested.model.select import select
+from nested.model.tree import tree
+from nested.model.validate import validated
+
+MAX_ADDRESSES = 2**31 - 1
+
+
+@frozen(eq=False, repr=False)
+class Particle:
+    """A model at any scale. Make one with ``unit`` or ``compose``; every change returns a copy."""
+
+    layout: Layout
+    values: Array = field(converter=read_only)
+
+    @property
+    def scale(self) -> str | None:
+        return self.layout.scale
+
+    @property
+    def scales(self) -> tuple[str, ...]:
+        """The scale labels in the model, the outermost first."""
+        return tuple(dict.fromkeys(part.scale for part in census(self.layout) if part.scale))
+
+    @property
+    def blanket(self) -> Blanket | None:
+        return self.layout.blanket
+
+    @property
+    def observer(self) -> bool:
+        return self.layout.observer
+
+    @property
+    def discrete(self) -> bool:
+        return bool(self.layout.discrete)
+
+    @property
+    def dt(self) -> float | None:
+        """The default step: the smallest that a unit declares, or 1 in discrete time."""
+        return 1.0 if self.discrete else declared_dt(self.layout)
+
+    @property
+    def states(self) -> tuple[str, ...]:
+        """The path of every state."""
+        return tuple(paths_of(self.layout, state_addresses(self.layout)))
+
+    @property
+    def links(self) -> tuple[Link, ...]:
+        """The links that were given to ``compose`` at this level."""
+        return self.layout.links if isinstance(self.layout, Assembly) else ()
+
+    @property
+    def parts(self) -> dict[str, Particle]:
+        """The particles one level down, by path."""
+        return {
+            self.layout.child_name(at): self._inner(self.layout.child(at), start)
+            for at, start in enumerate(self.layout.offsets[:-1].tolist())
+        }
+
+    def part(self, path: str) -> Particle:
+        """The one particle at a path, with the values that it has here."""
+        match select(self.layout, path).particles:
+            case [(layout, bases)] if np.size(bases) == 1:
+                return self._inner(layout, int(np.ravel(bases)[0]))
+        raise NestedError(f"{path!r} is not a single particle. Index each repeat, as in cols[0].")
+
+    def _inner(self, layout: Layout, start: int) -> Particle:
+        return Particle(layout, self.values[start : start + layout.size])
+
+    def repeat(self, copies: int | Iterable[object]) -> Particle:
+        """Make a number of copies, or one for each label. Copies cost arrays, not objects."""
+        labels = None
+        if isinstance(copies, Iterable) and not isinstance(copies, str):
+            labels = _labels(copies)
+        count = len(labels) if labels else whole_number(copies, "repeat: the number of copies")
+        refuse_size(count * self.layout.size)
+        return Particle(
+            validated(copies_of(self.layout, count, labels)), np.tile(self.values, count)
+        )
+
+    def get(self, path: str) -> Any:
+        """Read parameters or initial values: a number, or an array if the path is plural."""
+        values = self.values[settable(self.layout, path)]
+        return values if select(self.layout, path).plural else float(values[0])
+
+    def set(self, values: Mapping[str, Any]) -> Particle:
+        """Change parameters and initial values, each to one number or to one for each match."""
+        if not isinstance(values, Mapping):
+            raise NestedError(f"set takes a dict such as {{'tau': 10}}, got {values!r:.60}.")
+        changed = self.values.copy()
+        for path, value in values.items():
+            addresses = settable(self.layout, path)
+            changed[addresses] = checked_values(self.layout, path, addresses, value)
+        return Particle(self.layout, changed)
+
+    def replace(self, path: str, particle: Particle) -> Particle:
+        """Swap each part that the path matches, keeping the links to it.
+
+        If the path ends at a repeat, every copy is swapped, unless the new particle is a
+        repeat too; then it takes the place of the whole.
+        """
+        new = require_particle(particle, "replace: the new part")
+        return Particle(*replaced(self.layout, self.values, path, new.layout, new.values))
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Particle)
+            and self.layout == other.layout
+            and np.array_equal(self.values, other.values)
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.layout)
+
+    def __reduce__(self) -> tuple[type[Particle], tuple[Layout, Array]]:
+        return Particle, (self.layout, self.values)
+
+    def __repr__(self) -> str:
+        return tree(self.layout)
+
+
+def require_particle(value: object, what: str) -> Particle:
+    if not isinstance(value, Particle):
+        hint = " It is a function: call it first." if callable(value) else ""
+        raise NestedError(f"{what} must be a Particle, got {type(value).__name__}.{hint}")
+    return value
+
+
+def refuse_size(addresses: int) -> None:
+    if addresses > MAX_ADDRESSES:
+        raise NestedError(
+            f"The model would have {addresses:,} variables and parameters; "
+            f"the limit is {MAX_ADDRESSES:,}."
+        )
+    require_memory(8 * addresses, "The model", "Use fewer copies.")
+
+
+def settable(layout: Layout, path: str) -> Array:
+    rule = "only parameters and the initial values of states hold a value."
+    select(layout, path)
+    return named(layout, path, STATE | PARAMETER, rule)
+
+
+def checked_values(layout: Layout, path: str, addresses: Array, value: object) -> Array:
+    array = real_array(value, f"The value for {path!r}")
+    if array.shape not in ((), addresses.shape):
+        raise NestedError(
+            f"{path!r} has {len(addresses)} matches, but its value has shape {array.shape}. "
+            f"Give one number, or an array of shape {addresses.shape}."
+        )
+    if np.isinf(array).any():
+        infinite = np.isinf(array) & (kinds(layout)[addresses] & STATE > 0)
+        refuse_entries(infinite, f"The initial value of {path!r} is infinite", "Give a finite one.")
+    return array
+
+
+def _labels(given: Iterable[object]) -> tuple[str, ...]:
+    labels = tuple(map(str, given))
+    if not labels:
+        raise NestedError("repeat: the list of labels is empty. Give at least one.")
+    label, uses = Counter(labels).most_common(1)[0]
+    if uses > 1:
+        raise NestedError(f"repeat: the label {label!r} appears {uses} times. Make each unique.")
+    return labels

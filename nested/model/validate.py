@@ -1,0 +1,102 @@
+"""The rules that a layout must obey as a whole."""
+
+from typing import TypeVar
+
+import numpy as np
+
+from nested.model.arrays import Array, find, joined
+from nested.model.cycles import find_cycle
+from nested.model.errors import NestedError
+from nested.model.flatten import delay_steps, equation_edges, link_edges
+from nested.model.kinds import OBSERVER, PASSES_ON, STATE, kinds, variables
+from nested.model.layout import Assembly, Layout, per_layout
+from nested.model.naming import path_of, paths_of
+from nested.model.wires import wires
+
+MAX_DEPTH = 128
+SHOWN = 12
+
+L = TypeVar("L", bound=Layout)
+
+
+def validated(layout: L) -> L:
+    """Check what is new in a layout whose children are already valid."""
+    if layout.height > MAX_DEPTH:
+        raise NestedError(f"Particles nest to a depth of {MAX_DEPTH} at most. Use fewer levels.")
+    _refuse_mixed_time(layout)
+    if isinstance(layout, Assembly) and (layout.links or layout.outputs):
+        wires(layout)
+        _refuse_feeding_observers(layout)
+        _refuse_loops(layout)
+    declared_roles(layout)
+    return layout
+
+
+def _refuse_mixed_time(layout: Layout) -> None:
+    examples = {child.discrete: int(at[0]) for child, at in layout.positions.items()}
+    if True in examples and False in examples:
+        raise NestedError(
+            f"{layout.child_name(examples[True])!r} is in discrete time and "
+            f"{layout.child_name(examples[False])!r} in continuous time. "
+            "A model must be all one or all the other."
+        )
+
+
+def _refuse_feeding_observers(assembly: Assembly) -> None:
+    observing = kinds(assembly) & OBSERVER
+    if not observing.any():
+        return
+    for wire in wires(assembly):  # an output that reads an observer counts as one itself
+        for edge in np.flatnonzero(observing[wire.edges.source] > observing[wire.edges.target])[:1]:
+            source, target = paths_of(assembly, [wire.edges.source[edge], wire.edges.target[edge]])
+            raise NestedError(
+                f"Link {wire.link}: {source!r} belongs to an observer, and {target!r} does not. "
+                "An observer may feed only other observers."
+            )
+
+
+def _refuse_loops(assembly: Assembly) -> None:
+    flags = kinds(assembly)
+    linked = [wire for wire in wires(assembly) if wire.link]
+    sources, targets = joined(w.sources for w in linked), joined(w.targets for w in linked)
+    if not len(targets) or targets.min() >= len(assembly.slots):
+        sources = sources[sources >= len(assembly.inputs)]  # nothing feeds those yet
+    if not (flags[sources] & PASSES_ON).any():
+        return
+    links = link_edges(assembly)
+    read, reader, lag = equation_edges(assembly)
+    sources, targets = np.r_[read, links.source], np.r_[reader, links.target]
+    passing = flags[sources] & PASSES_ON > 0
+    suspects = {"state": passing & (flags[targets] & STATE == 0)}
+    if assembly.discrete:
+        suspects["lag"] = passing & (np.r_[lag, delay_steps(links.delay, 1)] == 0)
+    for missing, chosen in suspects.items():
+        if cycle := find_cycle(sources[chosen], targets[chosen]):
+            names = paths_of(assembly, cycle)
+            shown = names if len(names) <= SHOWN else [*names[: SHOWN - 2], "...", names[-1]]
+            raise NestedError(
+                f"The loop {' -> '.join(shown)} has no {missing} in it, so its value is not "
+                f"defined. Put a {missing} into the loop, or remove one of its links."
+            )
+
+
+@per_layout
+def declared_roles(layout: Layout) -> dict[str, Array]:
+    """The addresses that a particle's blanket lists under each role."""
+    if layout.blanket is None:
+        return {}
+    roles: dict[str, Array] = {}
+    for role in ("sensory", "active", "external"):
+        try:
+            found = [variables(layout, path).names for path in getattr(layout.blanket, role)]
+        except NestedError as error:
+            raise NestedError(f"In the blanket's {role} list: {error}") from None
+        addresses = np.sort(joined(found))
+        for other, taken in roles.items():
+            for address in addresses[find(taken, addresses) >= 0][:1]:
+                raise NestedError(
+                    f"The blanket lists {path_of(layout, address)!r} as both {other} and {role}. "
+                    "Give it one role."
+                )
+        roles[role] = addresses
+    return roles
