@@ -21,7 +21,9 @@ def suggestion(name: object, known: Iterable[str]) -> str:
     """End a message with the nearest known name, or else with the choices."""
     choices = list(dict.fromkeys(known))
     folded = {choice.casefold(): choice for choice in choices}
-    nearest = difflib.get_close_matches(str(name).casefold()[:100], folded, n=1, cutoff=0.5)
+    typed = str(name).casefold()[:100]
+    nearest = difflib.get_close_matches(typed, folded, n=5, cutoff=0.5)
+    nearest.sort(key=lambda choice: sorted(choice) != sorted(typed))  # swapped letters come first
     if nearest:
         return f"did you mean {folded[nearest[0]]!r}?"
     return f"choose from {listing(choices)}." if choices else "there are none."

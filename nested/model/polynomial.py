@@ -67,7 +67,7 @@ def ratio(top: Expr, bottom: Expr) -> Expr | None:
         if all(math.isclose(restored.get(m, 0), w, rel_tol=1e-14) for m, w in above.items()):
             monomial, weight = next(iter(quotient.items()))
             if len(below) > 1 or _cancels(monomial, next(iter(below))):
-                return _as_expression(monomial, weight)
+                return as_expression(monomial, weight)
     return None
 
 
@@ -77,7 +77,7 @@ def _cancels(quotient: Monomial, divisor: Monomial) -> bool:
     return all(powers.get(factor, 0) >= 0 for factor, power in divisor if power > 0)
 
 
-def _as_expression(monomial: Monomial, weight: float) -> Expr:
+def as_expression(monomial: Monomial, weight: float) -> Expr:
     result = number(weight)
     for factor, power in sorted(monomial, key=lambda item: hash(item[0])):
         term = factor if abs(power) == 1 else call("pow", factor, number(abs(power)))

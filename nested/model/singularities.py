@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 from functools import reduce
+from itertools import permutations
 
 from nested.model.expression import ONE, Expr, call, number, rewrite
-from nested.model.polynomial import CONSTANT, expand, ratio
+from nested.model.polynomial import as_expression, expand, ratio
 
 MAX_FACTORS = 32
 
@@ -64,11 +65,11 @@ def _as_expm1(factor: Expr) -> tuple[Expr, Expr] | None:
         return ONE, factor.args[0]
     if factor.op not in ("add", "sub"):
         return None
-    terms = expand(factor)
-    offset = terms.pop(CONSTANT, None)
-    match [(list(monomial), weight) for monomial, weight in terms.items()]:
-        case [([(Expr(op="exp") as exponential, 1)], weight)] if -weight == offset:
-            return number(weight), exponential.args[0]
+    terms = list(expand(factor).items())
+    for (grown, weight), (plain, offset) in permutations(terms) if len(terms) == 2 else ():
+        match list(grown ^ plain):
+            case [(Expr(op="exp") as exponential, 1)] if plain < grown and weight == -offset:
+                return as_expression(plain, weight), exponential.args[0]
     return None
 
 

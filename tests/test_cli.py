@@ -1,0 +1,91 @@
+import re
+import subprocess
+import sys
+
+import pytest
+
+from nested.cli.main import main
+
+SCRIPT = """
+import nested, scales
+
+def leaky(weight, name):
+    parts = {"a": scales.neuron(), "b": scales.neuron()}
+    return nested.compose(parts, [nested.Link("a.w", "b.I", weight, name=name)])
+
+stepless = nested.unit("dx/dt = 1")
+runaway = nested.unit("dx/dt = x**2", init={"x": 1}, dt=0.1)
+
+def faulty():
+    return 1 / 0
+"""
+
+
+@pytest.fixture
+def report(tmp_path, monkeypatch, capsys):
+    (tmp_path / "mine.py").write_text(SCRIPT)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def run(*words):
+        return main(["report", *words]), *capsys.readouterr()
+
+    return run
+
+
+def test_the_brain():
+    command = [sys.executable, "-m", "nested", "report", "scales:brain"]
+    out = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert "cells: 32 x neuron" in out
+    assert re.findall(r"(\w+) +holds +[\d,]+ +0", out) == [
+        "brain",
+        "network",
+        "column",
+        "population",
+        "neuron",
+    ]
+    assert "5,120 states, time 0 to 200" in out
+
+
+def test_values_go_to_the_function(report):
+    code, out, _ = report("mine.py:leaky", "weight=0.5", "--duration", "3", "name=oops")
+    assert code == 0
+    assert "a: a.w -> b.w is internal->external, through the link oops" in out
+    assert "time 0 to 3 " in out
+
+
+def test_a_model_with_no_step(report):
+    assert "--dt" in report("mine.py:stepless")[1]
+    assert re.search(
+        r"x +1 +1 +\S+ +0 +2\n", report("mine.py:stepless", "--dt", "0.5", "--duration", "2")[1]
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "message"),
+    [
+        (["scales"], 2, "module:name"),
+        (["scales:brian"], 2, "did you mean 'brain'"),
+        (["nowhere:x"], 2, "no module 'nowhere'"),
+        (["absent.py:x"], 2, "no file absent.py"),
+        (["scales:hierarchy"], 2, "takes n=..."),
+        (["scales:hierarchy", "3"], 2, "name=value"),
+        (["scales:hierarchy", "n=three"], 2, "whole number"),
+        (["scales:network", "connectome=absent.zip"], 2, "No such file"),
+        (["mine.py:faulty"], 2, "ZeroDivisionError"),
+        (["mine.py:nested"], 2, "must be a Particle"),
+        (["mine.py:runaway"], 1, "x stopped being finite"),
+    ],
+)
+def test_bad_input_gets_one_line(report, words, code, message):
+    result, _, err = report(*words)
+    assert (result, err.count("\n")) == (code, 1)
+    assert message in err
+
+
+@pytest.mark.parametrize("name", ["paupau", *(f"connectivity_{n}" for n in (68, 76, 192, 998))])
+def test_real_connectomes(report, tvb_folder, name):
+    code, out, _ = report("scales:network", f"connectome={tvb_folder / name}.zip")
+    assert code == 0
+    assert "obey the flow rules" in out
+    assert "cols.sp.v" in out

@@ -1,0 +1,96 @@
+import bz2
+import zipfile
+
+import numpy as np
+import pytest
+
+import nested
+from nested.io import connectome
+
+CLEAN = {
+    "weights.txt": "0 2\n0.5 0\n",
+    "tract_lengths.txt": "0 30\n70 0\n",
+    "centres.txt": "rA1 1 2 3\nArea 9 é -1.5 2e1 .3\n",
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def zipped(members):
+        with zipfile.ZipFile(tmp_path / "brain.zip", "w") as archive:
+            for name, content in members.items():
+                archive.writestr(name, content)
+        return nested.read_connectome(tmp_path / "brain.zip")
+
+    return zipped
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda name, text: (name, text),
+        lambda name, text: (f"folder/{name}.bz2", bz2.compress(text.encode())),
+        lambda name, text: (name.upper().replace("CENTRES", "centers"), text.replace(" 2", "\t2")),
+        lambda name, text: (name, "\ufeff# exported\r\n" + text.replace("\n", "  \r\n\r\n")),
+        lambda name, text: (name, text.replace("\n", "\r")),
+    ],
+)
+def test_ways_of_saving_give_one_result(read, save):
+    members = dict(save(*member) for member in CLEAN.items()) | {"__MACOSX/._weights.txt": "\0"}
+    found = read(members)
+    assert found.labels == ("rA1", "Area 9 é")
+    assert (found.weights.tolist(), found.lengths.tolist()) == (
+        [[0, 2], [0.5, 0]],
+        [[0, 30], [70, 0]],
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"weights.txt": None}, "no weights.txt"),
+        ({"weights.txt": "0 2\n0,5 0\n"}, "weights.txt is not a table.*0,5"),
+        ({"weights.txt": "0 2\n1\n"}, "weights.txt is not a table"),
+        ({"weights.txt": "0 nan\n1 0\n"}, r"NaN at \[0, 1\]"),
+        ({"weights.txt": ""}, "weights have shape"),
+        ({"tract_lengths.txt": "0 -1\n1 0\n"}, "negative"),
+        ({"centres.txt": "a 1 2 3\n"}, r"\(2, 2\), but 1 labels"),
+        ({"centres.txt": "1 2 3\n4 5 6\n"}, "line 1 of centres.txt"),
+        ({"centres.txt": "é 1 2 3".encode("latin-1")}, "not UTF-8"),
+        ({"other/weights.txt": "1"}, "holds both"),
+        ({"weights.txt": None, "weights.txt.bz2": "not bzip2"}, "Cannot read"),
+    ],
+)
+def test_bad_members_are_named(read, change, message):
+    with pytest.raises(nested.NestedError, match=message):
+        read({name: text for name, text in (CLEAN | change).items() if text is not None})
+
+
+def test_bad_files(read, tmp_path, monkeypatch):
+    with pytest.raises(nested.NestedError, match="No such file"):
+        nested.read_connectome(tmp_path / "absent.zip")
+    with pytest.raises(nested.NestedError, match="not a whole, readable zip"):
+        nested.read_connectome(__file__)
+    monkeypatch.setattr(connectome, "MAX_UNPACKED", 5)
+    with pytest.raises(nested.NestedError, match="limit of 5 bytes"):
+        read(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("name", "regions", "labels", "edges", "first"),
+    [
+        ("paupau", 4, 4, 9, "lA1"),
+        ("connectivity_68", 68, 68, 1244, "r_lateralorbitofrontal"),
+        ("connectivity_76", 76, 76, 1560, "rA1"),
+        ("connectivity_192", 192, 192, 3532, "lAD"),
+        ("connectivity_998", 998, 66, 35730, "rLOF"),
+    ],
+)
+def test_real_files(tvb_folder, name, regions, labels, edges, first):
+    found = nested.read_connectome(tvb_folder / f"{name}.zip")
+    assert found.weights.shape == found.lengths.shape == (regions, regions)
+    assert (len(set(found.labels)), np.count_nonzero(found.weights), found.labels[0]) == (
+        labels,
+        edges,
+        first,
+    )

@@ -1,0 +1,33 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+LAYERS = ["model", "engine", "blankets", "io", "cli"]
+
+
+def imported(folder):
+    text = "".join(file.read_text(encoding="utf-8") for file in folder.rglob("*.py"))
+    return set(re.findall(r"^\s*(?:from|import) nested\.(\w+)", text, re.MULTILINE))
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_run_one_way(layer):
+    assert imported(ROOT / "nested" / layer) <= set(LAYERS[: LAYERS.index(layer) + 1])
+
+
+def test_the_catalogue_uses_public_names_only():
+    assert not imported(ROOT / "scales")
+
+
+def test_a_run_imports_nothing_heavy():
+    script = (
+        "import nested, scales, sys; nested.simulate(scales.hierarchy(3), 1); print(*sys.modules)"
+    )
+    loaded = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    assert not {"scipy", "networkx", "xarray", "dask", "tqdm"} & set(loaded.stdout.split())

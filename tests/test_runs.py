@@ -1,0 +1,255 @@
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import nested
+import scales
+from nested import Link, NestedError, compose, simulate, unit
+from nested.engine.codegen import disk, jit
+
+CELL = unit(
+    "dv/dt = I - v/tau\nrate = 2*v", params={"tau": 2}, inputs=["I"], noise={"v": 0.1}, dt=0.1
+)
+
+
+def ring(count, weights=None, delay=0.5):
+    weights = np.roll(np.eye(count), 1, 0) / 9 if weights is None else weights
+    return compose({"n": CELL.repeat(count)}, [Link("n.rate", "n.I", weights, delay, name="ring")])
+
+
+def test_shapes_and_times():
+    run = simulate(ring(8), 100, record=["n.v"], every=1.0, seed=0)
+    assert (run.time.shape, run["n.v"].shape, run["n[3].v"].shape) == ((101,), (101, 8), (101,))
+    assert run.paths("n[:2].v") == ["n[0].v", "n[1].v"]
+    assert_allclose(run.resume(50).time, np.arange(100, 151))
+
+
+def test_both_ends_are_sampled_and_the_grid_goes_on():
+    run = simulate(CELL, 2.5, every=1, seed=0)
+    more = run.resume(1.7)
+    assert_allclose(np.r_[run.time, more.time], [0, 1, 2, 2.5, 2.5, 3, 4, 4.2])
+    assert_array_equal(
+        np.r_[run["v"], more["v"]], simulate(CELL, 5, seed=0)["v"][[0, 10, 20, 25, 25, 30, 40, 42]]
+    )
+
+
+def test_what_was_not_recorded():
+    run = simulate(ring(3), 1, record="n[0].v")
+    assert_array_equal(run["n[0].rate"], 2 * run["n[0].v"])
+    for path in ("n.v", "n[0].I"):
+        with pytest.raises(NestedError, match="was not recorded"):
+            run[path]
+
+
+def test_a_drawn_seed_repeats_the_run():
+    first, second = simulate(CELL, 1), simulate(CELL, 1)
+    assert not np.array_equal(first["v"], second["v"])
+    assert_array_equal(simulate(CELL, 1, seed=first.seed)["v"], first["v"])
+
+
+def test_noise_follows_the_path():
+    forward, backward = (
+        simulate(CELL.repeat(labels), 1, seed=1) for labels in (list("abc"), list("cb"))
+    )
+    assert_array_equal(forward["[c].v"], backward["[c].v"])
+    assert not np.array_equal(forward["[c].v"], forward["[b].v"])
+
+
+class TestStimuli:
+    counter = unit("dx/dt = I", inputs=["I"], dt=0.5).repeat(2)
+
+    def test_numbers_arrays_and_functions_add_up(self):
+        inputs = {"I": 1, "[0].I": [10, 20], "[:].I": lambda t: [100 * t, 1000]}
+        assert_allclose(simulate(self.counter, 1, inputs=inputs)["x"][-1], [66, 1001])
+
+    def test_a_row_drives_one_step_of_a_map(self):
+        total = unit("x[t] = x[t-1] + I\nlate[t] = I[t-1]", inputs=["I"])
+        run = simulate(total, 2, inputs={"I": [1, 10]})
+        more = run.resume(2, inputs={"I": [100, 1000]})
+        assert [*run["x"], *more["x"][1:]] == [0, 1, 11, 111, 1111]
+        assert more["late"].tolist() == [1, 10, 100]
+
+    def test_a_function_need_not_reach_past_the_end(self):
+        table = [1.0, 3.0]
+        assert (
+            simulate(self.counter, 1, inputs={"I": lambda t: table[int(2 * t)]})["[0].x"][-1] == 2
+        )
+
+    def test_an_array_is_used_up(self):
+        with pytest.raises(NestedError, match="used up"):
+            simulate(self.counter, 1, inputs={"I": [1, 2]}).resume(1)
+
+    @pytest.mark.parametrize("result", [None, np.nan, [1, 2, 3], "1"])
+    def test_a_bad_result_is_named(self, result):
+        with pytest.raises(NestedError, match=r"stimulus for 'I' at time 1\b"):
+            simulate(self.counter, 2, inputs={"I": lambda t: result if t > 0.9 else 0})
+
+
+class TestResume:
+    def test_new_parameters(self):
+        decay = unit("dx/dt = -x/tau", params={"tau": 1}, init={"x": 1}, dt=0.01)
+        run = simulate(decay, 1, method="rk4").resume(1, model=decay.set({"tau": 2}))
+        assert run["x"][-1] == pytest.approx(np.exp(-1.5))
+
+    def test_a_rebuilt_model_is_matched_by_path(self):
+        run = simulate(ring(4), 3, seed=2)
+        rebuilt = compose({"n": CELL.repeat(4)}, [Link("n[0].v", "n[1].I", 0), *ring(4).links])
+        assert_array_equal(run.resume(3, model=rebuilt)["n.v"], run.resume(3)["n.v"])
+
+    def test_what_the_run_did_not_keep(self):
+        run = simulate(ring(4), 3)
+        with pytest.raises(NestedError, match=r"no value for 'n\[4\].v'"):
+            run.resume(1, model=ring(5))
+        with pytest.raises(NestedError, match="further into the past"):
+            run.resume(1, model=ring(4, delay=2))
+
+
+@pytest.mark.parametrize(
+    ("text", "dt", "when"), [("dx/dt = k*1e308", 0.5, 2), ("x[t] = log(1.5 - k*t)", 1, 2)]
+)
+def test_divergence_names_the_state_and_keeps_the_run(text, dt, when):
+    cells = unit(text, params={"k": 0}).repeat(40)
+    with pytest.raises(nested.DivergenceError, match=rf"'\[37\].x'.*time {when}\b") as caught:
+        simulate(cells.set({"[37].k": 1}), 10, dt=dt)
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert (error.path, error.time, error.run.time[-1]) == ("[37].x", when, when - dt)
+    assert np.isfinite(error.run["x"]).all()
+    with pytest.raises(NestedError, match="cannot be resumed"):
+        error.run.resume(1)
+
+
+def test_lanes_that_hold_no_copy_cannot_diverge():
+    cells = unit("dx/dt = log(x) + 1/I", inputs=["I"], init={"x": 1}).repeat(3)
+    assert simulate(cells, 1, dt=0.1, inputs={"I": 1})["x"].min() == 1
+
+
+class TestKernels:
+    def test_new_values_never_recompile(self):
+        rng, delays = np.random.default_rng(0), np.where(np.eye(40), 0, 0.5)
+        models = [
+            ring(40, delay=delays),
+            ring(40, delay=delays).set(
+                {"n.tau": rng.uniform(1, 2, 40), "n.v": 1, "ring.gain": 0, "n.v.noise": 0}
+            ),
+            ring(40, rng.normal(size=(40, 40)) / 40, delays),
+            ring(40, np.zeros((40, 40)), delays),
+        ]
+        simulate(models[0], 1)
+        loaded = set(jit._loaded)
+        for model in models:
+            simulate(model, 1, record="n.rate")
+        assert set(jit._loaded) == loaded
+
+    def test_code_follows_the_kinds_of_unit(self):
+        def loose(count):
+            links = [Link(f"c{i}.rate", f"c{i + 1}.I") for i in range(count - 1)]
+            return compose({f"c{i}": CELL for i in range(count)}, links)
+
+        for small, large in (
+            (scales.hierarchy(40), scales.hierarchy(4000)),
+            (loose(40), loose(400)),
+        ):
+            assert simulate(small, 0).kernel.source == simulate(large, 0).kernel.source
+
+    def test_the_code_can_be_read_and_holds_no_text_of_the_user(self):
+        kernel = simulate(unit("dsecret/dt = tanh(secret)  # remark"), 0, dt=1).kernel
+        assert "tanh(state[0])" in kernel.listing
+        assert "fmuladd" in kernel.source
+        assert "entry" in kernel.assembly
+        assert not any(word in kernel.listing + kernel.source for word in ("secret", "remark"))
+
+    @pytest.mark.parametrize(
+        "triple", ["aarch64-unknown-linux-gnu", "arm64-apple-darwin", "x86_64-pc-windows-msvc"]
+    )
+    def test_other_platforms_can_compile_it(self, triple):
+        import llvmlite.binding as llvm
+
+        source = simulate(scales.hierarchy(40, neurons=2, noise=1), 0).kernel.source
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
+        try:
+            machine = llvm.Target.from_triple(triple).create_target_machine()
+        except RuntimeError:
+            pytest.skip("this build of LLVM lacks the target")
+        assert len(machine.emit_object(jit._optimised(source, machine))) > 1000
+
+
+class TestCache:
+    @pytest.fixture
+    def rerun(self, monkeypatch, tmp_path):
+        """Runs as a new process would, and tells how many modules it compiled."""
+        monkeypatch.setenv("NESTED_CACHE", str(tmp_path))
+        optimised = jit._optimised
+
+        def run():
+            compiled = []
+            monkeypatch.setattr(jit, "_loaded", {})
+            monkeypatch.setattr(
+                jit, "_optimised", lambda *args: compiled.append(1) or optimised(*args)
+            )
+            assert simulate(unit("dx/dt = 3"), 2, dt=1)["x"].tolist() == [0, 3, 6]
+            return len(compiled)
+
+        return run
+
+    @pytest.mark.parametrize(
+        "damage", [lambda b: b"", lambda b: b[:-9], lambda b: b[:99] + b"?" + b[100:]]
+    )
+    def test_a_damaged_file_heals(self, rerun, tmp_path, damage):
+        assert (rerun(), rerun()) == (1, 0)
+        [file] = (tmp_path / "kernels").iterdir()
+        file.write_bytes(damage(file.read_bytes()))
+        assert (rerun(), rerun()) == (1, 0)
+
+    def test_a_folder_that_cannot_be_made_is_bypassed(self, rerun, tmp_path):
+        (tmp_path / "kernels").write_text("in the way")
+        assert (rerun(), rerun()) == (1, 1)
+
+    @pytest.mark.skipif(os.name != "posix", reason="needs Unix permissions")
+    def test_a_folder_that_others_can_write_to_is_not_trusted(self, rerun, tmp_path):
+        rerun()
+        (tmp_path / "kernels").chmod(0o777)
+        assert rerun() == 1
+
+    def test_it_does_not_grow_for_ever(self, rerun, tmp_path, monkeypatch):
+        monkeypatch.setattr(disk, "KEPT_FILES", 4)
+        for number in range(20):
+            disk.write(f"{number:064x}", b"code")
+        assert len(list((tmp_path / "kernels").iterdir())) <= 4
+
+
+def test_the_progress_bar(capsys):
+    simulate(CELL, 10)
+    assert not capsys.readouterr().err
+    simulate(CELL, 10, progress=True)
+    assert "100/100" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs Unix signals")
+@pytest.mark.parametrize("columns", [1, 20_000])
+def test_ctrl_c_stops_a_run_that_would_take_hours(columns):
+    script = f"""
+import nested, scales, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+model = scales.hierarchy({columns})
+nested.simulate(model, 1)
+print(flush=True)
+nested.simulate(model, 1e11, every=1e11)
+"""
+    with subprocess.Popen(
+        [sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as child:
+        try:
+            child.stdout.readline()
+            time.sleep(0.5)
+            child.send_signal(signal.SIGINT)
+            assert b"KeyboardInterrupt" in child.communicate(timeout=20)[1]
+        finally:
+            child.kill()
