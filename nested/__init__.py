@@ -5,6 +5,8 @@ from nested.blankets.graphs import graph
 from nested.blankets.partitions import Partition, partition
 from nested.blankets.reports import Report, Violation
 from nested.engine.run import DivergenceError, Run, simulate
+from nested.engine.sweeps.result import Sweep
+from nested.engine.sweeps.sweep import sweep
 from nested.io.connectome import Connectome, read_connectome
 from nested.model.build import compose, unit
 from nested.model.errors import NestedError
@@ -22,6 +24,7 @@ __all__ = [
     "Partition",
     "Report",
     "Run",
+    "Sweep",
     "Violation",
     "check",
     "compose",
@@ -29,5 +32,6 @@ __all__ = [
     "partition",
     "read_connectome",
     "simulate",
+    "sweep",
     "unit",
 ]

@@ -51,7 +51,7 @@ class Oracle:
         for path, function in (inputs or {}).items():
             for address in variables(model.layout, path).names:
                 self.stimuli[address].append(function)
-        word = np.random.SeedSequence(seed).generate_state(1, np.uint64)
+        word = mix(np.array([seed + 0x9E3779B97F4A7C15], np.uint64))
         self.keys = mix(path_identities(model.layout) ^ word)
         self.trajectory = [{address: model.values[address] for address in self.states}]
         self.on_grid = cache(self.on_grid)

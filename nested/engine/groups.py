@@ -78,9 +78,9 @@ class Group:
     def constant(self, row: int, values: Array, copies: Any = slice(None)) -> Any:
         bundle, (at, tree) = self.bundle, self.constants[row]
         if tree is None:
-            return bundle.weights[copies, at] * values[bundle.gains[copies, at]]
+            return bundle.weights[copies, at] * values[..., bundle.gains[copies, at]]
         bases, slots = bundle.bases[copies, at], bundle.units[at].slots
-        value = evaluate([tree], lambda name: values[bases + slots[name.value]])[0]
+        value = evaluate([tree], lambda name: values[..., bases + slots[name.value]])[0]
         return value if np.ndim(value) else np.full(len(bases), value)
 
 

@@ -12,7 +12,6 @@ from nested.engine.plan import Plan
 from nested.engine.storage import PORT, REGIONS, Placed
 from nested.engine.team import team_table, together
 from nested.model.arrays import Array, find
-from nested.model.streams import mix
 
 NEVER = np.iinfo(np.int64).max
 
@@ -21,7 +20,14 @@ class Machine:
     """``values`` holds the values of each point in turn, and ``seeds`` a seed for each."""
 
     def __init__(
-        self, plan: Plan, values: Array, seeds: list[int], origin: int, record: Table, workers: int
+        self,
+        plan: Plan,
+        values: Array,
+        seeds: Array,
+        origin: int,
+        stimulus: Table,
+        record: Table,
+        workers: int,
     ) -> None:
         storage, dtype = plan.storage, plan.numerics.dtype
         self.plan, self.values, self.workers = plan, values, workers
@@ -56,7 +62,7 @@ class Machine:
                 level_count=len(levels),
                 delays=Table(self.delays) if self.delays else None,
                 noise=self._noise(seeds) if plan.program.noisy else None,
-                stimulus_moves=plan.stimulus_moves,
+                stimulus_moves=stimulus,
                 record_moves=record,
                 team=team_table(workers),
             )
@@ -82,10 +88,10 @@ class Machine:
             padded // lanes, placed.stride, constants=Table(*constants), watch=watch, **blocks
         )
 
-    def _noise(self, seeds: list[int]) -> Table:
+    def _noise(self, seeds: Array) -> Table:
         plan, normals = self.plan, self.regions["noise"]
         keys = np.zeros(round_up(plan.storage.used["noise"], noise.LANES), np.uint64)
-        keys[plan.noise_slots] = mix(plan.noise_paths ^ noise.seed_words(seeds)[plan.noise_points])
+        keys[plan.noise_slots] = noise.stream_keys(seeds[plan.noise_points], plan.noise_paths)
         routine, odd = (
             noise.noise_routine(plan.numerics.dtype),
             normals[plan.storage.widths["noise"] :],

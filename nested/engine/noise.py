@@ -14,7 +14,7 @@ from nested.engine.codegen.elementary import log_of_normal, small_sine_cosine
 from nested.engine.codegen.tables import Reader
 from nested.engine.codegen.values import I64, REALS, Int, Real
 from nested.model.arrays import Array
-from nested.model.streams import mix
+from nested.model.streams import mix, text_hashes
 
 LANES = 16
 TOLERANCE = 1e-9
@@ -31,8 +31,13 @@ class NoiseArgs:
     odd: Array
 
 
-def seed_words(seeds: list[int]) -> Array:
-    return np.array([np.random.SeedSequence(s).generate_state(1, np.uint64)[0] for s in seeds])
+def seed_word(seed: int) -> int:
+    """A seed of any size in 64 bits. One that fits is kept as it is."""
+    return seed if seed < 2**64 else int(text_hashes([hex(seed)])[0])
+
+
+def stream_keys(seed_words: Array, paths: Array) -> Array:
+    return np.asarray(mix(paths ^ mix(seed_words + np.uint64(_GOLDEN))))
 
 
 def noise_routine(dtype: str) -> int:

@@ -12,7 +12,6 @@ from nested.engine.delays import Delays
 from nested.engine.driver import Program
 from nested.engine.exchange import Exchange
 from nested.engine.fusion import fuse
-from nested.engine.moves import plan_moves
 from nested.engine.schemes import Scheme
 from nested.engine.storage import Storage
 from nested.model.arrays import Array, distinct, joined, shifted
@@ -76,9 +75,7 @@ class Plan:
             delay=delay_steps(edges.delay, numerics.dt),
         )
         self.edge_count = len(edges)
-        stimulated_ports = storage.slots("port", stimulated)
-        columns = np.arange(len(stimulated)) % max(1, len(stimulated) // points)
-        self.stimulus_moves = plan_moves(stimulated_ports, columns)
+        self.stimulated_ports = storage.slots("port", stimulated)
         self.exchange = Exchange(storage, edges[edges.delay == 0])
         self.delays: Delays | None = None
         self.remembered = np.zeros(0, int)  # the addresses whose past is kept
@@ -87,7 +84,7 @@ class Plan:
             remembered = distinct(_ends(slow, "sources"))
             slots = storage.slots("signal", remembered)
             self.remembered = remembered[np.argsort(slots)]
-            jumps = stages > 1 and self.exchange.may_jump(edges, stimulated_ports)[slots].any()
+            jumps = stages > 1 and self.exchange.may_jump(edges, self.stimulated_ports)[slots].any()
             self.delays = Delays(
                 delayed, np.sort(slots), storage.widths["signal"] if jumps else None
             )
@@ -96,6 +93,12 @@ class Plan:
         self.noise_slots = slots - storage.origins["noise"]
         self.noise_points, within = np.divmod(addresses, layout.size)
         self.noise_paths = path_identities(layout)[within] if len(within) else within
+
+    @cached_property
+    def footprint(self) -> int:
+        """Roughly how many bytes one step touches."""
+        history = len(self.delays.slots) * self.delays.row if self.delays else 0
+        return 8 * (sum(self.storage.used.values()) + history + self.edge_count + 1)
 
     @cached_property
     def operations(self) -> int:

@@ -89,14 +89,14 @@ class Readout:
     def read(self, data: Array, times: Array, out: Array | None = None) -> Array:
         """``[sample, address]``. ``times`` are those at which the kernel read each sample."""
         out = np.empty((len(data), self.count), data.dtype) if out is None else out
-        rows = max(1, BLOCK // max(1, self.count))
-        for start in range(0, len(data), rows):
+        rows = max(1, BLOCK // max(1, out[..., :1, :].size)) if self._formulas else len(times) + 1
+        for start in range(0, len(times), rows):
             block = slice(start, start + rows)
-            self._read_block(data[block], times[block, None], out[block])
+            self._read_block(data[..., block, :], times[block, None], out[..., block, :])
         return out
 
     def _read_block(self, data: Array, times: Array, out: Array) -> None:
-        out[:, self._direct[0]] = data[:, self._direct[1]]
+        out[..., self._direct[0]] = data[..., self._direct[1]]
         for positions, tree, reads, constants in self._formulas:
-            known = {node: data[:, at] for node, at in reads.items()} | constants | {TIME: times}
-            out[:, positions] = evaluate([tree], known.__getitem__)[0]
+            known = {node: data[..., at] for node, at in reads.items()} | constants | {TIME: times}
+            out[..., positions] = evaluate([tree], known.__getitem__)[0]

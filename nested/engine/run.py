@@ -11,6 +11,7 @@ from attrs import evolve, frozen
 
 from nested.engine.checkpoint import Checkpoint, save, translated
 from nested.engine.driver import Program
+from nested.engine.noise import seed_word
 from nested.engine.plan import Plan, plan_for
 from nested.engine.readout import Columns, Readout
 from nested.engine.settings import (
@@ -88,15 +89,8 @@ class Run:
 
     def __getitem__(self, path: str) -> Array:
         match = variables(self.model.layout, path)
-        readout = Readout(self._plan().storage, self.model.values, self._columns, match.names)
-        # A function of means is not the mean of the function.
-        for address in readout.derived if self._settings.average else readout.missing:
-            raise NestedError(
-                f"{path_of(self.model.layout, address)!r} was not recorded, and cannot be worked "
-                f"out from what was. Add {path!r} to record=."
-            )
-        numerics = self._settings.numerics
-        values = readout.read(self._data, numerics.scheme.time(self._steps(), 0, numerics.dt))
+        values = np.empty((len(self._data), len(match.names)), self._data.dtype)
+        read_path(self, path, match.names, self.model.values, self._data, values)
         return values if match.plural else values[:, 0]
 
     def resume(
@@ -116,7 +110,7 @@ class Run:
             file: A new file to stream to.
         """
         if self._checkpoint is None:
-            raise NestedError("A run that diverged cannot be resumed. Start a new one.")
+            raise NestedError("A run that diverged, or is part of a sweep, cannot be resumed.")
         new = self.model if model is None else require_particle(model, "model")
         if new.discrete != self.model.discrete:
             raise NestedError("A run cannot change between continuous and discrete time.")
@@ -139,6 +133,21 @@ class Run:
             f"<Run from {first:.12g} to {last:.12g}: {len(self._data):,} samples, "
             f"{self.method}, dt={self.dt}, seed={self.seed}>"
         )
+
+
+def read_path(
+    run: Run, path: str, addresses: Array, values: Array, data: Array, out: Array
+) -> None:
+    """Fill ``out`` from data recorded as in ``run``. All three arrays may lead with a point."""
+    readout = Readout(run._plan().storage, values, run._columns, addresses)
+    # A function of means is not the mean of the function.
+    for address in readout.derived if run._settings.average else readout.missing:
+        raise NestedError(
+            f"{path_of(run.model.layout, address)!r} was not recorded, and cannot be worked "
+            f"out from what was. Add {path!r} to record=."
+        )
+    numerics = run._settings.numerics
+    readout.read(data, numerics.scheme.time(run._steps(), 0, numerics.dt), out)
 
 
 def simulate(
@@ -193,20 +202,16 @@ def _run(
 ) -> Run:
     dt = settings.numerics.dt
     steps = steps_in(duration, dt, "duration")
-    stepper = Stepper(model.layout, model.values, [seed], settings, steps, checkpoint)
-    for failed in stepper.failures():
+    seeds = np.array([seed_word(seed)], np.uint64)
+    stepper = Stepper(model.layout, model.values, seeds, settings, steps, checkpoint)
+
+    def recorded(last: int, end: Checkpoint | None) -> Run:
+        data = stepper.recorder.sink.data()[: settings.sample_count(stepper.first, last)]
+        columns = stepper.recorder.probe.columns
+        return Run(model, seed, settings, (stepper.first, last), columns, data, end)
+
+    for failed in filter(len, stepper.chunks()):
         step = stepper.machine.step
-        run = recorded(model, seed, stepper, before=step)
-        raise DivergenceError(path_of(model.layout, failed[0]), step * dt, run)
-    return evolve(recorded(model, seed, stepper), checkpoint=save(stepper.machine))
-
-
-def recorded(model: Particle, seed: int, stepper: Stepper, before: int | None = None) -> Run:
-    """What a stepper has recorded, as a run that cannot be resumed."""
-    settings, last, data = stepper.settings, stepper.last, stepper.recorder.sink.data()
-    if before is not None:
-        last = max(stepper.first, before - 1 - (before - 1) % settings.period)
-    data = data[: settings.sample_count(stepper.first, last)]
-    return Run(
-        model, seed, settings, (stepper.first, last), stepper.recorder.probe.columns, data, None
-    )
+        so_far = recorded(max(stepper.first, step - 1 - (step - 1) % settings.period), None)
+        raise DivergenceError(path_of(model.layout, failed[0]), step * dt, so_far)
+    return recorded(stepper.last, save(stepper.machine))

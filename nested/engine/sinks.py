@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -50,8 +49,6 @@ class FileSink:
         self._fields = np.dtype([("t", "f8"), *((p, dtype, (n,)) for p, n in widths.items())])
         self._block = np.dtype([("t", "f8"), ("values", dtype, (sum(widths.values()),))])
         self.filled = 0
-        if not all(path.isascii() for path in widths):
-            self._fields = np.dtype([(ascii(n)[1:-1], self._fields[n]) for n in ("t", *widths)])
         try:
             with self._file.open("xb") as stream:
                 self._start = stream.write(self._header())
@@ -62,10 +59,11 @@ class FileSink:
             ) from error
 
     def _header(self) -> bytes:
-        """NumPy pads it so that the length can grow in place."""
-        header = {"descr": self._fields.descr, "fortran_order": False, "shape": (self.filled,)}
-        npy.write_array_header_2_0(buffer := io.BytesIO(), header)
-        return buffer.getvalue()
+        """Format 2.0, padded so that the length can grow in place."""
+        start = ascii({"descr": self._fields.descr, "fortran_order": False})[:-1]
+        text = f"{start}, 'shape': ({self.filled:20},)}}"
+        text += " " * (-(len(text) + 13) % 64) + "\n"
+        return npy.magic(2, 0) + len(text).to_bytes(4, "little") + text.encode()
 
     def append(self, times: Array, rows: Array) -> None:
         block = np.empty(len(rows), self._block)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+
+import numpy as np
 
 from nested.engine import driver
 from nested.engine.arguments import ChunkArgs
 from nested.engine.checkpoint import Checkpoint, restore
 from nested.engine.machine import Machine
+from nested.engine.moves import plan_moves
 from nested.engine.plan import plan_for
 from nested.engine.progress import progress_bar
 from nested.engine.recorder import Recorder
@@ -32,20 +35,26 @@ class Stepper:
         self,
         layout: Layout,
         values: Array,
-        seeds: list[int],
+        seeds: Array,
         settings: Settings,
         steps: int,
         checkpoint: Checkpoint | None = None,
+        steady: Iterable[tuple[Array, Array]] = (),
     ) -> None:
         self.settings = settings
         self.first = checkpoint.step if checkpoint else 0
         self.last = self.first + steps
         self._stimuli = Stimuli(layout, settings.inputs, settings.numerics, self.first, self.last)
+        for addresses, by_point in steady:
+            self._stimuli.add_steady(addresses, by_point)
         self.plan = plan = plan_for(layout, settings.numerics, self._stimuli.addresses, len(seeds))
         self.recorder = Recorder(plan, layout, values, settings, self.first, self.last)
         cores = min(settings.threads or available_cores(), available_cores())
         workers = max(1, min(cores, plan.operations // OPERATIONS_PER_WORKER))
-        self.machine = Machine(plan, values, seeds, self.first, self.recorder.probe.moves, workers)
+        ports = plan.stimulated_ports
+        stimulus = plan_moves(ports, np.arange(len(ports)) % max(1, self._stimuli.width))
+        record = self.recorder.probe.moves
+        self.machine = Machine(plan, values, seeds, self.first, stimulus, record, workers)
         opening = self._chunk(self.first, self.first)
         if checkpoint:
             restore(self.machine, checkpoint, layout, opening)
@@ -53,8 +62,8 @@ class Stepper:
             self.machine.start(opening)
         self.recorder.begin(self.machine.memory)
 
-    def failures(self) -> Iterator[Array]:
-        """Take the steps, pausing wherever states stop being finite to give their addresses."""
+    def chunks(self) -> Iterator[Array]:
+        """Take the steps. A chunk ends early where states fail, and gives their addresses."""
         machine = self.machine
         length = max(1, FIRST_CHUNK_OPERATIONS // self.plan.operations)
         if any(map(callable, self.settings.inputs.values())):
@@ -71,8 +80,7 @@ class Stepper:
                 pace = (machine.step - start) / (time.perf_counter() - began + 1e-9)
                 length = max(1, int(min(CHUNK_SECONDS * pace, 16 * length)))
                 report(machine.step - self.first)
-                if machine.failed:
-                    yield machine.not_finite()
+                yield machine.not_finite() if machine.failed else np.zeros(0, int)
 
     def _chunk(self, start: int, stop: int) -> ChunkArgs:
         table, period = self._stimuli.table(start, stop), self.recorder.period

@@ -58,9 +58,21 @@ class Stimuli:
         self.stages = numerics.scheme.stages if any(functions) else 1
         self.varying = any(functions) or any(c.stimulus.ndim for c in self._channels)
 
+        self._by_point: Array | None = None
+
+    def add_steady(self, addresses: Array, values: Array) -> None:
+        """Add ``values[point]`` to some inputs. Each point then has columns of its own."""
+        if self._by_point is None:
+            self._by_point = np.zeros((len(values), len(self.addresses)), self.numerics.dtype)
+        self._by_point[:, np.searchsorted(self.addresses, addresses)] += values
+
+    @property
+    def width(self) -> int:
+        return len(self.addresses) if self._by_point is None else self._by_point.size
+
     @property
     def values_per_step(self) -> int:
-        return self.varying * self.stages * len(self.addresses)
+        return self.varying * self.stages * self.width
 
     def table(self, start: int, stop: int) -> Array:
         """``[step, stage, input]`` up to the first stage of ``stop``. A steady axis has size 1."""
@@ -77,7 +89,9 @@ class Stimuli:
             else:
                 values = channel.stimulus
             table[:, :, channel.columns] += values
-        return table
+        if self._by_point is None:
+            return table
+        return np.asarray(table[:, :, None] + self._by_point).reshape(*shape[:2], -1)
 
     def _called(self, channel: _Channel, steps: Array) -> Array:
         scheme, dt = self.numerics.scheme, self.numerics.dt

@@ -23,7 +23,7 @@ def path_identities(layout: Layout) -> Array:
     identities = np.empty(layout.size, np.uint64)
     for part, rows in descend(layout, np.zeros((1, 2), np.int64), _inherit):
         own = shifted(rows[:, 0], np.arange(len(part.slots)))
-        identities[own] = _extend(rows[:, 1], _hashes(part.slots))
+        identities[own] = _extend(rows[:, 1], text_hashes(part.slots))
     return identities
 
 
@@ -32,7 +32,7 @@ def _inherit(parent: Layout, rows: Array, positions: Array) -> Array:
     if isinstance(parent, Copies) and parent.labels is None:
         steps = mix(positions.astype(np.uint64) + np.uint64(1))
     else:
-        steps = _hashes(map(parent.child_name, positions.tolist()))
+        steps = text_hashes(map(parent.child_name, positions.tolist()))
     starts = shifted(rows[:, 0], parent.offsets[positions])
     return np.column_stack([starts, _extend(rows[:, 1], steps).view(np.int64)])
 
@@ -41,7 +41,7 @@ def _extend(paths: Array, steps: Array) -> Array:
     return np.asarray(mix(np.add.outer(paths.astype(np.uint64), steps).ravel()))
 
 
-def _hashes(names: Iterable[str]) -> Array:
+def text_hashes(names: Iterable[str]) -> Array:
     texts = (name.encode(errors="surrogatepass") for name in names)
     digests = b"".join(hashlib.blake2b(text, digest_size=8).digest() for text in texts)
     return np.frombuffer(digests, "<u8")

@@ -1,0 +1,196 @@
+"""The work of a sweep, as it is done on a thread or in another process."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from attrs import evolve, frozen
+
+from nested.engine.plan import Plan, plan_for
+from nested.engine.readout import Columns
+from nested.engine.recorder import probe_for
+from nested.engine.run import Run
+from nested.engine.settings import Settings
+from nested.engine.stepper import Stepper
+from nested.engine.stimuli import stimulated_addresses
+from nested.engine.sweeps.points import Axis, point_values
+from nested.model.arrays import Array
+from nested.model.errors import NestedError
+from nested.model.layout import Layout
+from nested.model.particle import Particle
+
+FINISHED = -1
+RECORDING = "recording"
+SUMMARY = "summary"
+
+# Points share a kernel until its memory would outgrow the nearest caches.
+BATCH_BYTES = 2**17
+BATCH_POINTS = 512
+BATCH_RECORDING_BYTES = 2**26
+
+
+@frozen(eq=False)
+class Job:
+    """What all points have in common. Swept inputs stand in ``settings`` with the value 0."""
+
+    model: Particle
+    settings: Settings
+    steps: int
+    summary: Callable[[Run], Any] | None
+
+    @property
+    def plan(self) -> Plan:
+        """The plan of one point."""
+        layout = self.model.layout
+        return plan_for(
+            layout, self.settings.numerics, stimulated_addresses(layout, self.settings.inputs)
+        )
+
+    @property
+    def columns(self) -> Columns:
+        return probe_for(self.plan, self.model.layout, self.settings).columns
+
+    @property
+    def samples(self) -> int:
+        return self.settings.sample_count(0, self.steps)
+
+    def most_side_by_side(self) -> int:
+        recording = 8 * self.samples * max(1, len(self.columns.keys))
+        return max(
+            1,
+            min(
+                BATCH_POINTS, BATCH_BYTES // self.plan.footprint, BATCH_RECORDING_BYTES // recording
+            ),
+        )
+
+    def run(self, values: Array, seed: int, data: Array, columns: Columns) -> Run:
+        model = Particle(self.model.layout, values)
+        return Run(model, seed, self.settings, (0, self.steps), columns, data, None)
+
+
+@frozen(eq=False)
+class Outcome:
+    """Each array has a row for each point.
+
+    ``failures`` holds the step and the address at which a point diverged, or ``FINISHED``.
+    ``arrays`` holds the recording, or else each value of the summary.
+    """
+
+    seeds: Array
+    failures: Array
+    arrays: dict[str, Array]
+
+
+def run_task(
+    job: Job, axes: tuple[Axis, ...], seeds: Array, width: int, stop: threading.Event | None = None
+) -> list[Outcome]:
+    """Run some points, ``width`` at a time."""
+    if stop is None:  # a job that was sent here arrives without its plans
+        job = evolve(job, model=Particle(_familiar(job.model.layout), job.model.values))
+    outcomes = []
+    for first in range(0, len(seeds), width):
+        # The last batch is filled up with copies of a point, so that one kernel serves all.
+        at = np.minimum(np.arange(first, first + width), len(seeds) - 1)
+        own = tuple(evolve(axis, values=axis.values[at]) for axis in axes)
+        outcomes.append(_run_batch(job, own, seeds[at], min(width, len(seeds) - first), stop))
+    return outcomes
+
+
+@lru_cache(maxsize=1)
+def _familiar(layout: Layout) -> Layout:
+    return layout
+
+
+def _run_batch(
+    job: Job, axes: tuple[Axis, ...], seeds: Array, count: int, stop: threading.Event | None
+) -> Outcome:
+    layout, width = job.model.layout, len(seeds)
+    values = point_values(job.model, axes, width)
+    steady = [(axis.addresses, axis.values) for axis in axes if axis.is_input]
+    stepper = Stepper(
+        layout, values.ravel(), seeds.astype(np.uint64), job.settings, job.steps, steady=steady
+    )
+    failures = np.full((width, 2), FINISHED)
+    for failed in stepper.chunks():
+        if stop and stop.is_set():
+            raise InterruptedError
+        if len(failed):
+            points, first = np.unique(failed // layout.size, return_index=True)
+            new = failures[points, 0] == FINISHED
+            failures[points[new], 0], failures[points[new], 1] = (
+                stepper.machine.step,
+                failed[first[new]] % layout.size,
+            )
+            stepper.machine.stop_watching(points)
+            if (failures[:, 0] != FINISHED).all():
+                break
+
+    columns, seeds, failures = job.columns, seeds[:count], failures[:count]
+    data = _by_point(stepper, columns, job.samples)[:count]
+    if job.summary is None:
+        steps = job.settings.sample_steps(0, job.steps)
+        for point in np.flatnonzero(failures[:, 0] != FINISHED):
+            data[point, np.searchsorted(steps, failures[point, 0]) :] = np.nan
+        return Outcome(seeds, failures, {RECORDING: data})
+    arrays: dict[str, Array] = {}
+    for point in np.flatnonzero(failures[:, 0] == FINISHED):
+        result = job.summary(job.run(values[point], int(seeds[point]), data[point], columns))
+        place(arrays, count, [point], {name: value[None] for name, value in _named(result).items()})
+    return Outcome(seeds, failures, arrays)
+
+
+def _by_point(stepper: Stepper, columns: Columns, samples: int) -> Array:
+    """``[point, sample, column]``, from a recording of points side by side."""
+    plan, recorded = stepper.plan, stepper.recorder.sink.data()
+    if plan.points == 1 and len(recorded) == samples:
+        return recorded[None]
+    tags, addresses = np.divmod(columns.keys, plan.model_size)
+    keys = np.add.outer(
+        np.arange(plan.points) * plan.model_size, tags * plan.storage.size + addresses
+    )
+    at = stepper.recorder.probe.columns.find(keys)
+    data = np.empty((plan.points, samples, len(columns.keys)), recorded.dtype)
+    rows = max(1, 2**15 // max(1, at.size))  # transposing a block at a time stays in cache
+    for first in range(0, len(recorded), rows):
+        block = recorded[first : first + rows].take(at, axis=1)
+        data[:, first : first + len(block)] = block.swapaxes(0, 1)
+    return data
+
+
+def _named(result: object) -> dict[str, Array]:
+    named = (
+        {f"{SUMMARY} {k}": v for k, v in result.items()}
+        if isinstance(result, Mapping)
+        else {SUMMARY: result}
+    )
+    try:
+        arrays = {name: np.asarray(value) for name, value in named.items()}
+    except ValueError:
+        arrays = {}
+    if not arrays or any(array.dtype.kind not in "biufc" for array in arrays.values()):
+        raise NestedError(
+            f"The summary returned {result!r:.60}. Return a number, an array, or a dict of those."
+        )
+    return arrays
+
+
+def place(whole: dict[str, Array], count: int, at: Any, rows: Mapping[str, Array]) -> None:
+    """Put some points' rows among those of ``count`` points. Rows never given stay NaN."""
+    if not rows:
+        return
+    shapes = [{name: array.shape[1:] for name, array in side.items()} for side in (whole, rows)]
+    if whole and shapes[0] != shapes[1]:
+        raise NestedError(
+            f"The summary's shape changed between points, from {shapes[0]} to {shapes[1]}. "
+            "Return the same names and shapes for every run."
+        )
+    for name, array in rows.items():
+        dtype = np.result_type(array, whole.get(name, array)) if array.dtype.kind in "fc" else float
+        if name not in whole:
+            whole[name] = np.full((count, *array.shape[1:]), np.nan, dtype)
+        whole[name] = whole[name].astype(np.result_type(dtype, whole[name]), copy=False)
+        whole[name][at] = array

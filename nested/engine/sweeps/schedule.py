@@ -1,0 +1,93 @@
+"""Hand a sweep's points to threads or to an executor, and gather what comes back."""
+
+from __future__ import annotations
+
+import pickle
+import threading
+from collections.abc import Callable
+from concurrent import futures
+from contextlib import ExitStack
+from typing import Any
+
+from attrs import evolve
+
+from nested.engine.codegen.tables import round_up
+from nested.engine.sweeps.batches import Job, Outcome, run_task
+from nested.engine.sweeps.points import Points
+from nested.engine.team import available_cores
+from nested.model.arrays import Array
+from nested.model.errors import NestedError
+
+MAX_TASKS = 1024
+ASSUMED_WORKERS = 32  # an executor does not say how many it has
+NARROWEST = 8  # fewer points side by side would leave lanes empty
+
+
+def run_points(
+    job: Job,
+    points: Points,
+    seeds: Array,
+    todo: Array,
+    executor: Any,
+    keep: Callable[[Outcome], None],
+) -> None:
+    """Run the points with the indices ``todo``, calling ``keep`` in this thread."""
+    cores = min(job.settings.threads or available_cores(), available_cores())
+    workers = cores if executor is None else ASSUMED_WORKERS
+    width = min(job.most_side_by_side(), len(todo), max(NARROWEST, -(-len(todo) // workers)))
+    batches = -(-len(todo) // width)
+    width = -(-len(todo) // batches)
+    threads = max(1, cores // batches) if executor is None else job.settings.threads or 1
+    job = evolve(job, settings=evolve(job.settings, threads=threads, progress=False))
+    length = round_up(-(-len(todo) // MAX_TASKS), width)
+
+    pending: set[futures.Future[list[Outcome]]] = set()
+    stop = threading.Event()
+    with ExitStack() as stack:
+        if executor is None:
+            pool = stack.enter_context(futures.ThreadPoolExecutor(cores))
+        else:
+            pool = _checked(executor, job)
+        stack.callback(stop.set)
+        stack.callback(lambda: [future.cancel() for future in pending])
+        for at in (todo[first : first + length] for first in range(0, len(todo), length)):
+            local = stop if executor is None else None
+            pending.add(pool.submit(run_task, job, points.chosen(at), seeds[at], width, local))
+        _gather(pending, keep)
+
+
+def _gather(pending: set[futures.Future[list[Outcome]]], keep: Callable[[Outcome], None]) -> None:
+    """After an error nothing new starts, but whatever is under way is still kept."""
+    first_error = None
+    for future in futures.as_completed(set(pending)):
+        pending.discard(future)
+        if future.cancelled() and first_error:
+            continue
+        if error := future.exception():
+            first_error = first_error or error
+            for waiting in pending:
+                waiting.cancel()
+        else:
+            for outcome in future.result():
+                keep(outcome)
+    if first_error:
+        raise first_error
+
+
+def _checked(executor: Any, job: Job) -> Any:
+    if hasattr(executor, "get_executor"):  # a Dask client
+        return executor.get_executor(pure=False)
+    if not hasattr(executor, "submit"):
+        raise NestedError(
+            f"executor must be a Dask client or a concurrent.futures executor, "
+            f"got {executor!r:.60}."
+        )
+    if type(executor).__name__ == "ProcessPoolExecutor":
+        try:
+            pickle.dumps((job.summary, job.settings.inputs))
+        except (pickle.PicklingError, AttributeError, TypeError) as error:
+            raise NestedError(
+                f"A process pool cannot be sent the summary or a stimulus ({error}). "
+                "Define the function at the top level of a module, or use Dask."
+            ) from error
+    return executor

@@ -1,0 +1,101 @@
+"""A folder of finished points: ``sweep.json``, and a ``.npz`` file for each batch."""
+
+from __future__ import annotations
+
+import json
+import os
+import uuid
+import zipfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from nested.engine.settings import checked_seed
+from nested.engine.sinks import File
+from nested.engine.sweeps.batches import RECORDING, Job, Outcome
+from nested.engine.sweeps.fingerprints import describe
+from nested.model.arrays import Array, lookup
+from nested.model.errors import NestedError
+
+VERSION = 1
+MANIFEST = "sweep.json"
+_LABELS = ("seeds", "failures", "columns")
+
+
+class Store:
+    """Points are known by their seeds, which follow their paths and values."""
+
+    def __init__(self, folder: File, job: Job, seed: int | None) -> None:
+        self._folder, self._columns = Path(folder), job.columns.keys
+        wanted = {"version": VERSION, "seed": checked_seed(seed), **describe(job)}
+        if not (self._folder / MANIFEST).exists():
+            if any(self._folder.glob("points-*.npz")):
+                raise NestedError(
+                    f"The store {str(folder)!r} has lost its {MANIFEST}. Use a new folder."
+                )
+            self._write(
+                MANIFEST, lambda stream: stream.write(json.dumps(wanted, indent=1).encode())
+            )
+        stored = self._manifest()
+        unchecked = {"seed"} if seed is None else set()
+        unchecked |= {"summary"} if stored.get("summary") is None else set()
+        for name in (
+            name for name in wanted if name not in unchecked and stored.get(name) != wanted[name]
+        ):
+            raise NestedError(
+                f"The store {str(folder)!r} holds a sweep that differs from this one in its "
+                f"{name}. Repeat that call, or use a new folder."
+            )
+        self.seed: int = stored["seed"]
+
+    def _manifest(self) -> dict[str, Any]:
+        file = self._folder / MANIFEST
+        try:
+            stored = dict(json.loads(file.read_bytes()))
+            version, _ = int(stored["version"]), checked_seed(stored["seed"])
+        except (OSError, ValueError, TypeError, KeyError) as error:
+            raise NestedError(
+                f"{file} is damaged, or is not ours ({error}). Use a new folder."
+            ) from error
+        if version > VERSION:
+            raise NestedError(
+                f"{file} was written by a newer version of nested. Upgrade to read it."
+            )
+        return stored
+
+    def outcomes(self) -> Iterator[Outcome]:
+        """A batch that cannot be read counts as not done."""
+        for file in sorted(self._folder.glob("points-*.npz")):
+            try:
+                with file.open("rb") as stream, np.load(stream, allow_pickle=False) as stored:
+                    seeds, failures, columns = (stored[name] for name in _LABELS)
+                    arrays: dict[str, Array] = {n: stored[n] for n in stored if n not in _LABELS}
+            except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile):
+                continue
+            if RECORDING in arrays and not np.array_equal(columns, self._columns):
+                if ((at := lookup(columns, self._columns)) < 0).any():
+                    continue
+                arrays[RECORDING] = arrays[RECORDING][..., at]
+            yield Outcome(seeds, failures, arrays)
+
+    def add(self, outcome: Outcome) -> None:
+        columns = self._columns if RECORDING in outcome.arrays else self._columns[:0]
+        labels = dict(zip(_LABELS, (outcome.seeds, outcome.failures, columns), strict=True))
+        arrays: dict[str, Any] = labels | outcome.arrays
+        self._write(f"points-{uuid.uuid4().hex}.npz", lambda stream: np.savez(stream, **arrays))
+
+    def _write(self, name: str, write: Callable[[BinaryIO], object]) -> None:
+        """A file appears whole or not at all."""
+        draft = self._folder / f".{name}.{os.getpid()}.part"
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with draft.open("wb") as stream:
+                write(stream)
+            draft.replace(self._folder / name)
+        except OSError as error:
+            raise NestedError(
+                f"Cannot write to the store {str(self._folder)!r}: {error.strerror}. "
+                "The points already in it are kept."
+            ) from error
