@@ -1,5 +1,7 @@
 """The canonical microcircuit (Bastos et al. 2012), with the default values of SPM, per ms."""
 
+import numbers
+
 import nested
 from scales._population import population
 
@@ -29,6 +31,8 @@ def column(neurons: int | None = None, *, noise: float = 0.0) -> nested.Particle
 
     ``noise`` is white noise in the synaptic input of every population or neuron.
     """
+    if not isinstance(noise, float | numbers.Real):
+        raise nested.NestedError(f"noise must be a number, or 0 for none, got {noise!r}.")
     parts = {
         name: population(neurons, tau=tau, noise=noise / tau)
         for name, tau in TIME_CONSTANTS.items()

@@ -58,6 +58,8 @@ def network(
         connectome = nested.read_connectome(connectome)
     if not isinstance(speed, int | float | np.number) or not 0 < speed <= math.inf:
         raise nested.NestedError(f"speed must be a positive number of mm per ms, got {speed!r}.")
+    if not isinstance(coupling, int | float | np.number):
+        raise nested.NestedError(f"coupling must be a number, got {coupling!r}.")
     members: dict[str, list[int]] = {}
     for position, label in enumerate(connectome.labels):
         members.setdefault(label, []).append(position)

@@ -1,7 +1,7 @@
-"""A slow simulator, one variable at a time in NumPy, that shares nothing with the engine.
+"""A slow simulator, one variable at a time in NumPy, for checking the engine.
 
-It reads the trees as they were parsed, and every link from the definition: no grouping,
-rewriting, levels or history buffers.
+It takes the model's parsed trees and flat edges, and nothing from the engine: no grouping,
+rewriting, levels or history buffers. Paths and links have hand-computed tests of their own.
 """
 
 from collections import defaultdict

@@ -104,7 +104,7 @@ def test_the_brain():
 )
 def test_a_network_follows_its_connectome(labels, columns):
     weights, lengths = [[5, 0, 0], [0, 0, 1], [2, 0, 0]], [[0, 0, 99], [0, 0, 12], [40, 4, 0]]
-    model = scales.network(nested.Connectome(labels, weights, lengths), coupling=1, noise=0)
+    model = scales.network(nested.Connectome(list(labels), weights, lengths), coupling=1, noise=0)
     assert set(nested.graph(model, "column").edges) == {
         (columns[0], columns[2]),
         (columns[2], columns[1]),

@@ -53,7 +53,7 @@ def test_chunks_threads_and_recording_change_nothing(seed, monkeypatch):
     monkeypatch.setattr(stepper, "CHUNK_SECONDS", 0 if seed % 2 else 1e-3)
     monkeypatch.setattr(stepper, "FIRST_CHUNK_OPERATIONS", 1)
     monkeypatch.setattr(stepper, "OPERATIONS_PER_WORKER", 1)
-    monkeypatch.setattr(stepper, "available_cores", lambda: 2 + seed % 3 // 2)
+    monkeypatch.setattr(stepper, "usable_cores", lambda limit: 2 + seed % 3 // 2)
     other = nested.simulate(model, 300 * dt, record=["", "y"], every=3 * dt, **options)
     assert_array_equal(other[""], whole[""][::3])
     assert_array_equal(other["y"], whole["y"][::3])

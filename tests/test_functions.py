@@ -118,6 +118,7 @@ RATES = [
     "(0.1*v + 4)/(1 - exp(-0.1*v - 4))",
     "1/(1 - exp(-(v - half)/k)) * (v - half)/k",
     "slope*u/(1 - exp(-slope*u))",
+    "u/k/(1 - 1/exp(u/k))",
     "u/k/(-expm1(-u/k))",
     "1/((1 - exp(-u/k))/(u/k))",
     "u*exp(u/k)/(k*exp(u/k) - k)",

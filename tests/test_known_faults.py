@@ -89,9 +89,10 @@ def test_changing_an_array_later_leaves_the_model_alone():
     model = compose({"n": LEAK.repeat(2)}, [Link("n.x", "n.I", weights)]).set(
         {"n.tau": taus, "n.x": 1}
     )
-    before = simulate(model, 1)["n.x"]
-    weights[:] = taus[:] = 9
-    simulate(model, 1)["n.x"][:] = 0
+    run = simulate(model, 1)
+    before = run["n.x"].copy()
+    weights[:] = taus[:] = run["n.x"][:] = 9
+    assert_array_equal(run["n.x"], before)
     assert_array_equal(simulate(model, 1, method="heun", dt=0.01, inputs={"n.I": 0})["n.x"], before)
 
 

@@ -3,6 +3,7 @@ import pickle
 import random
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
@@ -133,6 +134,13 @@ def test_the_tree():
     ]
 
 
+def test_long_equations():
+    chain = unit("\n".join(["x400[t] = 1", *(f"x{i}[t] = 1 + x{i + 1}" for i in range(400))]))
+    assert simulate(chain, 1)["x0"][1] == 401
+    total = pickle.loads(pickle.dumps(unit("dx/dt = " + " + ".join(["exp(0*x)"] * 400))))
+    assert simulate(total, 1, dt=1)["x"][1] == 400
+
+
 def test_deep_nesting():
     model = CELL
     for _ in range(120):
@@ -205,6 +213,19 @@ BAD = {
     "cannot be read": lambda: NET.get("cols..pre"),
     r"4 matches.*shape \(3,\)": lambda: NET.set({"cols.pre.tau": [1, 2, 3]}),
     "is a defined quantity": lambda: CELL.set({"rate": 1}),
+    "source is a set": lambda: Link({"a", "b"}, "c"),
+    "labels is a set": lambda: CELL.repeat({"a", "b"}),
+    r"label 'b' in the place of '\[a\].v'": lambda: CELL.repeat(["a", "b"]).set(
+        {"v": pd.Series({"b": 2, "a": 1})}
+    ),
+    r"label 'b' in the place of 'n\[a\].v'": lambda: compose(
+        {"n": CELL.repeat(["a", "b"])},
+        [Link("n.v", "n.I", pd.DataFrame(np.eye(2), ["a", "b"], ["b", "a"]))],
+    ),
+    "'x._1' is not allowed": lambda: unit("dx/dt = x._1 + 1"),
+    "single real number": lambda: simulate(CELL, 10**400),
+    "function of time alone": lambda: simulate(CELL, 1, inputs={"I": lambda: 1}),
+    "file must be a name": lambda: simulate(CELL, 1, file=3),
     "appears 2 times": lambda: CELL.repeat(["a", "a"]),
     "whole number": lambda: CELL.repeat(2.5),
     "the limit is": lambda: CELL.repeat(10**12),

@@ -82,6 +82,13 @@ class TestStimuli:
             simulate(self.counter, 1, inputs={"I": lambda t: table[int(2 * t)]})["[0].x"][-1] == 2
         )
 
+    def test_a_function_is_called_once_for_each_moment(self, monkeypatch):
+        monkeypatch.setattr("nested.engine.stepper.CHUNK_SECONDS", 0)
+        times = []
+        simulate(self.counter, 100, inputs={"I": lambda t: times.append(t) or 0})
+        assert times == sorted(set(times))
+        assert len(times) == 401
+
     def test_an_array_is_used_up(self):
         with pytest.raises(NestedError, match="used up"):
             simulate(self.counter, 1, inputs={"I": [1, 2]}).resume(1)
@@ -102,6 +109,33 @@ class TestResume:
         run = simulate(ring(4), 3, seed=2)
         rebuilt = compose({"n": CELL.repeat(4)}, [Link("n[0].v", "n[1].I", 0), *ring(4).links])
         assert_array_equal(run.resume(3, model=rebuilt)["n.v"], run.resume(3)["n.v"])
+
+    @pytest.mark.parametrize("text", ["dx/dt = I - x", "x[t] = I"])
+    @pytest.mark.parametrize("delay", [0, 2])
+    def test_what_is_switched_off_stops_acting(self, text, delay):
+        def wired(weight):
+            parts = {"a": unit("y = 1").repeat(20), "b": unit(text, inputs=["I"]).repeat(20)}
+            return compose(
+                parts, [Link("a.y", "b.I", np.diag([weight] + [bool(delay)] * 19), delay)]
+            )
+
+        cut = simulate(wired(1), 5, dt=1).resume(60, model=wired(0))
+        quiet = simulate(wired(0), 5, dt=1, inputs={"b[0].I": 5}).resume(60, inputs={})
+        for run in (cut, quiet):
+            assert not run["b[0].I"][1:].any()
+            assert abs(run["b[0].x"][-1]) < 1e-12
+
+    @pytest.mark.parametrize("method", ["heun", "rk4"])
+    def test_a_jump_keeps_its_place_behind_a_delay(self, method):
+        parts = {
+            "r": unit("y = g + I", params={"g": 0}, inputs=["I"]),
+            "a": unit("dx/dt = I", inputs=["I"]),
+        }
+        model, options = compose(parts, [Link("r.y", "a.I", 1, 2)]), {"dt": 0.5, "method": method}
+        raised = simulate(model, 1, **options).resume(1, model=model.set({"r.g": 1})).resume(4)
+        assert raised["a.x"][-1] == pytest.approx(3)
+        pulsed = simulate(model, 1.5, inputs={"r.I": [0, 2, 0]}, **options).resume(2, inputs={})
+        assert_allclose(pulsed["a.x"], [0, 0, 0, 1, 1])
 
     def test_what_the_run_did_not_keep(self):
         run = simulate(ring(4), 3)

@@ -114,7 +114,7 @@ class GraphNodes(Nodes):
         self.wiring = Wiring(self.owner >= 0, sources, targets, np.full(len(sources), NO_LINK))
 
     def entries(self, given: Any) -> list[Any]:
-        single = isinstance(given, str) or not isinstance(given, Iterable)
+        single = isinstance(given, str) or not np.iterable(given)
         return (
             [given] if single or (isinstance(given, tuple) and given in self.index) else list(given)
         )

@@ -9,6 +9,7 @@ from nested.engine import driver
 from nested.engine.arguments import ChunkArgs
 from nested.engine.delays import get_past, set_past
 from nested.engine.machine import Machine
+from nested.engine.plan import Plan
 from nested.engine.schemes import MAP
 from nested.engine.storage import PORT
 from nested.model.arrays import Array, lookup
@@ -35,7 +36,7 @@ class Checkpoint:
 
 def save(machine: Machine) -> Checkpoint:
     plan = machine.plan
-    keys, slots = plan.storage.resumable
+    keys, slots = _handed_on(plan)
     past = np.zeros((1, 0, 1))
     if machine.delays and plan.delays:
         sources = plan.delays.slots
@@ -45,6 +46,11 @@ def save(machine: Machine) -> Checkpoint:
         past = np.column_stack([before, machine.regions["signal"][sources]])
         past = past.reshape(-1, len(plan.remembered), past.shape[1])
     return Checkpoint(machine.step, keys, machine.memory[slots], plan.remembered, past)
+
+
+def _handed_on(plan: Plan) -> tuple[Array, Array]:
+    """In continuous time, signals and ports are worked out afresh."""
+    return plan.storage.resumable if plan.numerics.scheme is MAP else plan.storage.contents("state")
 
 
 def translated(checkpoint: Checkpoint, old: Layout, new: Layout) -> Checkpoint:
@@ -59,11 +65,12 @@ def translated(checkpoint: Checkpoint, old: Layout, new: Layout) -> Checkpoint:
 
 def restore(machine: Machine, checkpoint: Checkpoint, layout: Layout, chunk: ChunkArgs) -> None:
     plan, storage = machine.plan, machine.plan.storage
-    keys, slots = storage.resumable
+    keys, slots = _handed_on(plan)
     at = np.arange(len(keys)) if keys is checkpoint.keys else lookup(checkpoint.keys, keys)
     machine.memory[slots[at >= 0]] = checkpoint.values[at[at >= 0]]
-    essential = storage.basis[0][storage.basis[0] // storage.size != PORT]
-    for key in np.intersect1d(essential, keys[at < 0])[:1] if (at < 0).any() else ():
+    for key in np.intersect1d(storage.basis[0], keys[(at < 0) & (keys // storage.size != PORT)])[
+        :1
+    ]:
         raise NestedError(
             f"The run has no value for {path_of(layout, key % storage.size)!r}, so it cannot go "
             "on with this model. Resume with a model that has the same states."
@@ -85,3 +92,13 @@ def restore(machine: Machine, checkpoint: Checkpoint, layout: Layout, chunk: Chu
     if plan.numerics.scheme is not MAP:  # a map's present step is already taken
         machine.call(driver.CARRY, chunk)
         machine.call(driver.FEED, chunk)
+
+
+def overlooks_jump(machine: Machine, checkpoint: Checkpoint) -> bool:
+    """Whether a delayed source has jumped, now or in its past, under a plan that expects none."""
+    plan = machine.plan
+    if not plan.delays or plan.delays.left_shift or plan.numerics.scheme.stages == 1:
+        return False
+    past = checkpoint.past[:, lookup(checkpoint.remembered, plan.remembered)]
+    now = machine.regions["signal"][plan.delays.slots]
+    return not (np.array_equal(past[0], past[-1]) and np.array_equal(now, past[-1, :, -1]))

@@ -247,7 +247,7 @@ class _Driver:
                 for advance in self.advances:
                     code.call(advance, code.table, step, staged.select(stage, 0), stage + 1)
                 self._wait(kernel)
-        if self.program.linked and self.program.relays and self.stages > 1:
+        if self.program.linked and self.stages > 1:
             self._keep_left_limits(kernel, step)
         self._draw(kernel, step + 1, (step & 1).equals(1))
         self._call_feed(code, step + 1, 0)

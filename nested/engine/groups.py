@@ -7,6 +7,7 @@ the body leaves in memory for others to read. In discrete time the states are si
 
 from __future__ import annotations
 
+import graphlib
 from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Any
@@ -87,7 +88,7 @@ class Group:
 def make_group(bundle: Bundle, fed: Collection[Site], read: Collection[Site], lanes: int) -> Group:
     """``fed`` and ``read`` are the sites at which stimuli and outside links end and start."""
     writer = _Writer(bundle, sorted(fed))
-    variables = {site: writer.value(site) for site in writer.names}
+    variables = {site: writer.value(site) for site in writer.in_order()}
     flows, amplitudes = writer.motion()
     lagged = {site for site, lag in writer.states if lag}
     sent = sorted({*read, *lagged, *writer.mapped})
@@ -153,6 +154,17 @@ class _Writer:
                     self.states += [(site[name], lag + 1) for lag in range(max(lags, default=0))]
             else:
                 self.states += [(site[name], 0) for name in unit.flows]
+
+    def in_order(self) -> list[Site]:
+        """Each variable after those that it is made from, which keeps recursion shallow."""
+        sorter = graphlib.TopologicalSorter(dict.fromkeys(self.names, ()))
+        for member, unit in enumerate(self.bundle.units):
+            for source, target, lag in unit.dependencies:
+                if not lag and (unit.discrete or target in unit.definitions):
+                    sorter.add((member, unit.slots[target]), (member, unit.slots[source]))
+        for link in self.bundle.inlined:
+            sorter.add(link.target, link.source)
+        return list(sorter.static_order())
 
     def motion(self) -> tuple[list[Expr], dict[int, Expr]]:
         """The derivative of each continuous state, and the amplitudes of the noisy ones."""

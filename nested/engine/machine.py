@@ -9,6 +9,7 @@ from nested.engine.arguments import ChunkArgs, ConstantArgs, GroupArgs, KernelAr
 from nested.engine.codegen.tables import Table, aligned_zeros, round_up
 from nested.engine.delays import set_past
 from nested.engine.plan import Plan
+from nested.engine.schemes import MAP
 from nested.engine.storage import PORT, REGIONS, Placed
 from nested.engine.team import team_table, together
 from nested.model.arrays import Array, find
@@ -56,7 +57,8 @@ class Machine:
                 origin=origin,
                 failed_at=self._failed_at,
                 staged=bool(levels),
-                clears=any(gathers) or plan.program.stimulated,
+                # A resumed map starts with the old ports, which nothing may feed any more.
+                clears=any(gathers) or plan.program.stimulated or plan.numerics.scheme is MAP,
                 left_limits=bool(self.delays and self.delays.left_shift),
                 levels=Table(*levels),
                 level_count=len(levels),
@@ -77,9 +79,10 @@ class Machine:
             values = group.constant(index, self.values)
             uniform = (values == values[0]).all()
             row = aligned_zeros(lanes if uniform else padded, dtype)
-            row[:] = values[0]
-            if not uniform:
-                row[: placed.count] = values
+            with np.errstate(over="ignore"):
+                row[:] = values[0]
+                if not uniform:
+                    row[: placed.count] = values
             constants.append(ConstantArgs(row, 0 if uniform else -1))
         watch = aligned_zeros(padded, dtype)
         watch[: placed.count] = 1

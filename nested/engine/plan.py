@@ -30,18 +30,25 @@ class Numerics:
     dtype: str
 
 
-def plan_for(layout: Layout, numerics: Numerics, stimulated: Array, points: int = 1) -> Plan:
-    """The plan for some copies of a model side by side. The last few are kept with the layout."""
-    key = numerics, stimulated.tobytes(), points
+def plan_for(
+    layout: Layout, numerics: Numerics, stimulated: Array, points: int = 1, jumps: bool = False
+) -> Plan:
+    """The plan for some copies of a model side by side. The last few are kept with the layout.
+
+    ``jumps`` allows for delayed sources that jump for reasons which the model does not show.
+    """
+    key = numerics, stimulated.tobytes(), points, jumps
     kept: dict[object, Plan] = layout.memo.get(Plan, {})
-    plan = kept.get(key) or Plan(layout, numerics, stimulated, points)
+    plan = kept.get(key) or Plan(layout, numerics, stimulated, points, jumps)
     others = [item for item in kept.items() if item[0] != key]
     layout.memo[Plan] = dict([*others[1 - PLANS_KEPT :], (key, plan)])
     return plan
 
 
 class Plan:
-    def __init__(self, layout: Layout, numerics: Numerics, stimulated: Array, points: int) -> None:
+    def __init__(
+        self, layout: Layout, numerics: Numerics, stimulated: Array, points: int, jumps: bool
+    ) -> None:
         self.numerics, self.points, self.model_size = numerics, points, layout.size
         self.last_probe: tuple[object, Any] | None = None
         whole = layout if points == 1 else copies_of(layout, points)
@@ -84,7 +91,9 @@ class Plan:
             remembered = distinct(_ends(slow, "sources"))
             slots = storage.slots("signal", remembered)
             self.remembered = remembered[np.argsort(slots)]
-            jumps = stages > 1 and self.exchange.may_jump(edges, self.stimulated_ports)[slots].any()
+            jumps |= (
+                stages > 1 and self.exchange.may_jump(edges, self.stimulated_ports)[slots].any()
+            )
             self.delays = Delays(
                 delayed, np.sort(slots), storage.widths["signal"] if jumps else None
             )

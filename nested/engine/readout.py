@@ -98,5 +98,8 @@ class Readout:
     def _read_block(self, data: Array, times: Array, out: Array) -> None:
         out[..., self._direct[0]] = data[..., self._direct[1]]
         for positions, tree, reads, constants in self._formulas:
-            known = {node: data[..., at] for node, at in reads.items()} | constants | {TIME: times}
+            known = {node: data[..., at] for node, at in reads.items()} | {TIME: times}
+            known |= {
+                node: value.astype(data.dtype, copy=False) for node, value in constants.items()
+            }
             out[..., positions] = evaluate([tree], known.__getitem__)[0]

@@ -60,7 +60,7 @@ def _fields(layout: Layout, record: tuple[str, ...] | None) -> dict[str, Array]:
     """The addresses behind each recorded path."""
     if record is None:
         return {"states": state_addresses(layout)}
-    return {path or "states": variables(layout, path).names for path in record}
+    return {path or "all states": variables(layout, path).names for path in record}
 
 
 class Recorder:

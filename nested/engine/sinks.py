@@ -15,6 +15,12 @@ from nested.model.errors import NestedError
 File = str | os.PathLike[str]
 
 
+def checked_path(file: object, what: str) -> Path:
+    if not isinstance(file, str | os.PathLike):
+        raise NestedError(f"{what} must be a name on disk, as text or a Path, got {file!r:.60}.")
+    return Path(file)
+
+
 class MemorySink:
     def __init__(self, samples: int, width: int, dtype: str) -> None:
         require_memory(
@@ -45,18 +51,13 @@ class FileSink:
     """
 
     def __init__(self, file: File, widths: Mapping[str, int], dtype: str) -> None:
-        self._file = Path(file).absolute()
+        self._file = checked_path(file, "file").absolute()
+        if "t" in widths:
+            raise NestedError("In a file, the field 't' is time. Record 't.*', or rename the part.")
         self._fields = np.dtype([("t", "f8"), *((p, dtype, (n,)) for p, n in widths.items())])
         self._block = np.dtype([("t", "f8"), ("values", dtype, (sum(widths.values()),))])
         self.filled = 0
-        try:
-            with self._file.open("xb") as stream:
-                self._start = stream.write(self._header())
-        except OSError as error:
-            raise NestedError(
-                f"Cannot create {str(file)!r}: {error.strerror}. Choose a new file in a folder "
-                "that exists; a recording never overwrites one."
-            ) from error
+        self._start = len(self._header())
 
     def _header(self) -> bytes:
         """Format 2.0, padded so that the length can grow in place."""
@@ -69,16 +70,17 @@ class FileSink:
         block = np.empty(len(rows), self._block)
         block["t"], block["values"] = times, rows
         try:
-            with self._file.open("r+b") as stream:
+            with self._file.open("r+b" if self.filled else "xb") as stream:
                 stream.seek(self._start + self.filled * block.itemsize)
                 stream.write(block.tobytes())
                 self.filled += len(rows)
                 stream.seek(0)
                 stream.write(self._header())
         except OSError as error:
+            advice = "Name a new file in an existing folder; a recording never overwrites one."
             raise NestedError(
                 f"Cannot write to {str(self._file)!r}: {error.strerror}. "
-                "The samples so far are in it."
+                + ("The samples so far are in it." if self.filled else advice)
             ) from error
 
     def data(self) -> Array:

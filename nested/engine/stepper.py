@@ -9,15 +9,15 @@ import numpy as np
 
 from nested.engine import driver
 from nested.engine.arguments import ChunkArgs
-from nested.engine.checkpoint import Checkpoint, restore
+from nested.engine.checkpoint import Checkpoint, overlooks_jump, restore
 from nested.engine.machine import Machine
 from nested.engine.moves import plan_moves
-from nested.engine.plan import plan_for
+from nested.engine.plan import Plan, plan_for
 from nested.engine.progress import progress_bar
 from nested.engine.recorder import Recorder
 from nested.engine.settings import Settings
 from nested.engine.stimuli import Stimuli
-from nested.engine.team import available_cores
+from nested.engine.team import usable_cores
 from nested.model.arrays import Array
 from nested.model.layout import Layout
 
@@ -47,20 +47,32 @@ class Stepper:
         self._stimuli = Stimuli(layout, settings.inputs, settings.numerics, self.first, self.last)
         for addresses, by_point in steady:
             self._stimuli.add_steady(addresses, by_point)
-        self.plan = plan = plan_for(layout, settings.numerics, self._stimuli.addresses, len(seeds))
+        plan = plan_for(layout, settings.numerics, self._stimuli.addresses, len(seeds))
         self.recorder = Recorder(plan, layout, values, settings, self.first, self.last)
-        cores = min(settings.threads or available_cores(), available_cores())
-        workers = max(1, min(cores, plan.operations // OPERATIONS_PER_WORKER))
+        self.machine = self._started(plan, layout, values, seeds, checkpoint)
+        if checkpoint and overlooks_jump(self.machine, checkpoint):
+            plan = plan_for(layout, settings.numerics, self._stimuli.addresses, jumps=True)
+            self.machine = self._started(plan, layout, values, seeds, checkpoint)
+        self.plan = plan
+        self.recorder.begin(self.machine.memory)
+
+    def _started(
+        self, plan: Plan, layout: Layout, values: Array, seeds: Array, checkpoint: Checkpoint | None
+    ) -> Machine:
+        workers = max(
+            1, min(usable_cores(self.settings.threads), plan.operations // OPERATIONS_PER_WORKER)
+        )
         ports = plan.stimulated_ports
         stimulus = plan_moves(ports, np.arange(len(ports)) % max(1, self._stimuli.width))
-        record = self.recorder.probe.moves
-        self.machine = Machine(plan, values, seeds, self.first, stimulus, record, workers)
+        machine = Machine(
+            plan, values, seeds, self.first, stimulus, self.recorder.probe.moves, workers
+        )
         opening = self._chunk(self.first, self.first)
         if checkpoint:
-            restore(self.machine, checkpoint, layout, opening)
+            restore(machine, checkpoint, layout, opening)
         else:
-            self.machine.start(opening)
-        self.recorder.begin(self.machine.memory)
+            machine.start(opening)
+        return machine
 
     def chunks(self) -> Iterator[Array]:
         """Take the steps. A chunk ends early where states fail, and gives their addresses."""

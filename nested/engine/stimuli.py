@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -51,7 +52,9 @@ class Stimuli:
             addresses = named(layout, path, INPUT, _RULE)
             columns = as_slice(np.searchsorted(self.addresses, addresses))
             stimulus = inputs[path]
-            if not callable(stimulus):
+            if callable(stimulus):
+                _require_one_argument(stimulus, path)
+            else:
                 stimulus = _checked(stimulus, path, last - first, len(addresses))
             self._channels.append(_Channel(path, len(addresses), columns, stimulus))
         functions = [callable(channel.stimulus) for channel in self._channels]
@@ -59,6 +62,7 @@ class Stimuli:
         self.varying = any(functions) or any(c.stimulus.ndim for c in self._channels)
 
         self._by_point: Array | None = None
+        self._latest: dict[tuple[str, float], Array] = {}
 
     def add_steady(self, addresses: Array, values: Array) -> None:
         """Add ``values[point]`` to some inputs. Each point then has columns of its own."""
@@ -99,13 +103,18 @@ class Stimuli:
         wanted = times.ravel()[: times.size - self.stages + 1]
         moments, moment_at = np.unique(wanted, return_inverse=True)
         at_end = steps[-1] == self.last > steps[0] and scheme is not MAP
-        values = _call(channel, moments[: len(moments) - at_end].tolist())
+        # A chunk starts where the last one stopped, and a function may draw random numbers.
+        known = self._latest.get((channel.path, moments[0]))
+        fresh = _call(channel, moments[known is not None : len(moments) - at_end].tolist())
+        values = _stacked([known, fresh])
         if at_end:
             # The end is only recorded, and a function built on data may not reach that far.
             end = values[-1:]
             with suppress(Exception):
-                end = np.broadcast_to(_call(channel, moments[-1:].tolist()), end.shape)
-            values = np.vstack([values, end])
+                end = _call(channel, moments[-1:].tolist())
+            values = _stacked([values, end])
+        self._latest = {key: value for key, value in self._latest.items() if key[0] != channel.path}
+        self._latest[channel.path, moments[-1]] = values[-1:]
         return values[np.pad(moment_at, (0, self.stages - 1))].reshape(*times.shape, -1)
 
 
@@ -119,7 +128,15 @@ def as_slice(indices: Array) -> Array | slice:
     return indices
 
 
+def _stacked(pieces: list[Array | None]) -> Array:
+    given = [piece for piece in pieces if piece is not None]
+    width = max(piece.shape[1] for piece in given)
+    return np.vstack([np.broadcast_to(piece, (len(piece), width)) for piece in given])
+
+
 def _call(channel: _Channel, times: list[float]) -> Array:
+    if not times:
+        return np.zeros((0, 1))
     results = []
     for time in times:
         result = channel.stimulus(time)
@@ -149,15 +166,25 @@ def _spread(channel: _Channel, result: object, time: float) -> Array:
     return np.broadcast_to(value, channel.count)
 
 
+def _require_one_argument(function: Callable[..., Any], path: str) -> None:
+    try:
+        with suppress(ValueError):  # some compiled functions have no signature
+            inspect.signature(function).bind(0.0)
+    except TypeError as error:
+        raise NestedError(
+            f"The stimulus for {path!r} must be a function of time alone: {error}."
+        ) from error
+
+
 def _checked(stimulus: object, path: str, steps: int, count: int) -> Array:
     what = f"The stimulus for {path!r}"
     array = real_array(stimulus, what)
     refuse_entries(np.isinf(array), f"{what} is infinite", "Give a finite number there.")
     if not array.ndim:
         return array
-    if array.shape not in ((steps,), (steps, 1), (steps, count)) or not steps:
+    if array.shape not in ((steps,), (steps, 1), (steps, count)):
         raise NestedError(
             f"{what} has shape {array.shape}, but it needs a row for each step: ({steps},) or "
             f"({steps}, {count}). For a steady value for each match, pass lambda t: values."
         )
-    return array.reshape(steps, -1)
+    return array.reshape(steps, -1) if steps else np.zeros(())

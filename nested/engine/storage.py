@@ -141,7 +141,7 @@ class Storage:
 
     @cached_property
     def resumable(self) -> tuple[Array, Array]:
-        """The keys and slots of the values that one step hands to the next."""
+        """The keys and slots of the values that one step of a map hands to the next."""
         return _paired([self.contents(region) for region in ("state", "signal", "port")])
 
 

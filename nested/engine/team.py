@@ -20,10 +20,10 @@ from nested.engine.codegen.values import I32, I64, Int
 SPINS = 2000
 
 
-def available_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+def usable_cores(limit: int | None) -> int:
+    pinned = hasattr(os, "sched_getaffinity")
+    cores = len(os.sched_getaffinity(0)) if pinned else os.cpu_count() or 1
+    return min(cores, limit or cores)
 
 
 def team_table(workers: int) -> Table:

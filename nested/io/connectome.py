@@ -25,7 +25,11 @@ _CENTRE = re.compile(rf"(.*?)(?:(?:\s+|\s*[,;]\s*){_NUMBER}){{3}}(?:\s+None)?")
 
 
 def _labels(labels: Any) -> tuple[str, ...]:
-    return tuple(map(str, labels))
+    if isinstance(labels, str) or not np.iterable(labels) or not (named := tuple(map(str, labels))):
+        raise NestedError(
+            f"A connectome needs a list with a label for each region, got {labels!r:.60}."
+        )
+    return named
 
 
 def _weights(weights: object) -> Array:

@@ -3,6 +3,7 @@
 import math
 import numbers
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,12 @@ def real_array(value: object, what: str) -> Array:
     return read_only(array)
 
 
+def axis_labels(value: object) -> tuple[tuple[str, ...], ...]:
+    """The text labels on each axis of a pandas or xarray object. Positions give no labels."""
+    axes = getattr(value, "axes", None) or getattr(value, "indexes", {}).values()
+    return tuple(tuple(label for label in axis if isinstance(label, str)) for axis in axes)
+
+
 def refuse_entries(bad: Array, fault: str, advice: str) -> None:
     """Raise, naming the first entry that ``bad`` marks."""
     if bad.any():
@@ -41,11 +48,13 @@ def refuse_entries(bad: Array, fault: str, advice: str) -> None:
 
 
 def real_number(value: object, what: str) -> float:
-    if isinstance(value, np.ndarray) and value.ndim == 0:
-        value = value.item()
-    if not isinstance(value, numbers.Real) or not abs(float(value)) >= 0:
-        raise NestedError(f"{what} must be a single real number, got {value!r:.60}.")
-    return float(value)
+    if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
+        # A float32 of 0.1 stands for 0.1, not for its own nearest double.
+        value = float(str(value)) if value.dtype.kind == "f" else value.item()
+    with suppress(OverflowError):
+        if isinstance(value, float | numbers.Real) and not math.isnan(value):
+            return float(value)
+    raise NestedError(f"{what} must be a single real number, got {value!r:.60}.")
 
 
 def positive_number(value: object, what: str) -> float:

@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property, lru_cache
+from typing import Any
 
 from attrs import field, frozen
 
@@ -32,7 +33,10 @@ class Equations:
     params: tuple[str, ...] = ()
     noise: Mapping[str, Expr] = field(factory=dict)
     discrete: bool | None = None
-    text: str = ""
+    source: tuple[Any, ...] = ()  # the arguments of ``parse_equations``
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return parse_equations, self.source  # pickling a deep tree would overflow the stack
 
     @cached_property
     def slots(self) -> dict[str, int]:
@@ -100,6 +104,7 @@ def parse_equations(
     """Parse a unit. An amplitude of ``None`` stands for a number, which becomes a parameter."""
     if len(text) > MAX_TEXT:
         raise NestedError(f"The equations have {len(text)} characters; the limit is {MAX_TEXT}.")
+    source = text, params, inputs, noise
     statements = [_parse_statement(statement) for statement in _statements(text)]
     if not statements:
         raise NestedError("A unit needs at least one equation, such as 'dx/dt = -x'.")
@@ -129,7 +134,7 @@ def parse_equations(
 
     lagged = "map" in forms or leaves(definitions.values(), "lag")
     discrete = False if "flow" in forms else True if lagged else None
-    equations = Equations(flows, definitions, inputs, params, amplitudes, discrete, text)
+    equations = Equations(flows, definitions, inputs, params, amplitudes, discrete, source)
     _refuse_loops(equations)
     return equations
 

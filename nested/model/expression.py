@@ -39,9 +39,6 @@ class Expr:
     def __hash__(self) -> int:
         return self._hash
 
-    def __reduce__(self) -> tuple[type[Expr], tuple[str, tuple[Expr, ...], Any]]:
-        return Expr, (self.op, self.args, self.value)
-
     def __add__(self, other: Expr) -> Expr:
         return call("add", self, other)
 

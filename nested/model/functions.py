@@ -75,7 +75,7 @@ _MEANINGS: dict[str, Callable[..., Any]] = {
     "ne": _truth(np.not_equal),
     "and": _truth(np.logical_and),
     "or": _truth(np.logical_or),
-    "fma": lambda a, b, c: a * b + c,
+    "fma": lambda a, b, c: np.multiply(a, b) + c,
     "inverse_exprel": lambda x: 1 / _exprel(x),
     **{name: meaning for name, (_, meaning) in FUNCTIONS.items()},
 }
@@ -89,7 +89,7 @@ def evaluate(roots: Sequence[Expr], read: Callable[[Expr], Any]) -> list[Any]:
     with np.errstate(all="ignore"):
         for node in nodes:
             if not node.args:
-                values[node] = np.float64(node.value) if node.op == "number" else read(node)
+                values[node] = node.value if node.op == "number" else read(node)
                 continue
             values[node] = _MEANINGS[node.op](*(values[arg] for arg in node.args))
             for arg in node.args:

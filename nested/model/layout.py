@@ -110,7 +110,7 @@ class Unit(Layout):
     dt: float | None = None
 
     def _content(self) -> object:
-        return self.equations.key, self.equations.text, self.dt
+        return self.equations.source, self.dt
 
     @property
     def own(self) -> Equations:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from attrs import field, frozen
 
-from nested.model.arrays import read_only, real_array, refuse_entries
+from nested.model.arrays import axis_labels, read_only, real_array, refuse_entries
 from nested.model.equations import checked_name
 from nested.model.errors import NestedError
-from nested.model.paths import Paths, path_list
+from nested.model.paths import Paths, ordered, path_list
 
 
 def is_sparse(value: object) -> bool:
@@ -41,6 +41,7 @@ class Link:
     delay: Any = field()
     name: str | None = field()
     pairwise: bool = field()
+    labels: tuple[tuple[tuple[str, ...], ...], ...] = field()  # on the weight's and delay's axes
 
     def __init__(
         self,
@@ -58,11 +59,12 @@ class Link:
             numbers = _numbers(weight, "weight", -math.inf), _numbers(delay, "delay", 0)
         except NestedError as error:
             raise NestedError(f"Link {_describe(*ends, name)}: {error}") from None
-        self.__attrs_init__(*ends, *numbers, name, bool(pairwise))
+        labels = tuple(axis_labels(given) for given in (weight, delay) if type(given) is not float)
+        self.__attrs_init__(*ends, *numbers, name, bool(pairwise), tuple(filter(None, labels)))
 
     @cached_property
     def key(self) -> str:
-        ends = self.source, self.target, self.name, self.pairwise
+        ends = self.source, self.target, self.name, self.pairwise, *self.labels
         return f"{ends} {_fingerprint(self.weight)} {_fingerprint(self.delay)}"
 
     def __eq__(self, other: object) -> bool:
@@ -81,7 +83,7 @@ class Link:
 def _end(paths: Paths, what: str) -> str | tuple[str, ...]:
     if type(paths) is str:
         return paths
-    listed = path_list(paths, f"A link's {what}")
+    listed = path_list(ordered(paths, f"A link's {what}"), f"A link's {what}")
     if not listed:
         raise NestedError(f"A link's {what} is an empty list. Give at least one path.")
     return listed

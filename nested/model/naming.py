@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from nested.model.arrays import Array
+from nested.model.errors import NestedError
 from nested.model.layout import Copies, Layout
-from nested.model.paths import join
+from nested.model.paths import Index, join, parse_path
 
 
 def paths_of(layout: Layout, addresses: Any, *, folded: bool = False) -> list[str]:
@@ -44,6 +45,21 @@ def _by_child(layout: Layout, positions: Array) -> Iterator[tuple[Layout, Array]
         chosen = np.flatnonzero(np.isin(positions, at))
         if len(chosen):
             yield child, chosen
+
+
+def refuse_reordered(layout: Layout, addresses: Array, labels: tuple[str, ...], what: str) -> None:
+    """Values are taken by position, which is wrong if their labels say otherwise."""
+    if len(labels) != len(addresses):
+        return
+    paths = paths_of(layout, addresses)
+    owned = [{s.pick if isinstance(s, Index) else s for s in parse_path(path)} for path in paths]
+    known = set().union(*owned)
+    for label, path, own in zip(labels, paths, owned, strict=True):
+        if label in known and label not in own:
+            raise NestedError(
+                f"{what} has the label {label!r} in the place of {path!r}. Reorder it to match "
+                "the model, or pass a plain array to go by position."
+            )
 
 
 def lineage(layout: Layout, address: int) -> Iterator[tuple[str, Layout, int]]:

@@ -68,7 +68,9 @@ class _Reader:
         return self.names[int(node.id[1:])]
 
     def fault(self, node: ast.AST, problem: str) -> NestedError:
-        text = re.sub(r"\b_(\d+)\b", lambda found: self.names[int(found[1])], ast.unparse(node))
+        text = re.sub(
+            r"(?<![\w.])_(\d+)\b", lambda found: self.names[int(found[1])], ast.unparse(node)
+        )
         return NestedError(f"{self.where}: {text!r:.200} {problem}")
 
     def read(self, node: ast.expr) -> Expr:

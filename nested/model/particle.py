@@ -11,6 +11,7 @@ from attrs import field, frozen
 
 from nested.model.arrays import (
     Array,
+    axis_labels,
     read_only,
     real_array,
     refuse_entries,
@@ -22,7 +23,8 @@ from nested.model.flatten import census, declared_dt
 from nested.model.kinds import PARAMETER, STATE, kinds, named, state_addresses
 from nested.model.layout import Assembly, Blanket, Layout, copies_of
 from nested.model.link import Link
-from nested.model.naming import paths_of
+from nested.model.naming import paths_of, refuse_reordered
+from nested.model.paths import ordered
 from nested.model.replace import replaced
 from nested.model.select import select
 from nested.model.tree import tree
@@ -95,8 +97,8 @@ class Particle:
     def repeat(self, copies: int | Iterable[object]) -> Particle:
         """Make a number of copies, or one for each label. Copies cost arrays, not objects."""
         labels = None
-        if isinstance(copies, Iterable) and not isinstance(copies, str):
-            labels = _labels(copies)
+        if np.iterable(copies) and not isinstance(copies, str):
+            labels = _labels(ordered(copies, "repeat: the list of labels"))
         count = len(labels) if labels else whole_number(copies, "repeat: the number of copies")
         refuse_size(count * self.layout.size)
         return Particle(
@@ -173,6 +175,8 @@ def checked_values(layout: Layout, path: str, addresses: Array, value: object) -
             f"{path!r} has {len(addresses)} matches, but its value has shape {array.shape}. "
             f"Give one number, or an array of shape {addresses.shape}."
         )
+    for labels in axis_labels(value):
+        refuse_reordered(layout, addresses, labels, f"The value for {path!r}")
     if np.isinf(array).any():
         infinite = np.isinf(array) & (kinds(layout)[addresses] & STATE > 0)
         refuse_entries(infinite, f"The initial value of {path!r} is infinite", "Give a finite one.")

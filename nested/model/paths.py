@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import Any
 
 from attrs import frozen
 
@@ -76,6 +77,12 @@ def path_list(paths: object, what: str) -> tuple[str, ...]:
         if not isinstance(path, str):
             raise NestedError(f"{what} must be text, or a list of texts, got {path!r:.60}.")
     return tuple(map(str, listed))
+
+
+def ordered(items: Any, what: str) -> Any:
+    if isinstance(items, set | frozenset) and len(items) > 1:
+        raise NestedError(f"{what} is a set, which has no order. Pass a list, such as sorted(...).")
+    return items
 
 
 def label_index(label: str) -> str:

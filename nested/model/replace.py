@@ -22,7 +22,7 @@ def replaced(
     try:
         new, starts, sizes = _swap(layout, parse_path(path), part)
     except NestedError as error:
-        raise NestedError(f"Replacing {path!r} would lose a connection. {error}") from None
+        raise NestedError(f"Cannot replace {path!r}. {error}") from None
     kept = np.delete(values, ranges(starts, sizes))
     fresh = np.zeros(new.size, bool)
     fresh[ranges(_moved(starts, sizes, part), np.full(len(starts), part.size))] = True
@@ -88,7 +88,9 @@ def _refuse_lost_ends(
     for path in dict.fromkeys(path for end in ends for path in path_list(end, "A path")):
         before = _holds_match(old, path, starts, starts + sizes)
         if (before & ~_holds_match(new, path, new_starts, new_starts + part.size)).any():
-            raise NestedError(f"The new part has nothing that {path!r} matches. Give it that name.")
+            raise NestedError(
+                f"That would lose a connection: nothing in the new part matches {path!r}."
+            )
 
 
 def _holds_match(layout: Layout, path: str, starts: Array, ends: Array) -> Array:

@@ -101,6 +101,8 @@ def _hint(places: list[Place], steps: tuple[Step, ...]) -> str:
     step, layouts = steps[0], [layout for layout, _ in places]
     if isinstance(step, str):
         known = [name for layout in layouts for name in layout.slots if not name.startswith("#")]
+        if step in known and steps[1:] == ("noise",):
+            return f"{step!r} has no noise that is a number. Build the unit with one."
         if step in known:
             return f"{step!r} is a single value, with nothing inside it."
         known += [name for part in layouts if isinstance(part, Assembly) for name in part.parts]

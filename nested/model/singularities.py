@@ -68,8 +68,10 @@ def _as_expm1(factor: Expr) -> tuple[Expr, Expr] | None:
     terms = list(expand(factor).items())
     for (grown, weight), (plain, offset) in permutations(terms) if len(terms) == 2 else ():
         match list(grown ^ plain):
-            case [(Expr(op="exp") as exponential, 1)] if plain < grown and weight == -offset:
-                return as_expression(plain, weight), exponential.args[0]
+            case [(Expr(op="exp", args=[z]), 1 | -1 as sign)] if (
+                plain < grown and weight == -offset
+            ):
+                return as_expression(plain, weight), z if sign > 0 else -z
     return None
 
 

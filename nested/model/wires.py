@@ -13,6 +13,7 @@ from nested.model.errors import NestedError
 from nested.model.kinds import INPUT, VARIABLE, named
 from nested.model.layout import MEAN_GAIN, Assembly, per_layout
 from nested.model.link import Link, is_sparse
+from nested.model.naming import refuse_reordered
 
 
 @frozen(eq=False)
@@ -95,6 +96,12 @@ def _resolve(assembly: Assembly, link: Link, gain: int) -> Wire:
     if shape == (1, 1) and isinstance(link.weight, float) and isinstance(link.delay, float):
         numbers = np.array([gain]), np.array([link.weight]), np.array([link.delay])
         return Wire(link, sources, targets, gain, Edges(sources, targets, *numbers))
+    for axes in link.labels:
+        plural = targets if len(targets) > 1 else sources
+        for labels, end in zip(
+            axes, (targets, sources) if len(axes) == 2 else (plural,), strict=True
+        ):
+            refuse_reordered(assembly, end, labels, "its table")
     rows, columns = _pattern(link, shape)
     weight = _per_edge(link, "weight", shape, rows, columns)
     delay = _per_edge(link, "delay", shape, rows, columns)

@@ -83,7 +83,8 @@ def others():
         for peer, variant in peers:
             theirs = timed(peer, case + variant)["warm_s"]
             print(
-                f"{case}: nested {ours:.3f} s, {peer}{variant} {theirs:.2f} s, {theirs / ours:.1f} times"
+                f"{case}: nested {ours:.3f} s, {peer}{variant} {theirs:.2f} s, "
+                f"{theirs / ours:.1f} times"
             )
 
 
@@ -101,17 +102,14 @@ def cores():
 def start():
     case = "connectome"
     cold, warm, theirs = best("start_s", ("ours", case, 1, True), ("ours", case), ("jax", case))
-    print(
-        f"process start to first result: empty cache {cold:.2f} s, warm {warm:.2f} s, JAX {theirs:.2f} s"
-    )
+    print(f"first result: empty cache {cold:.2f} s, warm {warm:.2f} s, JAX {theirs:.2f} s")
 
 
 def build():
     ours, theirs = best("first_s", ("ours", "build"), ("pyrates", "build"))
     print(f"1,000 columns: nested {ours:.2f} s, PyRates {theirs:.2f} s")
-    print(
-        f"PyRates' flat population interface: {timed('pyrates', 'build_populations')['first_s']:.2f} s"
-    )
+    flat = timed("pyrates", "build_populations")["first_s"]
+    print(f"PyRates' flat population interface: {flat:.2f} s")
 
 
 SECTIONS = {section.__name__: section for section in (jax, others, nesting, cores, start, build)}

@@ -1,10 +1,9 @@
 """The workloads, written as equations and run through the public API.
 
-python ours.py {connectome,cortex,cortex_nested,sheet,cell}
+python ours.py CASE
 """
 
 import numpy as np
-import scipy.sparse
 import workloads as wl
 from workloads import FHN, HH, JR, Case
 
@@ -43,6 +42,8 @@ GATE = "ds/dt = (1 - s)/(1 + exp(-v/2)) - s/10"
 
 
 def matrix(w, values):
+    import scipy.sparse  # only the sparse workloads pay for this at start-up
+
     return scipy.sparse.coo_array(
         (values.ravel(), (w.targets.ravel(), w.sources.ravel())), (w.nodes,) * 2
     )
@@ -59,9 +60,9 @@ def network(w, node, states, source, target):
     return compose({"nodes": node}, [link]).set(start | {"coupling.gain": w.gains[0]})
 
 
-def runner(w, model, method, path, threads=1):
+def runner(w, model, method, path):
     def run():
-        options = {"dt": w.dt, "method": method, "every": 1, "seed": 0, "threads": threads}
+        options = {"dt": w.dt, "method": method, "every": 1, "seed": 0}
         return nested.simulate(model, w.duration, record=[path], **options)[path][1:]
 
     return run
@@ -74,6 +75,17 @@ def connectome_model(w):
 
 def connectome(w):
     return runner(w, connectome_model(w), "euler", "nodes.v")
+
+
+def sweep(w):
+    model = connectome_model(w)
+    options = {"dt": w.dt, "method": "euler", "record": ["nodes.v"], "every": 1, "seed": 0}
+
+    def run():
+        result = nested.sweep(model, {"coupling.gain": w.gains}, w.duration, **options)
+        return np.moveaxis(result["nodes.v"][:, 1:], 0, -1)
+
+    return run
 
 
 def cortex(w):
@@ -114,10 +126,19 @@ def cortex_nested(w):
     return runner(w, model, "heun", "nodes.area.cols.v")
 
 
-def sheet(w, threads=1):
+def build(w):
+    """Columns made one by one from their equations, and a link for each edge between them."""
+    columns = {f"c{i}": three_populations() for i in range(w.nodes)}
+    edges = zip(w.sources.flat, w.targets.flat, w.gains[0] * w.weights.ravel(), strict=True)
+    links = [Link(f"c{j}.rate", f"c{i}.c", weight) for j, i, weight in edges]
+    model = compose(columns, links)
+    return lambda: nested.simulate(model, w.duration, dt=w.dt, method="euler", every=1)[""][1:]
+
+
+def sheet(w):
     node = unit(HODGKIN_HUXLEY + GATE, params=HH | {"bias": 0}, inputs=["g"])
     model = network(w, node.repeat(w.nodes), "vmhns", "s", "g").set({"nodes.bias": w.bias})
-    return runner(w, model, "euler", "nodes.v", threads)
+    return runner(w, model, "euler", "nodes.v")
 
 
 def cell(w):
@@ -129,6 +150,9 @@ def cell(w):
 
 CASES = {
     "connectome": Case(wl.connectome, connectome),
+    "sweep": Case(wl.sweep, sweep),
+    "build": Case(wl.build, build),
+    "large_sheet": Case(wl.large_sheet, sheet),
     "cortex": Case(wl.cortex, cortex),
     "cortex_nested": Case(wl.cortex, cortex_nested),
     "sheet": Case(wl.sheet, sheet),

@@ -86,7 +86,8 @@ def columns(count: int) -> list[Any]:
         for drive in (JR["p"], 0.0, 0.0)
     ]
     each = np.arange(count)
-    return groups + [
+    return [
+        *groups,
         summed(pyramidal, excitatory, "rate", "local", each, each, JR["C1"]),
         summed(pyramidal, inhibitory, "rate", "local", each, each, JR["C3"]),
         summed(excitatory, pyramidal, "rate", "local", each, each, JR["C2"]),

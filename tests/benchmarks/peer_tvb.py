@@ -86,7 +86,7 @@ def templated(w: Workload, drift: dict[str, str], scheme: Any, noisy: int) -> An
 
     class Model(models.Model):
         state_variables = variables_of_interest = tuple(drift)
-        state_variable_range = {name: np.array([-1.0, 1.0]) for name in drift}
+        state_variable_range = {name: np.array([-1.0, 1.0]) for name in drift}  # noqa: RUF012
         state_variable_dfuns = drift
         coupling_terms = ("c",)
         parameter_names = ("G",)

@@ -40,7 +40,10 @@ def delayed(
             )
 
         if w.sources.shape[1] == w.nodes:  # unrolling is faster only for the dense network
-            c = sum(weight * send(past(*edge)) for weight, *edge in zip(weights, lags, sources, strict=False))
+            c = sum(
+                weight * send(past(*edge))
+                for weight, *edge in zip(weights, lags, sources, strict=False)
+            )
         else:
             c = (weights * send(past(lags, sources))).sum(0)
         return jnp.stack(drift(tuple(y), gain * c))

@@ -83,7 +83,8 @@ def short_delays(file):
     for build in (cells, columns):
         short, long = cost(build(0)), cost(build(4))
         print(
-            f"{len(weights)} {build.__name__}: real delays {short:.3f} s, long {long:.3f} s, {short / long:.2f} times"
+            f"{len(weights)} {build.__name__}: real delays {short:.3f} s, long {long:.3f} s, "
+            f"{short / long:.2f} times"
         )
 
 

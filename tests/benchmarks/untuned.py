@@ -302,5 +302,6 @@ if __name__ == "__main__":
             np.testing.assert_allclose(ours_run()[-1], theirs_run()[-1], rtol=1e-5, atol=1e-5)
             mine, plain = fastest(ours_run), fastest(theirs_run)
             print(
-                f"{name}, {n}: nested {1e3 * mine:.1f} ms, Numba {1e3 * plain:.1f} ms, {plain / mine:.2f} times"
+                f"{name}, {n}: nested {1e3 * mine:.1f} ms, Numba {1e3 * plain:.1f} ms, "
+                f"{plain / mine:.2f} times"
             )

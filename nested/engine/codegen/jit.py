@@ -17,6 +17,7 @@ from llvmlite import ir
 
 from nested.engine.codegen import disk
 from nested.engine.codegen.code import ARGUMENTS, SHARE_BITS
+from nested.model.errors import NestedError, suggestion
 from nested.model.locks import fork_safe_lock
 
 ENTRY = "entry"
@@ -94,6 +95,11 @@ def cpu() -> tuple[str, str]:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     if name := os.environ.get("NESTED_CPU"):
+        levels = (
+            ["x86-64-v2", "x86-64-v3"] if llvm.get_process_triple().startswith("x86_64") else []
+        )
+        if name not in ("generic", *levels):  # LLVM would end the process
+            raise NestedError(f"NESTED_CPU is {name!r}; {suggestion(name, ['generic', *levels])}")
         return name, ""
     try:
         return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()

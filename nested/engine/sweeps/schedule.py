@@ -14,7 +14,7 @@ from attrs import evolve
 from nested.engine.codegen.tables import round_up
 from nested.engine.sweeps.batches import Job, Outcome, run_task
 from nested.engine.sweeps.points import Points
-from nested.engine.team import available_cores
+from nested.engine.team import usable_cores
 from nested.model.arrays import Array
 from nested.model.errors import NestedError
 
@@ -32,7 +32,7 @@ def run_points(
     keep: Callable[[Outcome], None],
 ) -> None:
     """Run the points with the indices ``todo``, calling ``keep`` in this thread."""
-    cores = min(job.settings.threads or available_cores(), available_cores())
+    cores = usable_cores(job.settings.threads)
     workers = cores if executor is None else ASSUMED_WORKERS
     width = min(job.most_side_by_side(), len(todo), max(NARROWEST, -(-len(todo) // workers)))
     batches = -(-len(todo) // width)

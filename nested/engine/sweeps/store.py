@@ -7,13 +7,12 @@ import os
 import uuid
 import zipfile
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from nested.engine.settings import checked_seed
-from nested.engine.sinks import File
+from nested.engine.sinks import File, checked_path
 from nested.engine.sweeps.batches import RECORDING, Job, Outcome
 from nested.engine.sweeps.fingerprints import describe
 from nested.model.arrays import Array, lookup
@@ -28,7 +27,7 @@ class Store:
     """Points are known by their seeds, which follow their paths and values."""
 
     def __init__(self, folder: File, job: Job, seed: int | None) -> None:
-        self._folder, self._columns = Path(folder), job.columns.keys
+        self._folder, self._columns = checked_path(folder, "store"), job.columns.keys
         wanted = {"version": VERSION, "seed": checked_seed(seed), **describe(job)}
         if not (self._folder / MANIFEST).exists():
             if any(self._folder.glob("points-*.npz")):
