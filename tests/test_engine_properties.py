@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import Oracle
 from random_models import DT, random_model, stimulus
 
 import nested
-from nested.engine import stepper
+from nested.engine import dense, fusion, gather, stepper
 from nested.model.flatten import census, link_edges
 from nested.model.naming import paths_of
 
@@ -31,6 +32,42 @@ def test_kernels_agree_with_the_numpy_evaluator(seed):
     tolerance = 1e-6 if noisy else 1e-10
     for path, values in expected.items():
         assert_allclose(run[path], values, rtol=tolerance, atol=tolerance, err_msg=path)
+
+
+@pytest.mark.parametrize("seed", range(100, 130))
+def test_the_routes_of_large_models_agree_too(seed, monkeypatch):
+    """Small limits send a small model through dense panels, bands, pages and cut rows."""
+    monkeypatch.setattr(dense, "LEAST_FULL", 1e-9 if seed % 2 else 9)
+    monkeypatch.setattr(fusion, "MAX_MATRIX", 1)
+    for name, limit in (
+        ("BAND_SOURCES", 16),
+        ("NARROWEST_BAND", 1),
+        ("PAGE_EDGES", 4),
+        ("LONGEST_ROW", 5),
+    ):
+        monkeypatch.setattr(gather, name, limit)
+    monkeypatch.setattr(stepper, "OPERATIONS_PER_WORKER", 1)
+    model, options, dt = case(seed, noisy=False)
+    weights = np.random.default_rng(seed).normal(size=(3, 3))
+    links = [nested.Link("a.x", "b.I", weights), nested.Link("I", "a.I")]
+    model = nested.compose({"a": model.repeat(3), "b": model.repeat(3)}, links, inputs=["I"])
+    run = nested.simulate(model, 10 * dt, **options)
+    for path, values in Oracle(model, dt, options["inputs"]).run(10, options["method"]).items():
+        assert_allclose(run[path], values, rtol=1e-10, atol=1e-10, err_msg=path)
+
+
+@pytest.mark.parametrize("cells", [45, 9000, 70_000])
+def test_sums_match_scipy(cells):
+    rng = np.random.default_rng(cells)
+    weights = scipy.sparse.random_array(
+        (cells, cells), density=15 / cells, random_state=rng
+    ).tocsr()
+    x = rng.normal(size=cells)
+    nodes = nested.unit("dx/dt = 0", inputs=["I"]).repeat(cells).set({"x": x})
+    model = nested.compose({"n": nodes}, [nested.Link("n.x", "n.I", weights, name="w")])
+    assert_allclose(
+        nested.simulate(model.set({"w.gain": 3}), 1, dt=1)["n.I"][1], 3 * weights @ x, atol=1e-12
+    )
 
 
 @pytest.mark.parametrize("seed", range(32, 56))

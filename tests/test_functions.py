@@ -143,6 +143,28 @@ def test_a_rate_typed_as_zero_over_zero(rate):
     assert (run["x"][1, 3] - run["x"][1, 4]) / 2e-4 == pytest.approx(0.05, rel=1e-8)
 
 
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_shared_exponentials_stay_accurate(dtype):
+    rates = {
+        "0.1*(v + 40)/(1 - exp(-(v + 40)/10))": lambda v: (
+            (v + 40) / -10 / mpmath.expm1(-(v + 40) / 10)
+        ),
+        "exp(-(v + 65)/20)": lambda v: mpmath.exp(-(v + 65) / 20),
+        "sigmoid((v + 35)/10)": lambda v: mpmath.sigmoid((v + 35) / 10),
+        "exp(-(v + 65)/80)": lambda v: mpmath.exp(-(v + 65) / 80),
+    }
+    text = "\n".join(["dv/dt = 0", *(f"dx{at}/dt = {rate}" for at, rate in enumerate(rates))])
+    v = np.r_[np.linspace(-120, 60, 500), -40 + np.logspace(-5, 1, 50)].astype(dtype).astype(float)
+    cells = nested.unit(text).repeat(len(v) + 1).set({"v": [*v, -40]})
+    run = nested.simulate(cells, 1, dt=1, method="euler", dtype=dtype)
+    assert run.kernel.listing.count("= exp(") == 1
+    assert run["x0"][1, -1] == pytest.approx(1)
+    for at, exact in enumerate(rates.values()):
+        with mpmath.workprec(120):
+            expected = [float(exact(mpmath.mpf(value))) for value in v]
+        assert_allclose(run[f"x{at}"][1, :-1], expected, rtol=12 * np.finfo(dtype).eps)
+
+
 def test_a_true_pole_is_left_alone():
     cell = nested.unit("dv/dt = 0\ny = (v + 41)/(1 - exp(-(v + 40)/10))", init={"v": -40})
     assert np.isinf(nested.simulate(cell, 0, dt=1)["y"][0])

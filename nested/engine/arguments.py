@@ -28,8 +28,17 @@ class GroupArgs:
 
 
 @frozen
+class SumArgs:
+    """``routine(table, out, values)`` adds weighted sums of the values to ``out``."""
+
+    routine: int
+    table: Table
+
+
+@frozen
 class LevelArgs:
-    gather: Table | None
+    sums: Table
+    sum_count: int
     relays: Array
 
 

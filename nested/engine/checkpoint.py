@@ -40,10 +40,9 @@ def save(machine: Machine) -> Checkpoint:
     past = np.zeros((1, 0, 1))
     if machine.delays and plan.delays:
         sources = plan.delays.slots
-        before = get_past(
-            machine.delays, machine.step - machine.origin, len(sources), plan.delays.longest
-        )
-        past = np.column_stack([before, machine.regions["signal"][sources]])
+        past = np.empty((len(sources), plan.delays.longest + 1), machine.memory.dtype)
+        get_past(machine.delays, machine.step - machine.origin, past[:, :-1])
+        past[:, -1] = machine.regions["signal"][sources]
         past = past.reshape(-1, len(plan.remembered), past.shape[1])
     return Checkpoint(machine.step, keys, machine.memory[slots], plan.remembered, past)
 

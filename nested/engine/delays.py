@@ -20,7 +20,7 @@ from nested.engine.codegen import jit
 from nested.engine.codegen.code import Code, Variable
 from nested.engine.codegen.tables import Reader, Table, aligned_zeros, round_up
 from nested.engine.codegen.values import I32, I64, REALS, Int, Pointer, Real, transpose
-from nested.engine.gather import Gather, Weights, plan_gather
+from nested.engine.gather import Gather, Weights
 from nested.engine.moves import plan_moves
 from nested.model.arrays import Array, require_memory
 from nested.model.errors import NestedError
@@ -74,8 +74,10 @@ class Delays:
     """
 
     def __init__(self, edges: Edges, sources: Array, left: int | None) -> None:
-        targets, target_column = np.unique(edges.target, return_inverse=True)
-        edges = evolve(edges, source=np.searchsorted(sources, edges.source), target=target_column)
+        targets = np.flatnonzero(np.bincount(edges.target))
+        edges = evolve(
+            edges, source=_ranks(sources, edges.source), target=_ranks(targets, edges.target)
+        )
         self.pull = plan_moves(targets, np.arange(len(targets)))
         self.left_shift = 0 if left is None else round_up(len(targets), TILE)
         self.slots = sources
@@ -92,7 +94,7 @@ class Delays:
         self.longest = int(edges.delay.max())
         self.depth = round_up(self.longest, TILE)
         # A row is not a ring, which a load could straddle. When full, its end moves to the front.
-        self.span = round_up(max(self.depth // 2, 4 * LONG), LONG)
+        self.span = round_up(self.depth // 2, LONG)
         self.row = (self.depth + self.span) // TILE | 1  # odd, to spread rows over cache sets
         self.row *= TILE
         what = f"The history for delays of up to {self.longest:,} steps"
@@ -109,13 +111,13 @@ class Delays:
         self.near: Gather | None = None
         if len(near := edges[lag < TILE]):
             near = evolve(near, source=near.source + (TILE - near.delay) * self.sources)
-            self.near = plan_gather(near, self.sources - 1, self.targets - 1)
+            self.near = Gather(near, self.sources - 1, self.targets - 1)
 
     def _tier(self, edges: Edges) -> _Tier:
         edges = edges[np.argsort(edges.target, kind="stable")]
         starts = np.r_[0, np.cumsum(np.bincount(edges.target, minlength=self.targets))]
         offsets = (edges.source * self.row - edges.delay).astype(np.int32)
-        return _Tier(starts, offsets, Weights(edges.weight, edges.gain))
+        return _Tier(starts, offsets, Weights.of(np.ascontiguousarray(edges.weight), edges.gain))
 
     def bound(self, values: Array, dtype: str) -> DelayArgs:
         tiers = (TierArgs(t.starts, t.offsets, t.weights.bound(values, dtype)) for t in self.tiers)
@@ -139,6 +141,12 @@ class Delays:
         )
 
 
+def _ranks(slots: Array, wanted: Array) -> Array:
+    table = np.zeros(slots[-1] + 1, np.int32)
+    table[slots] = np.arange(len(slots))
+    return np.asarray(table[wanted])
+
+
 def set_past(args: DelayArgs, past: Array) -> None:
     """Fill in ``past[source, time]``, which ends just before phase 0 or is one held value."""
     known = args.history[: len(past), : args.depth]
@@ -146,12 +154,12 @@ def set_past(args: DelayArgs, past: Array) -> None:
     args.recent[:TILE, : len(past)] = known[:, -TILE:].T
 
 
-def get_past(args: DelayArgs, phase: int, sources: int, steps: int) -> Array:
-    """``[source, time]`` for the steps just before a phase."""
-    waiting = phase % TILE
-    end = args.depth + (phase - waiting) % args.span
-    stored = args.history[:sources, end - steps : end]
-    return np.hstack([stored, args.recent[TILE : TILE + waiting, :sources].T])[:, -steps:]
+def get_past(args: DelayArgs, phase: int, past: Array) -> None:
+    """Fill ``past[source, time]`` with the steps just before a phase."""
+    (sources, steps), waiting = past.shape, phase % TILE
+    end, fresh = args.depth + (phase - waiting) % args.span, min(waiting, steps)
+    past[:, : steps - fresh] = args.history[:sources, end - steps + fresh : end]
+    past[:, steps - fresh :] = args.recent[TILE + waiting - fresh : TILE + waiting, :sources].T
 
 
 def _emit_store(module: Any, dtype: str) -> None:

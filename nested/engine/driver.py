@@ -8,14 +8,13 @@ from typing import Any
 from attrs import frozen
 
 from nested.engine import exchange
-from nested.engine.arguments import ChunkArgs, KernelArgs, LevelArgs, TeamArgs
+from nested.engine.arguments import ChunkArgs, KernelArgs, LevelArgs, SumArgs, TeamArgs
 from nested.engine.bodies import GroupLoop
 from nested.engine.codegen import jit
 from nested.engine.codegen.code import Code, Variable
 from nested.engine.codegen.tables import Reader
 from nested.engine.codegen.values import I64, REALS, Int, Mask, Pointer
 from nested.engine.delays import TILE, WINDOW, DelayArgs
-from nested.engine.gather import GatherArgs
 from nested.engine.groups import Body
 from nested.engine.moves import Moves, emit_moves
 from nested.engine.noise import NoiseArgs
@@ -132,7 +131,10 @@ class _Driver:
         with code.loop(0, kernel["level_count"]) as level_index:
             level = kernel.inner("levels", LevelArgs, level_index)
             if self.program.linked:
-                self._gather(kernel, level["gather"], ports, kernel.array("signals"))
+                with code.loop(0, level["sum_count"]) as at:
+                    self._sum(
+                        kernel, level.inner("sums", SumArgs, at), ports, kernel.array("signals")
+                    )
             for index, relay in self.relays.items():
                 duty = level.array("relays", I64).integer(index)
                 with code.when(duty > exchange.SKIP):
@@ -141,13 +143,9 @@ class _Driver:
                 self._wait(kernel)
         return code.finish()
 
-    def _gather(self, kernel: Reader, table: Int, out: Pointer, values: Pointer) -> None:
-        code = kernel.code
-        with code.when(table > 0):
-            code.call(
-                Reader(code, GatherArgs, table)["routine"], table, out.address(), values.address()
-            )
-            self._wait(kernel)
+    def _sum(self, kernel: Reader, sums: Reader, out: Pointer, values: Pointer) -> None:
+        kernel.code.call(sums["routine"], sums["table"], out.address(), values.address())
+        self._wait(kernel)
 
     def _pull(self, kernel: Reader, ports: Pointer, phase: Int, stage: Int) -> None:
         """Read the delayed sums at the stage's time: a step's start, its end, or halfway."""
@@ -195,7 +193,8 @@ class _Driver:
             code.call(delays["sum"], kernel["delays"], phase)
             self._wait(kernel)
         sums = delays.array("window") + phase % WINDOW * delays["targets"]
-        self._gather(kernel, delays["near"], sums, recent + phase % TILE * width)
+        with code.when(delays["near"] > 0):
+            self._sum(kernel, delays.inner("near", SumArgs), sums, recent + phase % TILE * width)
         return code.finish()
 
     def _copy(self, kernel: Reader, moves: Reader, target: Pointer, source: Pointer) -> None:

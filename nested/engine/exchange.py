@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from nested.engine.gather import Gather, plan_gather
+from nested.engine.dense import Dense
+from nested.engine.gather import Gather
 from nested.engine.storage import Storage
 from nested.model.arrays import Array, joined
 from nested.model.expression import leaves
@@ -20,8 +21,7 @@ SKIP, RELAY, LAST_RELAY = range(3)
 class Exchange:
     """Plans edges that run from the slots of signals to those of ports."""
 
-    def __init__(self, storage: Storage, direct: Edges) -> None:
-        self._storage = storage
+    def __init__(self, storage: Storage, direct: Edges, dense: list[Dense]) -> None:
         self._relayed = np.zeros(storage.widths["signal"], bool)
         self._timed = self._relayed.copy()
         ports, signals = [], []
@@ -36,15 +36,26 @@ class Exchange:
                     signals.append(own)
         self._read, self._reader = joined(ports), joined(signals)
 
-        start = np.zeros(storage.widths["port"], int)
-        port_level, signal_level = self._spread(direct, start, self._relayed - 1, climb=1)
-        count = int(max(port_level.max() if len(direct) else -1, signal_level.max())) + 1
+        self._after_dense = np.zeros(storage.widths["port"], np.int32)
+        start = self._relayed.astype(np.int32) - 1
+        port_level, signal_level = self._spread(direct, self._after_dense, start, climb=1)
+        # A dense link's sources follow no input, so their levels are already final.
+        waits = [int(signal_level[block.sources].max()) + 1 for block in dense]
+        for block, wait in zip(dense, waits, strict=True):
+            np.maximum.at(self._after_dense, block.targets, wait)
+        if any(waits):
+            port_level = np.maximum(port_level, self._after_dense)
+            port_level, signal_level = self._spread(direct, port_level, signal_level, climb=1)
+        summed = len(direct) or dense
+        count = int(max(port_level.max() if summed else -1, signal_level.max())) + 1
         zero, spare = storage.widths["signal"] - 1, storage.widths["port"] - 1
         edge_level = port_level[direct.target]
-        self.gathers: list[Gather | None] = [
-            plan_gather(edges, zero, spare) if len(edges := direct[edge_level == level]) else None
-            for level in range(count)
-        ]
+        self.sums: list[list[Dense | Gather]] = [[] for _ in range(count)]
+        for block, wait in zip(dense, waits, strict=True):
+            self.sums[wait].append(block)
+        for level, sums in enumerate(self.sums):
+            if len(edges := direct[edge_level == level]):
+                sums.append(Gather(edges, zero, spare))
         self.relays = np.full((count, len(storage.placed)), SKIP, np.int64)
         for at, placed in enumerate(storage.placed):
             start_slot = placed.starts["signal"]
@@ -68,6 +79,6 @@ class Exchange:
 
     def may_jump(self, edges: Edges, stimulated: Array) -> Array:
         """Which signals follow a stimulus, or time itself, with no state in between."""
-        ports = np.zeros(self._storage.widths["port"], int)
+        ports = self._after_dense.copy()
         ports[stimulated] = 1
-        return self._spread(edges, ports, self._timed.astype(int), climb=0)[1] > 0
+        return self._spread(edges, ports, self._timed.astype(np.int32), climb=0)[1] > 0

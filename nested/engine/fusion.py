@@ -166,15 +166,16 @@ def _join(assembly: Assembly, bundles: list[Bundle]) -> Fused:
 
 def _ties(assembly: Assembly, wire: Wire, bundles: list[Bundle]) -> list[_Tie]:
     """The wire as ties, or none if it cannot be written into a loop body."""
-    link, edges = wire.link, wire.edges
-    if link and not (isinstance(link.delay, float) and link.delay == 0):
+    link = wire.link
+    if wire.delayed:
         return []
     if link and link.pairwise:
         source, target = _locate(wire.sources, bundles), _locate(wire.targets, bundles)
         if source and target:
-            return [_Tie(wire, source, target, edges.weight)]
+            return [_Tie(wire, source, target, wire.edges().weight)]
     if len(wire.sources) * len(wire.targets) > MAX_MATRIX:
         return []
+    edges = wire.edges()
     pairs = list(zip(edges.source.tolist(), edges.target.tolist(), strict=True))
     weights = dict.fromkeys(pairs, 0.0)
     if link and np.ndim(link.weight) == 2:

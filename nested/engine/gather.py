@@ -2,37 +2,48 @@
 
 A target's edges are cut into rows of bounded length, and rows of like length share a slice.
 Slices are gathered into pages that share no target, so workers never write to the same one.
-Each target's terms are added in the order given, whatever else is in the table.
+
+A matrix lists each row's sources in order. So if the sources outgrow the first cache, a page is
+summed in *bands*: the first part of every row, then the next, each reading a narrow range.
+Either way a target's terms are added in the order given, whatever else is in the table.
 """
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
 from attrs import frozen
 
+from nested.engine.arguments import SumArgs
 from nested.engine.codegen import jit
 from nested.engine.codegen.code import Code, Variable
-from nested.engine.codegen.tables import Reader, aligned_zeros
-from nested.engine.codegen.values import I16, I32, I64, REALS, vector
+from nested.engine.codegen.tables import Reader, Table, aligned_zeros
+from nested.engine.codegen.values import I16, I32, I64, REALS, Int, Pointer, Real, vector
 from nested.model.arrays import Array, ranges
 from nested.model.wires import Edges
 
 LANES = 8
 LONGEST_ROW = 256
-PAGE = 256
+PAGE_EDGES = 2**15
+BAND_SOURCES = 3500  # about two thirds of a first-level cache
+MOST_BANDS = 8
+NARROWEST_BAND = 4
 
 
 @frozen
 class GatherArgs:
-    routine: int
+    narrow: bool
     pages: int
+    bands: int
     page_starts: Array
-    slice_starts: Array
+    edge_starts: Array
+    in_order: Array
     targets: Array
     sources: Array
     weights: Array
+    sums: Array
 
 
 @frozen(eq=False)
@@ -42,85 +53,163 @@ class Weights:
     weight: Array
     gain: Array
 
+    @staticmethod
+    def of(weight: Array, gain: Array) -> Weights:
+        shared = len(gain) and (gain == gain[0]).all()
+        return Weights(weight, gain[:1].copy() if shared else gain)
+
     def bound(self, values: Array, dtype: str) -> Array:
+        if len(self.gain) == 1 and values[self.gain[0]] == 1 and self.weight.dtype == dtype:
+            return self.weight
         weights = aligned_zeros(len(self.weight), dtype)
         return np.multiply(self.weight, values[self.gain], out=weights, casting="same_kind")
 
 
-@frozen(eq=False)
 class Gather:
-    page_starts: Array
-    slice_starts: Array
-    targets: Array
-    sources: Array
-    weights: Weights
+    """Edges run between slots. Padding reads the slot ``zero`` and adds to the slot ``spare``."""
 
-    def bound(self, values: Array, dtype: str) -> GatherArgs:
-        narrow = self.sources.dtype == np.uint16
-        routine = jit.routine(f"gather {dtype} {narrow}", lambda m: _emit(m, dtype, narrow))
-        return GatherArgs(
-            routine.address,
-            len(self.page_starts) - 1,
-            self.page_starts,
-            self.slice_starts,
-            self.targets,
-            self.sources,
-            self.weights.bound(values, dtype),
+    def __init__(self, edges: Edges, zero: int, spare: int) -> None:
+        row_target, row_length, page = _rows(edges.target)
+        seat, self.page_starts = _seats(row_length, page)
+        targets = np.full((self.page_starts[-1], LANES), spare, np.int32)
+        lengths = np.zeros_like(targets)
+        targets.flat[seat], lengths.flat[seat] = row_target, row_length
+        # The lanes past the last target add zero to slots that no other page holds.
+        follows = targets == targets[:, :1] + np.arange(LANES)
+        follows[-1] |= targets[-1] == spare
+        self.targets, self.in_order = targets, follows.all(axis=1).astype(np.int32)
+
+        columns = lengths.max(axis=1)
+        bands = -(-int(np.ptp(edges.source)) // BAND_SOURCES)
+        fitting = int(np.median(columns)) // NARROWEST_BAND
+        self.bands = max(1, min(bands, fitting)) if bands <= MOST_BANDS else 1
+        self.edge_starts, places = self._bands(columns)
+        order = np.argsort(edges.target, kind="stable")
+        first_column = (np.cumsum(columns) - columns)[seat // LANES]
+        place = np.empty(len(edges), places.dtype)
+        place[order] = places[ranges(first_column, row_length)] + np.repeat(
+            seat % LANES, row_length
         )
 
+        narrow = max(zero, edges.source.max()) < 2**16
+        self.sources = np.full(self.edge_starts[-1], zero, np.uint16 if narrow else np.int32)
+        weight = aligned_zeros(len(self.sources), np.float64)
+        gain = np.full(len(weight), edges.gain[0], np.int32)  # any valid address suits padding
+        self.sources[place], weight[place], gain[place] = edges.source, edges.weight, edges.gain
+        self.weights = Weights.of(weight, gain)
 
-def plan_gather(edges: Edges, zero: int, spare: int) -> Gather:
-    """Edges run between slots. Padding reads the slot ``zero`` and adds to the slot ``spare``."""
-    order = np.argsort(edges.target, kind="stable")
-    degrees = np.bincount(edges.target)
+    def _bands(self, columns: Array) -> tuple[Array, Array]:
+        """Where each ``[page, band, slice]`` starts, and where each slice's columns lie."""
+        widths = np.diff(columns[:, None] * np.arange(self.bands + 1) // self.bands)
+        sizes = np.diff(self.page_starts)
+        first, size = np.repeat(self.page_starts[:-1], sizes), np.repeat(sizes, sizes)
+        turn = (first * (self.bands - 1) + np.arange(len(columns)))[:, None]
+        turn = (turn + size[:, None] * np.arange(self.bands)).ravel()
+        in_turn = np.empty_like(turn)
+        in_turn[turn] = widths.ravel()
+        starts = np.r_[0, np.cumsum(in_turn)]
+        return starts * LANES, ranges(starts[turn], widths.ravel()) * LANES
+
+    def bound(self, values: Array, dtype: str) -> SumArgs:
+        args = GatherArgs(
+            narrow=self.sources.dtype == np.uint16,
+            pages=len(self.page_starts) - 1,
+            bands=self.bands,
+            page_starts=self.page_starts,
+            edge_starts=self.edge_starts,
+            in_order=self.in_order,
+            targets=self.targets,
+            sources=self.sources,
+            weights=self.weights.bound(values, dtype),
+            sums=aligned_zeros(self.targets.size * (self.bands > 1), dtype),
+        )
+        return SumArgs(gather_routine(dtype), Table(args))
+
+
+def _rows(targets: Array) -> tuple[Array, Array, Array]:
+    """The target, length and page of each row."""
+    degrees = np.bincount(targets)
     pieces = -(-degrees // LONGEST_ROW)
     row_target = np.repeat(np.arange(len(degrees)), pieces)
     passed = ranges(np.zeros_like(pieces), pieces) * LONGEST_ROW
-    row_length = np.minimum(degrees[row_target] - passed, LONGEST_ROW)
+    before = np.cumsum(degrees) - degrees
+    pages = -(-len(targets) // (2 * PAGE_EDGES)) * 2 if len(targets) > PAGE_EDGES else 1
+    page = before[row_target - row_target % LANES] * pages // len(targets)
+    return row_target, np.minimum(degrees[row_target] - passed, LONGEST_ROW), page
 
-    page = row_target // PAGE
-    ranked = np.lexsort((-row_length, page))
+
+def _seats(lengths: Array, page: Array) -> tuple[Array, Array]:
+    """Each row's lane among all slices, and the first slice of each page.
+
+    Rows are sorted by length only if that saves more padding than scattering the sums costs.
+    """
     rows_in_page = np.bincount(page)
     page_starts = np.r_[0, np.cumsum(-(-rows_in_page // LANES))]
-    seat = np.empty_like(ranked)
-    seat[ranked] = ranges(page_starts[:-1] * LANES, rows_in_page)
-    targets, lengths = (
-        np.full(page_starts[-1] * LANES, spare),
-        np.zeros(page_starts[-1] * LANES, int),
-    )
-    targets[seat], lengths[seat] = row_target, row_length
-    slice_starts = np.r_[0, np.cumsum(lengths[::LANES])] * LANES
+    natural = ranges(page_starts[:-1] * LANES, rows_in_page)
+    ranked = np.empty_like(natural)
+    ranked[np.lexsort((-lengths, page))] = natural
 
-    first = slice_starts[seat // LANES] + seat % LANES
-    place = np.empty_like(order)
-    place[order] = np.repeat(first, row_length) + ranges(np.zeros_like(first), row_length) * LANES
-    narrow = max(zero, edges.source.max()) < 2**16
-    sources = np.full(slice_starts[-1], zero, np.uint16 if narrow else np.int32)
-    # Padding takes the gain of a real edge, which is a valid address.
-    weight, gain = np.zeros(len(sources)), np.full(len(sources), edges.gain[0], np.int32)
-    sources[place], weight[place], gain[place] = edges.source, edges.weight, edges.gain
-    return Gather(
-        page_starts, slice_starts, targets.astype(np.int32), sources, Weights(weight, gain)
-    )
+    def columns(seat: Array) -> int:
+        table = np.zeros((page_starts[-1], LANES), int)
+        table.flat[seat] = lengths
+        return int(table.max(axis=1).sum())
+
+    worthwhile = columns(natural) > columns(ranked) + 2 * page_starts[-1]
+    return ranked if worthwhile else natural, page_starts
 
 
-def _emit(module: Any, dtype: str, narrow: bool) -> None:
+def gather_routine(dtype: str) -> int:
     """``gather(args, out, values)`` adds each target's sum to ``out``."""
+    return jit.routine(f"gather {dtype}", lambda module: _emit(module, dtype)).address
+
+
+def _emit(module: Any, dtype: str) -> None:
     code = Code(module, jit.ENTRY, REALS[dtype])
     args = Reader(code, GatherArgs, code.table)
-    out, values = code.pointer(code.args[0]), code.pointer(code.args[1])
-    page_starts, slice_starts = args.array("page_starts", I64), args.array("slice_starts", I64)
-    sources, targets = args.array("sources", I16 if narrow else I32), args.array("targets", I32)
-    weights = args.array("weights")
-    with (
-        code.shared_loop(args["pages"]) as page,
-        code.loop(page_starts.integer(page), page_starts.integer(page + 1)) as at,
-    ):
-        total = Variable(code.filled(0, LANES))
-        with code.loop(slice_starts.integer(at), slice_starts.integer(at + 1), LANES) as edge:
-            read = vector([values.real((sources + edge).integer(lane)) for lane in range(LANES)])
-            total.set(weights.real(edge, LANES).fma(read, total.get()))
-        for lane in range(LANES):
-            target = targets.integer(at * LANES + lane)
-            out.store(target, out.real(target) + total.get().lane(lane))
+    for narrow in (0, 1):
+        with code.when(args["narrow"].equals(narrow)):
+            _emit_pages(args, args.array("sources", I16 if narrow else I32))
     code.finish()
+
+
+def _emit_pages(args: Reader, sources: Pointer) -> None:
+    code, bands = args.code, args["bands"]
+    out, values = code.pointer(code.args[0]), code.pointer(code.args[1])
+    page_starts, weights, sums = (
+        args.array("page_starts", I64),
+        args.array("weights"),
+        args.array("sums"),
+    )
+    with code.shared_loop(args["pages"]) as page, code.loop(0, bands) as band:
+        first, last = page_starts.integer(page), page_starts.integer(page + 1)
+        starts = args.array("edge_starts", I64) + (first * (bands - 1) + band * (last - first))
+        with code.loop(first, last) as at:
+            total = Variable(code.filled(0, LANES))
+            with code.when(band > 0):
+                total.set(sums.real(at * LANES, LANES))
+            with code.loop(starts.integer(at), starts.integer(at + 1), LANES) as edge:
+                read = vector([values.real(source) for source in _indices(sources + edge)])
+                total.set(weights.real(edge, LANES).fma(read, total.get()))
+            with code.when(band < bands - 1):
+                sums.store(at * LANES, total.get())
+            with code.when(band.equals(bands - 1)):
+                targets = args.array("targets", I32) + at * LANES
+                scatter_add(
+                    code, out, targets, args.array("in_order", I32).integer(at), total.get()
+                )
+
+
+def _indices(sources: Pointer) -> list[Int]:
+    """Loads are what limits the speed, so narrow indices are fetched four at a time."""
+    if sources.element != I16 or sys.byteorder != "little":
+        return [sources.integer(lane) for lane in range(LANES)]
+    words = Pointer(sources.builder, sources.raw, I64)
+    return [words.integer(lane // 4) >> 16 * (lane % 4) & 0xFFFF for lane in range(LANES)]
+
+
+def scatter_add(code: Code, out: Pointer, targets: Pointer, in_order: Int, sums: Real) -> None:
+    with code.when(in_order > 0):
+        out.store(targets.integer(0), out.real(targets.integer(0), sums.lanes) + sums)
+    with code.when(in_order.equals(0)):
+        for lane in range(sums.lanes):
+            out.store(targets.integer(lane), out.real(targets.integer(lane)) + sums.lane(lane))

@@ -8,6 +8,8 @@ from nested.engine import driver, noise
 from nested.engine.arguments import ChunkArgs, ConstantArgs, GroupArgs, KernelArgs, LevelArgs
 from nested.engine.codegen.tables import Table, aligned_zeros, round_up
 from nested.engine.delays import set_past
+from nested.engine.dense import dense_routine
+from nested.engine.gather import gather_routine
 from nested.engine.plan import Plan
 from nested.engine.schemes import MAP
 from nested.engine.storage import PORT, REGIONS, Placed
@@ -39,10 +41,11 @@ class Machine:
         self._failed_at = np.array([NEVER])
         self._routine = plan.program.compiled()
         self._groups = [self._group(placed) for placed in storage.placed]
-        gathers = plan.exchange.gathers
+        if plan.program.linked:  # whichever of these the present weights need
+            gather_routine(dtype), dense_routine(dtype)
         levels = [
-            LevelArgs(Table(gather.bound(values, dtype)) if gather else None, relays)
-            for gather, relays in zip(gathers, plan.exchange.relays, strict=True)
+            LevelArgs(Table(*(one.bound(values, dtype) for one in sums)), len(sums), relays)
+            for sums, relays in zip(plan.exchange.sums, plan.exchange.relays, strict=True)
         ]
         self._table = Table(
             KernelArgs(
@@ -58,7 +61,9 @@ class Machine:
                 failed_at=self._failed_at,
                 staged=bool(levels),
                 # A resumed map starts with the old ports, which nothing may feed any more.
-                clears=any(gathers) or plan.program.stimulated or plan.numerics.scheme is MAP,
+                clears=any(plan.exchange.sums)
+                or plan.program.stimulated
+                or plan.numerics.scheme is MAP,
                 left_limits=bool(self.delays and self.delays.left_shift),
                 levels=Table(*levels),
                 level_count=len(levels),

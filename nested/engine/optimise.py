@@ -10,14 +10,13 @@ from functools import lru_cache
 
 from attrs import frozen
 
+from nested.engine.exponentials import MAX_POWER, share_exponentials, whole_power
 from nested.model.equations import Equations
 from nested.model.expression import ONE, Expr, call, leaf, number, rewrite, substitute, walk
 from nested.model.functions import evaluate
 
-MAX_UNROLLED_POWER = 8
-
 # A change in the last bit of an argument can flip these, so arguments stay as they were typed.
-_JUMPING = {"floor", "ceil", "mod", "sign", "lt", "le", "eq", "ne"}
+_JUMPING = frozenset({"floor", "ceil", "mod", "sign", "lt", "le", "eq", "ne"})
 
 
 @frozen
@@ -34,6 +33,7 @@ def optimised(equations: Equations) -> Optimised:
     whole = equations.expanded
     names = [*whole.flows, *whole.definitions]
     roots = [*whole.flows.values(), *whole.definitions.values(), *whole.noise.values()]
+    roots = share_exponentials(roots, _JUMPING)
     rules = _Rules(frozenset(equations.params))
     for rule in (rules.gather_factors, rules.fuse):
         roots = rewrite(roots, rule, stop=lambda node: node.op in _JUMPING)
@@ -115,18 +115,8 @@ def _power(node: Expr) -> Expr:
     base, exponent = node.args
     if exponent is number(0.5):
         return call("sqrt", base)
-    if exponent.op != "number" or not 0 < abs(exponent.value) <= MAX_UNROLLED_POWER:
+    if exponent.op != "number" or not 0 < abs(exponent.value) <= MAX_POWER:
         return node
     if not exponent.value.is_integer():
         return node
     return whole_power(base if exponent.value > 0 else ONE / base, int(abs(exponent.value)))
-
-
-def whole_power(base: Expr, power: int) -> Expr:
-    """By repeated squaring."""
-    if power == 1:
-        return base
-    if power % 2:
-        return whole_power(base, power - 1) * base
-    root = whole_power(base, power // 2)
-    return root * root

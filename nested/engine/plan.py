@@ -9,6 +9,7 @@ import numpy as np
 from attrs import evolve, frozen
 
 from nested.engine.delays import Delays
+from nested.engine.dense import Dense, is_dense
 from nested.engine.driver import Program
 from nested.engine.exchange import Exchange
 from nested.engine.fusion import fuse
@@ -18,7 +19,7 @@ from nested.model.arrays import Array, distinct, joined, shifted
 from nested.model.flatten import census, delay_steps
 from nested.model.layout import Assembly, Layout, copies_of
 from nested.model.streams import path_identities
-from nested.model.wires import Edges, Wire, wires
+from nested.model.wires import Edges, Wire, edges_of, wires
 
 PLANS_KEPT = 4
 
@@ -54,12 +55,13 @@ class Plan:
         whole = layout if points == 1 else copies_of(layout, points)
         stimulated = shifted(np.arange(points) * layout.size, stimulated)
         fused = fuse(whole)
-        outside = [
-            (kept, bases)
-            for part, bases in census(whole).items()
-            if isinstance(part, Assembly)
-            and (kept := [wire for wire in wires(part) if wire not in fused.inlined_wires])
-        ]
+        outside: list[tuple[list[Wire], Array]] = []
+        full: set[Wire] = set()
+        for part, bases in census(whole).items():
+            own = wires(part) if isinstance(part, Assembly) else []
+            if own := [wire for wire in own if wire not in fused.inlined_wires]:
+                outside.append((own, bases))
+                full |= {wire for wire in own if not wire.is_single and is_dense(part, wire)}
         fed, read = np.r_[stimulated, _ends(outside, "targets")], _ends(outside, "sources")
         stages = numerics.scheme.stages
         self.storage = storage = Storage(
@@ -74,26 +76,33 @@ class Plan:
             noisy=bool(storage.used["noise"]),
         )
 
-        edges = Edges.join(Edges.join(w.edges for w in own).placed(bases) for own, bases in outside)
+        dense = [
+            Dense.of(wire, bases, storage, numerics.dtype)
+            for own, bases in outside
+            for wire in own
+            if wire in full
+        ]
+        edges = Edges.join(
+            edges_of(w for w in own if w not in full).placed(bases) for own, bases in outside
+        )
         edges = evolve(
             edges,
             source=storage.slots("signal", edges.source),
             target=storage.slots("port", edges.target),
             delay=delay_steps(edges.delay, numerics.dt),
         )
-        self.edge_count = len(edges)
+        self.edge_count = len(edges) + sum(d.targets.size * d.sources.shape[1] for d in dense) // 4
         self.stimulated_ports = storage.slots("port", stimulated)
-        self.exchange = Exchange(storage, edges[edges.delay == 0])
+        self.exchange = Exchange(storage, edges[edges.delay == 0], dense)
         self.delays: Delays | None = None
         self.remembered = np.zeros(0, int)  # the addresses whose past is kept
         if len(delayed := edges[edges.delay > 0]):
-            slow = [([w for w in own if w.edges.delay.any()], bases) for own, bases in outside]
+            slow = [([w for w in own if w.delayed], bases) for own, bases in outside]
             remembered = distinct(_ends(slow, "sources"))
             slots = storage.slots("signal", remembered)
             self.remembered = remembered[np.argsort(slots)]
-            jumps |= (
-                stages > 1 and self.exchange.may_jump(edges, self.stimulated_ports)[slots].any()
-            )
+            if stages > 1 and not jumps:
+                jumps = bool(self.exchange.may_jump(edges, self.stimulated_ports)[slots].any())
             self.delays = Delays(
                 delayed, np.sort(slots), storage.widths["signal"] if jumps else None
             )

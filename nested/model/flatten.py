@@ -8,7 +8,7 @@ import numpy as np
 
 from nested.model.arrays import Array, joined, shifted
 from nested.model.layout import Assembly, Layout, Unit, per_layout
-from nested.model.wires import Edges, wires
+from nested.model.wires import Edges, edges_of, wires
 
 Descend = Callable[[Layout, Array, Array], Array]
 
@@ -42,7 +42,7 @@ def census(layout: Layout) -> dict[Layout, Array]:
 def link_edges(layout: Layout) -> Edges:
     """The edges of every link and output, at every depth."""
     return Edges.join(
-        Edges.join(wire.edges for wire in wires(part)).placed(bases)
+        edges_of(wires(part)).placed(bases)
         for part, bases in census(layout).items()
         if isinstance(part, Assembly)
     )
@@ -70,4 +70,6 @@ def declared_dt(layout: Layout) -> float | None:
 
 def delay_steps(delay: Array, dt: float) -> Array:
     """Delays to the nearest step. Halves go up, even where the quotient falls a hair short."""
-    return np.floor(np.minimum(delay / dt, 2.0**62) + (0.5 + 1e-9)).astype(np.int64)
+    if len(delay) > 1 and not delay.strides[0]:
+        return np.broadcast_to(delay_steps(delay[:1], dt), len(delay))
+    return (np.minimum(delay / dt, 2**31 - 1024) + (0.5 + 1e-9)).astype(np.int32)

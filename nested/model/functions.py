@@ -77,6 +77,7 @@ _MEANINGS: dict[str, Callable[..., Any]] = {
     "or": _truth(np.logical_or),
     "fma": lambda a, b, c: np.multiply(a, b) + c,
     "inverse_exprel": lambda x: 1 / _exprel(x),
+    "inverse_exprel_given": lambda x, _: 1 / _exprel(x),
     **{name: meaning for name, (_, meaning) in FUNCTIONS.items()},
 }
 

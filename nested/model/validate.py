@@ -47,8 +47,11 @@ def _refuse_feeding_observers(assembly: Assembly) -> None:
     if not observing.any():
         return
     for wire in wires(assembly):  # an output that reads an observer counts as one itself
-        for edge in np.flatnonzero(observing[wire.edges.source] > observing[wire.edges.target])[:1]:
-            source, target = paths_of(assembly, [wire.edges.source[edge], wire.edges.target[edge]])
+        if not observing[wire.sources].any():
+            continue
+        edges = wire.edges()
+        for edge in np.flatnonzero(observing[edges.source] > observing[edges.target])[:1]:
+            source, target = paths_of(assembly, [edges.source[edge], edges.target[edge]])
             raise NestedError(
                 f"Link {wire.link}: {source!r} belongs to an observer, and {target!r} does not. "
                 "An observer may feed only other observers."

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 from attrs import fields, frozen
 
-from nested.model.arrays import Array, joined, shifted
+from nested.model.arrays import Array, joined, require_memory, shifted
 from nested.model.errors import NestedError
 from nested.model.kinds import INPUT, VARIABLE, named
 from nested.model.layout import MEAN_GAIN, Assembly, per_layout
 from nested.model.link import Link, is_sparse
 from nested.model.naming import refuse_reordered
+
+BYTES_PER_EDGE = 100  # at the peak of planning a run
 
 
 @frozen(eq=False)
@@ -32,12 +35,20 @@ class Edges:
     def __getitem__(self, chosen: Array) -> Edges:
         if chosen.dtype == bool and chosen.all():
             return self
-        return Edges(*(getattr(self, column.name)[chosen] for column in fields(Edges)))
+        count = int(np.count_nonzero(chosen)) if chosen.dtype == bool else len(chosen)
+        columns = (getattr(self, column.name) for column in fields(Edges))
+        # A column that is one number broadcast stays so.
+        return Edges(
+            *(c[chosen] if c.strides[0] else np.broadcast_to(c[:1], count) for c in columns)
+        )
 
     def placed(self, bases: Array) -> Edges:
         """The edges of the instances that start at these addresses."""
         if len(bases) == 1 and not bases[0]:
             return self
+        count = len(bases) * len(self)
+        require_memory(BYTES_PER_EDGE * count, f"A model with {count:,} edges", "Use fewer copies.")
+        bases = bases.astype(np.int32)
         source, target, gain = (shifted(bases, a) for a in (self.source, self.target, self.gain))
         weight, delay = (np.tile(numbers, len(bases)) for numbers in (self.weight, self.delay))
         return Edges(source, target, gain, weight, delay)
@@ -56,7 +67,85 @@ class Wire:
     sources: Array
     targets: Array
     gain: int
-    edges: Edges
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.targets), len(self.sources)
+
+    @property
+    def is_single(self) -> bool:
+        """Whether it is a link of one edge, given by plain numbers."""
+        link = self.link
+        return bool(
+            link and type(link.weight) is type(link.delay) is float and self.shape == (1, 1)
+        )
+
+    @property
+    def delayed(self) -> bool:
+        delay = self.link.delay if self.link else 0.0
+        return bool(delay if isinstance(delay, float) else delay.max())
+
+    @property
+    def count(self) -> int:
+        """The number of edges."""
+        if not self.link or np.ndim(weight := self.link.weight) < 2:
+            return max(self.shape)
+        return int(weight.nnz if is_sparse(weight) else np.count_nonzero(weight))
+
+    def edges(self) -> Edges:
+        """Worked out when asked for, since they take several times the memory of a matrix."""
+        count = self.count
+        require_memory(BYTES_PER_EDGE * count, f"A link with {count:,} edges", "Thin its matrix.")
+        weight: Any = self.link.weight if self.link else 1 / count
+        delay = self.link.delay if self.link else 0.0
+        if np.ndim(weight) < 2:
+            rows, columns = (np.arange(count) % length for length in self.shape)
+        elif is_sparse(weight):
+            rows, columns = (
+                np.repeat(np.arange(self.shape[0]), np.diff(weight.indptr)),
+                weight.indices,
+            )
+        else:
+            rows, columns = np.nonzero(weight)
+
+        def per_edge(value: Any) -> Array:
+            if np.ndim(value) < 2:
+                return (
+                    np.broadcast_to(value, count)
+                    if np.ndim(value) == 0
+                    else value[np.maximum(rows, columns)]
+                )
+            if is_sparse(value) and _same_pattern(value, weight):
+                return np.asarray(value.data)
+            return np.asarray(value[rows, columns]) if count else np.zeros(0)
+
+        ends = self.sources.astype(np.int32)[columns], self.targets.astype(np.int32)[rows]
+        return Edges(*ends, per_edge(np.int32(self.gain)), per_edge(weight), per_edge(delay))
+
+
+def _same_pattern(first: Any, second: Any) -> bool:
+    arrays = ("indptr", "indices")
+    return is_sparse(second) and all(
+        np.array_equal(getattr(first, a), getattr(second, a)) for a in arrays
+    )
+
+
+def edges_of(listed: Iterable[Wire]) -> Edges:
+    """The edges of some wires, in order. Runs of single edges are converted together."""
+    pieces = []
+    for single, run in groupby(listed, lambda wire: wire.is_single):
+        if single:
+            rows = [
+                (w.sources[0], w.targets[0], w.gain, w.link.weight, w.link.delay)
+                for w in run
+                if w.link
+            ]
+            source, target, gain, weight, delay = map(np.array, zip(*rows, strict=True))
+            ends = source.astype(np.int32), target.astype(np.int32), gain.astype(np.int32)
+            pieces.append(Edges(*ends, weight, delay))
+        else:
+            pieces += [wire.edges() for wire in run]
+    return Edges.join(pieces)
 
 
 @per_layout
@@ -79,9 +168,7 @@ def _mean(assembly: Assembly, name: str, paths: tuple[str, ...]) -> Wire:
     sources = named(assembly, paths, VARIABLE, "an output is the mean of variables.")
     if not len(sources) or (sources < len(assembly.slots)).any():
         raise NestedError("an output is the mean of variables in the parts. Give a path to some.")
-    target, gain, count = assembly.slots[name], assembly.slots[MEAN_GAIN], len(sources)
-    columns = (np.full(count, value) for value in (target, gain, 1 / count, 0.0))
-    return Wire(None, sources, np.array([target]), gain, Edges(sources, *columns))
+    return Wire(None, sources, np.array([assembly.slots[name]]), assembly.slots[MEAN_GAIN])
 
 
 def _resolve(assembly: Assembly, link: Link, gain: int) -> Wire:
@@ -92,60 +179,32 @@ def _resolve(assembly: Assembly, link: Link, gain: int) -> Wire:
         INPUT,
         "a link must end at an input. Declare one with inputs=[...] and use it in the equations.",
     )
-    shape = len(targets), len(sources)
-    if shape == (1, 1) and isinstance(link.weight, float) and isinstance(link.delay, float):
-        numbers = np.array([gain]), np.array([link.weight]), np.array([link.delay])
-        return Wire(link, sources, targets, gain, Edges(sources, targets, *numbers))
-    for axes in link.labels:
-        plural = targets if len(targets) > 1 else sources
-        for labels, end in zip(
-            axes, (targets, sources) if len(axes) == 2 else (plural,), strict=True
-        ):
-            refuse_reordered(assembly, end, labels, "its table")
-    rows, columns = _pattern(link, shape)
-    weight = _per_edge(link, "weight", shape, rows, columns)
-    delay = _per_edge(link, "delay", shape, rows, columns)
-    gains = np.broadcast_to(gain, len(rows))
-    return Wire(
-        link, sources, targets, gain, Edges(sources[columns], targets[rows], gains, weight, delay)
-    )
+    wire = Wire(link, sources, targets, gain)
+    if not wire.is_single:
+        _check_shapes(link, wire.shape)
+        for axes in link.labels:
+            ends = (targets, sources) if len(axes) == 2 else (max(targets, sources, key=len),)
+            for labels, end in zip(axes, ends, strict=True):
+                refuse_reordered(assembly, end, labels, "its table")
+    return wire
 
 
-def _pattern(link: Link, shape: tuple[int, int]) -> tuple[Array, Array]:
-    """The row and the column of each edge."""
-    if link.pairwise:
-        if shape[0] != shape[1]:
-            raise NestedError(
-                f"pairwise=True needs as many sources as targets, but there are {shape[1]} "
-                f"sources and {shape[0]} targets."
-            )
-        return np.arange(shape[0]), np.arange(shape[0])
-    if np.shape(link.weight) == shape:
-        if is_sparse(link.weight):
-            return np.repeat(np.arange(shape[0]), np.diff(link.weight.indptr)), link.weight.indices
-        rows, columns = np.nonzero(link.weight)
-        return rows, columns
-    if 1 in shape:
-        return np.divmod(np.arange(max(shape)), shape[1])
-    if isinstance(link.weight, float):
+def _check_shapes(link: Link, shape: tuple[int, int]) -> None:
+    if link.pairwise and shape[0] != shape[1]:
+        raise NestedError(
+            f"pairwise=True needs as many sources as targets, but there are {shape[1]} "
+            f"sources and {shape[0]} targets."
+        )
+    listed = link.pairwise or 1 in shape
+    if isinstance(link.weight, float) and not listed:
         raise NestedError(
             f"one weight cannot join {shape[1]} sources to {shape[0]} targets. Give a matrix of "
             f"shape {shape}, as [target, source], or pairwise=True for copy i to copy i."
         )
-    raise _wrong_shape(link, "weight", shape)
-
-
-def _per_edge(link: Link, what: str, shape: tuple[int, int], rows: Array, columns: Array) -> Array:
-    value: Any = getattr(link, what)
-    if isinstance(value, float):
-        return np.broadcast_to(value, len(rows))
-    if value.shape == shape and not link.pairwise:
-        if is_sparse(value) and value is link.weight:
-            return np.asarray(value.data)
-        return np.asarray(value[rows, columns]) if len(rows) else np.zeros(0)
-    if value.shape == (max(shape),) and (link.pairwise or 1 in shape):
-        return np.asarray(value[np.maximum(rows, columns)])
-    raise _wrong_shape(link, what, shape)
+    allowed = [(), *[(max(shape),)] * listed, *[shape] * (not link.pairwise)]
+    for what in ("weight", "delay"):
+        if np.shape(getattr(link, what)) not in allowed:
+            raise _wrong_shape(link, what, shape)
 
 
 def _wrong_shape(link: Link, what: str, shape: tuple[int, int]) -> NestedError:

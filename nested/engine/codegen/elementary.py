@@ -110,6 +110,14 @@ def inverse_exprel(x: Real) -> Real:
     return _unless_tiny(x, 1.0, top / bottom)
 
 
+def inverse_exprel_given(x: Real, exponential: Real) -> Real:
+    """``x / (exp(x) - 1)`` where ``exp(x)`` is at hand. Near 0 it cancels, and a series serves."""
+    square = x * x
+    terms = coefficients("(x / expm1(x) - 1 + x/2) / x**2", 1.0, _FORMATS[x.element].epsilon / 2)
+    near = horner(square, terms[::2]).fma(square, x.fma(-0.5, 1.0))
+    return (square < 1).select(near, x / (exponential - 1))
+
+
 def expm1(x: Real) -> Real:
     return _unless_tiny(x, x, _shrunk_expm1(x) * 2.0**HEADROOM)
 
@@ -203,7 +211,18 @@ def library(name: str, *args: Real) -> Real:
     return vector(lanes).to(first.element)
 
 
-WRITTEN_OUT: dict[str, Callable[[Real], Real]] = {
+WRITTEN_OUT: dict[str, Callable[..., Real]] = {
     function.__name__: function
-    for function in (exp, expm1, exprel, inverse_exprel, sigmoid, tanh, sinh, cosh, log)
+    for function in (
+        exp,
+        expm1,
+        exprel,
+        inverse_exprel,
+        inverse_exprel_given,
+        sigmoid,
+        tanh,
+        sinh,
+        cosh,
+        log,
+    )
 }

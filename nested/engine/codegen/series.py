@@ -9,11 +9,19 @@ from nested.engine.codegen.values import Real
 
 TERMS = 30
 
+
+@cache
+def _bernoulli(n: int) -> Fraction:
+    """The coefficient of x**n in ``x / expm1(x)``."""
+    return Fraction(n == 0) - sum(_bernoulli(k) / factorial(n - k + 1) for k in range(n))
+
+
 # The coefficient of x**n in what is left of each function after its leading terms.
 _TAYLOR: dict[str, Callable[[int], Fraction]] = {
     "(exp(x) - 1 - x) / x**2": lambda n: Fraction(1, factorial(n + 2)),
     "(sin(x) - x) / x**3": lambda n: Fraction((n % 2 - 1) * (-1) ** (n // 2), factorial(n + 3)),
     "(cos(x) - 1) / x**2": lambda n: Fraction((n % 2 - 1) * (-1) ** (n // 2), factorial(n + 2)),
+    "(x / expm1(x) - 1 + x/2) / x**2": lambda n: _bernoulli(n + 2),
     "(atanh(x) - x) / x**3": lambda n: Fraction(1 - n % 2, n + 3),
 }
 
