@@ -58,7 +58,6 @@ class KernelArgs:
     signal_width: int
     ports: Array
     port_width: int
-    noise_width: int
     origin: int
     failed_at: Array
     staged: bool

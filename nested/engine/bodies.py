@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from nested.engine import schemes
+from nested.engine import exchange, schemes
 from nested.engine.arguments import ConstantArgs, GroupArgs
 from nested.engine.codegen.code import Variable
 from nested.engine.codegen.lower import lower
 from nested.engine.codegen.tables import Reader
 from nested.engine.codegen.values import F64, Int, Mask, Pointer, Real
 from nested.engine.groups import Body
+from nested.engine.noise import NoiseArgs, position
 from nested.model.expression import Expr
 
 
@@ -24,7 +26,7 @@ class GroupLoop:
         self.body, self.stages, self.step = body, stages, step
         self.stride: Int | int = self.args["stride"] if body.lanes > 1 else 1
         self.copy = self.code.integer(0)
-        self.failed = Variable(self.code.truth(False).splat(body.lanes))
+        self.failed = Variable(self.code.truth(False))
 
     def carry(self) -> None:
         """Work out the carried signals from the states in memory."""
@@ -32,25 +34,34 @@ class GroupLoop:
             with self._blocks():
                 self._store_carried(self._load("state", range(len(self.body.flows))), {})
 
-    def relay(self, stage: Int) -> Mask:
+    def relay(self, stage: Int, duty: Int) -> Mask:
         """Work out the relayed signals. Tells whether a state of a map is no longer finite."""
-        body = self.body
+        body, code = self.body, self.code
         within = self.args["scratch" if self.stages > 1 else "state"]
-        start = self.code.pointer(stage.equals(0).select(self.args["state"], within))
+        start = code.pointer(stage.equals(0).select(self.args["state"], within))
         with self._blocks():
-            states = [self._row(start, row) for row in range(len(body.flows))]
-            values = self._lower(body.signals[body.carried :], states, stage)
+            states = [Variable(self._row(start, row)) for row in range(len(body.flows))]
+            if body.shifts_in_relay:
+                with code.when((duty & exchange.FIRST) > 0):
+                    _set(states, self._shifted(again=(duty & exchange.LAST).equals(0)))
+            values = self._lower(body.signals[body.carried :], [v.get() for v in states], stage)
             self._store("signal", values, body.carried)
             self._watch([values[row - body.carried] for row in body.watched])
-        return self.failed.get().any()
+        return self.failed.get()
 
     def shift(self) -> None:
         """In discrete time, make each remembered value one step older."""
         with self._blocks():
-            states = self._load("state", range(len(self.body.flows)))
-            states = self._lower(self.body.flows, states, self.code.integer(0))
-            self._store("state", states)
-            self._store_carried(states, {})
+            self._store_carried(self._shifted(again=self.code.truth(True)), {})
+
+    def _shifted(self, again: Mask) -> list[Real]:
+        """A value that no pass will read ``again`` is stored only if it is needed later."""
+        states = self._load("state", range(len(self.body.flows)))
+        states = self._lower(self.body.flows, states, self.code.integer(0))
+        for row, value in enumerate(states):
+            with self.code.when(self.code.truth(row not in self.body.fleeting) | again):
+                self._store("state", [value], row)
+        return states
 
     def advance(self, first: Int, last: Int) -> Mask:
         """Take some stages of a step. Tells whether a state is no longer finite.
@@ -76,14 +87,16 @@ class GroupLoop:
                 with code.when(first > 0):
                     _set(saved, self._load("scratch", range(len(saved))))
 
-            with code.loop(first, last) as stage:
+            for stage in self._stages(first, last):
                 slopes = self._lower(body.flows, [v.get() for v in point], stage, _get(kept))
                 reach, weight = (
                     self._coefficient(stage, c) for c in (schemes.REACH, schemes.WEIGHT)
                 )
                 for row, slope in enumerate(slopes):
                     pushed = slope + forces[row].get() if row in forces else slope
-                    base = stage.equals(self.stages - 1).select(total[row].get(), start[row])
+                    base = total[row].get()  # in the first stage, that is the start
+                    if self.stages > 2:
+                        base = stage.equals(self.stages - 1).select(base, start[row])
                     point[row].set(pushed.fma(reach, base))
                     total[row].set(pushed.fma(weight, total[row].get()))
                 _set(list(kept.values()), self._lower(list(kept), [v.get() for v in point], stage))
@@ -98,7 +111,17 @@ class GroupLoop:
                     self._store("scratch", states)
                 with code.when(last < self.stages):
                     self._store("scratch", [variable.get() for variable in saved[count:]], count)
-        return self.failed.get().any()
+        return self.failed.get()
+
+    def _stages(self, first: Int, last: Int) -> Iterator[Int]:
+        """Two stages are written out, which saves moving values around. More are a loop."""
+        if self.stages > 2:
+            with self.code.loop(first, last) as stage:
+                yield stage
+            return
+        for at in range(self.stages):
+            with self.code.when((first <= at) & (last > at)):
+                yield self.code.integer(at)
 
     @contextmanager
     def _blocks(self) -> Iterator[None]:
@@ -127,11 +150,11 @@ class GroupLoop:
     def _watch(self, states: list[Real]) -> None:
         if not states:
             return
-        poison = states[0] * 0.0  # NaN if any state is not finite
-        for state in states[1:]:
-            poison = state.fma(0.0, poison)
-        watched = self._load("watch", [0])[0] > 0
-        self.failed.set(self.failed.get() | (poison.differs(poison) & watched))
+        # A sum that merely overflows is a false alarm, which costs a look at the states.
+        suspect = ~(abs(sum(states[1:], states[0])) < math.inf)
+        with self.code.when(suspect.any(), rare=True):
+            watched = self._load("watch", [0])[0] > 0
+            self.failed.set(self.failed.get() | (suspect & watched).any())
 
     def _scheme(self, stage: Int, column: int) -> Real:
         table = self.kernel.array("scheme", F64, fixed=True)
@@ -142,7 +165,8 @@ class GroupLoop:
 
     def _noise(self, row: int) -> Real:
         return self._row(
-            self.args.array("noise") + (self.step & 1) * self.kernel["noise_width"], row
+            self.args.array("noise") + position(self.kernel.inner("noise", NoiseArgs), self.step),
+            row,
         )
 
     def _lower(

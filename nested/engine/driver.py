@@ -75,7 +75,9 @@ class _Driver:
         self.small = program.listing.count("\n") < SMALL_LISTING
         self.barrier = emit_barrier(Code(module, "barrier", None, inline=False))
         self.advances = [
-            self._advance(at, body) for at, body in enumerate(program.bodies) if body.flows
+            self._advance(at, body)
+            for at, body in enumerate(program.bodies)
+            if body.flows and not body.shifts_in_relay
         ]
         self.relays = {
             at: self._relay(at, body)
@@ -89,9 +91,10 @@ class _Driver:
         code = Code(self.module, name, REALS[self.program.dtype], inline)
         return code, Reader(code, KernelArgs, code.table)
 
-    def _wait(self, kernel: Reader) -> None:
-        with kernel.code.when(kernel.inner("team", TeamArgs)["workers"] > 1):
-            kernel.code.call(self.barrier, kernel["team"])
+    def _wait(self, kernel: Reader, needed: bool = True) -> None:
+        if needed:
+            with kernel.code.when(kernel.inner("team", TeamArgs)["workers"] > 1):
+                kernel.code.call(self.barrier, kernel["team"])
 
     def _advance(self, at: int, body: Body) -> Code:
         """``advance(kernel, step, first stage, last stage)``."""
@@ -100,7 +103,7 @@ class _Driver:
         loop = GroupLoop(kernel, at, body, self.stages, step)
         if self.discrete:
             loop.shift()
-        elif self.stages > 1 and (self.program.linked or self.program.relays):
+        elif self.stages > 1 and self.program.linked:
             _report(kernel, loop.advance(first, last), step + 1)
         else:
             _report(kernel, loop.advance(code.integer(0), code.integer(self.stages)), step + 1)
@@ -110,37 +113,47 @@ class _Driver:
         """``relay(kernel, step, stage, duty)``. Before its last duty, some ports are not ready."""
         code, kernel = self._open(f"relay{at}", inline=self.small)
         step, stage, duty = code.args
-        failed = GroupLoop(kernel, at, body, self.stages, step).relay(stage)
-        _report(kernel, failed & duty.equals(exchange.LAST_RELAY), step)
+        failed = GroupLoop(kernel, at, body, self.stages, step).relay(stage, duty)
+        _report(kernel, failed & ((duty & exchange.LAST) > 0), step)
         return code.finish()
 
     def _feed(self) -> Code:
-        """``feed(kernel, step, stage, chunk)`` fills the stage's ports, and relays signals."""
-        code, kernel = self._open("feed", inline=False)
-        step, stage, chunk = code.args
+        """``feed(kernel, step, stage, chunk)`` fills the stage's ports, and relays signals.
+
+        A stage of -1 is stage 0 at the start of a run, where a map has no step to shift by.
+        """
+        code, kernel = self._open("feed", inline=self.small and not self.program.linked)
+        step, opening, chunk = code.args[0], code.args[1] < 0, Reader(code, ChunkArgs, code.args[2])
+        stage = (
+            opening.select(code.integer(0), code.args[1]) if self.stages > 1 else code.integer(0)
+        )
+        allowed = opening.select(code.integer(~exchange.FIRST), -1)
         ports = kernel.array("ports") + stage * kernel["port_width"]
-        with code.when(kernel["clears"] > 0):
-            with code.shared_loop(kernel["port_width"] // PADDING - 1) as at:
-                ports.store(at * PADDING, code.filled(0, PADDING))
-            self._wait(kernel)
         if self.program.linked:
+            with code.when(kernel["clears"] > 0):
+                with code.shared_loop(kernel["port_width"] // PADDING - 1) as at:
+                    ports.store(at * PADDING, code.filled(0, PADDING))
+                self._wait(kernel)
             with code.when(kernel["delays"] > 0):
                 self._pull(kernel, ports, step - kernel["origin"], stage)
         if self.program.stimulated:
-            self._stimulate(kernel, ports, step, stage, Reader(code, ChunkArgs, chunk))
+            self._stimulate(kernel, ports, step, stage, chunk)
+        if not self.program.linked:
+            for relay in self.relays.values():
+                code.call(
+                    relay, code.table, step, stage, allowed & (exchange.FIRST | exchange.LAST)
+                )
+            self._wait(kernel, bool(self.relays))
+            return code.finish()
         with code.loop(0, kernel["level_count"]) as level_index:
             level = kernel.inner("levels", LevelArgs, level_index)
-            if self.program.linked:
-                with code.loop(0, level["sum_count"]) as at:
-                    self._sum(
-                        kernel, level.inner("sums", SumArgs, at), ports, kernel.array("signals")
-                    )
+            with code.loop(0, level["sum_count"]) as at:
+                self._sum(kernel, level.inner("sums", SumArgs, at), ports, kernel.array("signals"))
             for index, relay in self.relays.items():
                 duty = level.array("relays", I64).integer(index)
-                with code.when(duty > exchange.SKIP):
-                    code.call(relay, code.table, step, stage, duty)
-            if self.relays:
-                self._wait(kernel)
+                with code.when(duty > 0):
+                    code.call(relay, code.table, step, stage, duty & allowed)
+            self._wait(kernel, bool(self.relays))
         return code.finish()
 
     def _sum(self, kernel: Reader, sums: Reader, out: Pointer, values: Pointer) -> None:
@@ -170,12 +183,12 @@ class _Driver:
     ) -> None:
         row = chunk.array("stimuli") + (step - chunk["start"]) * chunk["step_stride"]
         row += stage * chunk["stage_stride"]
-        emit_moves(
-            kernel.inner("stimulus_moves", Moves),
-            lambda port, at, lanes: ports.store(
-                port, ports.real(port, lanes) + row.real(at, lanes)
-            ),
-        )
+
+        def move(port: Int, at: Int, lanes: int) -> None:
+            value = row.real(at, lanes)
+            ports.store(port, ports.real(port, lanes) + value if self.program.linked else value)
+
+        emit_moves(kernel.inner("stimulus_moves", Moves), move)
         self._wait(kernel)
 
     def _recall(self) -> Code:
@@ -210,10 +223,10 @@ class _Driver:
             for at, body in enumerate(self.program.bodies):
                 GroupLoop(kernel, at, body, self.stages, start).carry()
         with code.when(task.equals(RECALL)):
-            self._draw(kernel, start, code.truth(True))
+            self._draw(kernel, start, always=True)
             self._remember(kernel, start)
         with code.when(task.equals(FEED)):
-            self._call_feed(code, start, 0)
+            self._call_feed(code, start, -1)
         with code.when(task < RUN):
             code.finish(start)
 
@@ -237,7 +250,7 @@ class _Driver:
         """From one step's ports and signals to the next one's."""
         code = kernel.code
         self._remember(kernel, step + 1)
-        staged = kernel["staged"] > 0
+        staged = kernel["staged"] > 0 if self.program.linked else code.truth(False)
         with code.loop(0 if self.feeds else self.stages - 1, self.stages) as stage:
             if self.stages > 1:
                 with code.when(stage > 0):
@@ -248,7 +261,7 @@ class _Driver:
                 self._wait(kernel)
         if self.program.linked and self.stages > 1:
             self._keep_left_limits(kernel, step)
-        self._draw(kernel, step + 1, (step & 1).equals(1))
+        self._draw(kernel, step + 1, always=False)
         self._call_feed(code, step + 1, 0)
 
     def _call_feed(self, code: Code, step: Int, stage: Int | int) -> None:
@@ -260,12 +273,12 @@ class _Driver:
             with kernel.code.when(kernel["delays"] > 0):
                 kernel.code.call(self.recall, kernel.code.table, step - kernel["origin"])
 
-    def _draw(self, kernel: Reader, step: Int, due: Mask) -> None:
+    def _draw(self, kernel: Reader, step: Int, always: bool) -> None:
         if self.program.noisy:
-            with kernel.code.when(due):
-                kernel.code.call(
-                    kernel.inner("noise", NoiseArgs)["routine"], kernel["noise"], step >> 1
-                )
+            code, noise = kernel.code, kernel.inner("noise", NoiseArgs)
+            past = step & (2 * noise["pairs"] - 1)
+            with code.when(code.truth(always) | past.equals(0)):
+                code.call(noise["routine"], kernel["noise"], (step - past) >> 1)
                 self._wait(kernel)
 
     def _keep_left_limits(self, kernel: Reader, step: Int) -> None:

@@ -15,7 +15,7 @@ from nested.model.arrays import Array, joined
 from nested.model.expression import leaves
 from nested.model.wires import Edges
 
-SKIP, RELAY, LAST_RELAY = range(3)
+RELAY, FIRST, LAST = 1, 2, 4  # the bits of a group's duty at one level
 
 
 class Exchange:
@@ -56,13 +56,14 @@ class Exchange:
         for level, sums in enumerate(self.sums):
             if len(edges := direct[edge_level == level]):
                 sums.append(Gather(edges, zero, spare))
-        self.relays = np.full((count, len(storage.placed)), SKIP, np.int64)
+        self.relays = np.zeros((count, len(storage.placed)), np.int64)
         for at, placed in enumerate(storage.placed):
             start_slot = placed.starts["signal"]
             own = signal_level[start_slot : start_slot + len(placed.group.signals) * placed.stride]
             if (own >= 0).any():
                 self.relays[own[own >= 0], at] = RELAY
-                self.relays[own.max(), at] = LAST_RELAY
+                self.relays[own[own >= 0].min(), at] |= FIRST
+                self.relays[own.max(), at] |= LAST
 
     def _spread(
         self, edges: Edges, ports: Array, signals: Array, climb: int

@@ -26,6 +26,7 @@ MAX_BUNDLES = 16
 MAX_UNITS = 32
 MAX_OPERATIONS = 300
 MAX_MATRIX = 64
+MAX_UNROLLED = 90
 MAX_EXTRA_KINDS = 16
 
 # A variable of a kind: the position of its unit, and its offset there.
@@ -56,6 +57,14 @@ class Bundle:
     @property
     def count(self) -> int:
         return len(self.bases)
+
+    @property
+    def operations(self) -> int:
+        return len(self.inlined) + sum(unit.key.count("\n") for unit in self.units)
+
+    def one_by_one(self) -> list[Bundle]:
+        rows = zip(self.bases[:, None], self.weights[:, None], self.gains[:, None], strict=True)
+        return [Bundle(self.units, self.inlined, *row) for row in rows]
 
     def addresses(self, site: Site) -> Array:
         return self.bases[:, site[0]] + site[1]
@@ -124,7 +133,7 @@ def _fused(layout: Layout) -> Fused:
             for start in starts[:, None]
             for b in bundles
         ]
-        return _join(layout, sorted(own + each, key=lambda bundle: bundle.bases[0, 0]))
+        return _best_join(layout, sorted(own + each, key=lambda bundle: bundle.bases[0, 0]))
     placed = own + [bundle.placed(starts) for bundles, starts in inner for bundle in bundles]
     return Fused(_stacked(placed) if len(placed) > MAX_BUNDLES else placed)
 
@@ -137,6 +146,18 @@ class _Tie:
     source: tuple[int, Site]
     target: tuple[int, Site]
     weights: Array
+
+
+def _best_join(assembly: Assembly, bundles: list[Bundle]) -> Fused:
+    """A few light copies cost less written out one by one than with their links gathered."""
+    joined = _join(assembly, bundles)
+    prompt = {wire for wire in wires(assembly) if not wire.delayed}
+    light = sum(bundle.count * (bundle.operations + 10) for bundle in bundles) <= MAX_UNROLLED
+    if light and joined.inlined_wires != prompt:
+        unrolled = _join(assembly, [one for bundle in bundles for one in bundle.one_by_one()])
+        if unrolled.inlined_wires == prompt:
+            return unrolled
+    return joined
 
 
 def _join(assembly: Assembly, bundles: list[Bundle]) -> Fused:
@@ -155,8 +176,7 @@ def _join(assembly: Assembly, bundles: list[Bundle]) -> Fused:
         members = {at: bundle for at, bundle in enumerate(bundles) if team[at] == leader}
         own_ties = [tie for tie in ties if tie.target[0] in members]
         merged = _merge(members, own_ties)
-        operations = len(merged.inlined) + sum(unit.key.count("\n") for unit in merged.units)
-        if len(merged.units) <= MAX_UNITS and operations <= MAX_OPERATIONS:
+        if len(merged.units) <= MAX_UNITS and merged.operations <= MAX_OPERATIONS:
             result.append(merged)
             inlined |= {tie.wire for tie in own_ties}
         else:

@@ -26,7 +26,7 @@ from nested.model.wires import Edges
 
 LANES = 8
 LONGEST_ROW = 256
-PAGE_EDGES = 2**15
+PAGE_EDGES = 2**16
 BAND_SOURCES = 3500  # about two thirds of a first-level cache
 MOST_BANDS = 8
 NARROWEST_BAND = 4

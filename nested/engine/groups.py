@@ -50,17 +50,22 @@ class Body:
     signals: tuple[Expr, ...]
     carried: int
     kept: tuple[int, ...]
-    watched: tuple[int, ...]
+    watched: tuple[int, ...]  # the signals that are states of a map
+    lagged: bool
+    fleeting: tuple[int, ...]  # the lags that neither a later step nor a recording needs
+
+    @property
+    def shifts_in_relay(self) -> bool:
+        """With no carried signal to renew first, a map's step takes a single pass."""
+        return self.lagged and not self.carried
 
     @cached_property
     def listing(self) -> str:
         labelled = {f"flow[{row}]": tree for row, tree in enumerate(self.flows)}
         labelled |= {f"amplitude[{row}]": tree for row, tree in self.amplitudes.items()}
         labelled |= {f"signal[{row}]": tree for row, tree in enumerate(self.signals)}
-        facts = (
-            f"{self.lanes} lanes, {self.carried} carried, kept {self.kept}, watched {self.watched}"
-        )
-        return f"# {facts}\n{spell(labelled)}"
+        facts = f"{self.lanes} lanes, {self.carried} carried, kept {self.kept}"
+        return f"# {facts}, watched {self.watched}, fleeting {self.fleeting}\n{spell(labelled)}"
 
 
 @frozen(eq=False)
@@ -107,6 +112,9 @@ def make_group(bundle: Bundle, fed: Collection[Site], read: Collection[Site], la
             leaf("signal", sites.index(site)) if lag == 1 else leaf("state", row - 1)
             for row, (site, lag) in enumerate(writer.states)
         ]
+    drawn = {variables[site]: stored[variables[site]] for site in writer.mapped}
+    readable = dict(zip(variables, substitute(variables.values(), drawn), strict=True))
+    lasting = {node.value for node in leaves([*flows, *readable.values()], "state")}
     body = Body(
         lanes,
         flows=tuple(substitute(flows, stored)),
@@ -115,9 +123,9 @@ def make_group(bundle: Bundle, fed: Collection[Site], read: Collection[Site], la
         carried=len(signals) - len(late),
         kept=tuple(map(signals.index, kept)),
         watched=tuple(map(sites.index, writer.mapped)),
+        lagged=bool(lagged),
+        fleeting=tuple(row for row in range(len(flows)) if row not in lasting),
     )
-    drawn = {variables[site]: stored[variables[site]] for site in writer.mapped}
-    readable = dict(zip(variables, substitute(variables.values(), drawn), strict=True))
     return Group(
         bundle, body, writer.states, writer.ports, sites, writer.noises, writer.constants, readable
     )

@@ -11,7 +11,6 @@ from nested.engine.delays import set_past
 from nested.engine.dense import dense_routine
 from nested.engine.gather import gather_routine
 from nested.engine.plan import Plan
-from nested.engine.schemes import MAP
 from nested.engine.storage import PORT, REGIONS, Placed
 from nested.engine.team import team_table, together
 from nested.model.arrays import Array, find
@@ -56,14 +55,10 @@ class Machine:
                 signal_width=storage.widths["signal"],
                 ports=self.regions["port"],
                 port_width=storage.widths["port"],
-                noise_width=storage.widths["noise"],
                 origin=origin,
                 failed_at=self._failed_at,
                 staged=bool(levels),
-                # A resumed map starts with the old ports, which nothing may feed any more.
-                clears=any(plan.exchange.sums)
-                or plan.program.stimulated
-                or plan.numerics.scheme is MAP,
+                clears=any(plan.exchange.sums) or plan.program.stimulated,
                 left_limits=bool(self.delays and self.delays.left_shift),
                 levels=Table(*levels),
                 level_count=len(levels),
@@ -97,14 +92,10 @@ class Machine:
         )
 
     def _noise(self, seeds: Array) -> Table:
-        plan, normals = self.plan, self.regions["noise"]
-        keys = np.zeros(round_up(plan.storage.used["noise"], noise.LANES), np.uint64)
+        plan, storage = self.plan, self.plan.storage
+        keys = np.zeros(storage.used["noise"], np.uint64)
         keys[plan.noise_slots] = noise.stream_keys(seeds[plan.noise_points], plan.noise_paths)
-        routine, odd = (
-            noise.noise_routine(plan.numerics.dtype),
-            normals[plan.storage.widths["noise"] :],
-        )
-        return Table(noise.NoiseArgs(routine, keys, len(keys) // noise.LANES, normals, odd))
+        return noise.noise_table(keys, self.regions["noise"], storage.widths["noise"])
 
     def call(self, task: int, chunk: ChunkArgs) -> None:
         table, self._failed_at[0] = Table(chunk), NEVER

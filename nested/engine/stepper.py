@@ -15,6 +15,7 @@ from nested.engine.moves import plan_moves
 from nested.engine.plan import Plan, plan_for
 from nested.engine.progress import progress_bar
 from nested.engine.recorder import Recorder
+from nested.engine.schemes import MAP
 from nested.engine.settings import Settings
 from nested.engine.stimuli import Stimuli
 from nested.engine.team import usable_cores
@@ -55,6 +56,8 @@ class Stepper:
             self.machine = self._started(plan, layout, values, seeds, checkpoint)
         self.plan = plan
         self.recorder.begin(self.machine.memory)
+        if checkpoint and settings.numerics.scheme is MAP:  # nothing may feed its old ports now
+            self.machine.regions["port"][: plan.storage.widths["port"]] = 0
 
     def _started(
         self, plan: Plan, layout: Layout, values: Array, seeds: Array, checkpoint: Checkpoint | None
@@ -80,13 +83,14 @@ class Stepper:
         length = max(1, FIRST_CHUNK_OPERATIONS // self.plan.operations)
         if any(map(callable, self.settings.inputs.values())):
             length = min(length, FIRST_CHUNK_CALLS)
-        buffered = max(self._stimuli.values_per_step, self.recorder.buffered_per_step)
+        buffered = self.recorder.buffered_per_step
         longest = max(1, int(BUFFERED_VALUES / buffered)) if buffered else self.last
         with progress_bar(self.last - self.first, "step", self.settings.progress) as report:
             while (start := machine.step) < self.last:
                 began = time.perf_counter()
+                reach = min(self._stimuli.reach(start, BUFFERED_VALUES), self.last)
                 machine.call(
-                    driver.RUN, self._chunk(start, min(start + min(length, longest), self.last))
+                    driver.RUN, self._chunk(start, min(start + min(length, longest), reach))
                 )
                 self.recorder.take(start, machine.step)
                 pace = (machine.step - start) / (time.perf_counter() - began + 1e-9)

@@ -78,17 +78,36 @@ class Stimuli:
     def values_per_step(self) -> int:
         return self.varying * self.stages * self.width
 
+    def _ready_made(self) -> Array | None:
+        """The user's array, if the kernel can read it where it is."""
+        array = self._channels[0].stimulus if len(self._channels) == 1 else None
+        if not isinstance(array, np.ndarray) or self._by_point is not None:
+            return None
+        fits = array.shape[1:] == (self.width,) and array.dtype == self.numerics.dtype
+        return array if fits and array.flags.c_contiguous else None
+
+    def reach(self, start: int, room: int) -> int:
+        """How far a chunk may go, if a table may hold ``room`` values."""
+        if self._ready_made() is not None:  # the step with no row of its own goes alone
+            alone = self.first if self.numerics.scheme is MAP else self.last - 1
+            return alone if start < alone else start + 1 if start == alone else self.last
+        return start + max(1, room // self.values_per_step) if self.values_per_step else self.last
+
     def table(self, start: int, stop: int) -> Array:
         """``[step, stage, input]`` up to the first stage of ``stop``. A steady axis has size 1."""
-        steps = np.arange(start, stop + 1)
-        shape = len(steps) if self.varying else 1, self.stages, len(self.addresses)
+        # A row drives one step, and the step of a map lands on the next time.
+        row = start - self.first - (self.numerics.scheme is MAP)
+        array = self._ready_made()
+        if array is not None and 0 <= row < len(array) - (stop - start):
+            return array[row : row + stop - start + 1, None]
+        steps = np.arange(start, stop + 1 if self.varying else start + 1)
+        shape = len(steps), self.stages, len(self.addresses)
         table = np.zeros(shape, self.numerics.dtype)
         for channel in self._channels:
             if callable(channel.stimulus):
                 values = self._called(channel, steps)
             elif channel.stimulus.ndim:
-                # A row drives one step, and the step of a map lands on the next time.
-                rows = steps - self.first - (self.numerics.scheme is MAP)
+                rows = steps - start + row
                 values = channel.stimulus.take(rows, axis=0, mode="clip")[:, None]
             else:
                 values = channel.stimulus
@@ -176,10 +195,19 @@ def _require_one_argument(function: Callable[..., Any], path: str) -> None:
         ) from error
 
 
-def _checked(stimulus: object, path: str, steps: int, count: int) -> Array:
+def _plainly_finite(stimulus: object) -> bool:
+    """A test in one pass, which spares a large array a copy."""
+    if type(stimulus) is not np.ndarray or stimulus.dtype.kind != "f":
+        return False
+    with np.errstate(all="ignore"):
+        return bool(np.isfinite(np.einsum("i->", stimulus.ravel(order="K"))))
+
+
+def _checked(stimulus: Any, path: str, steps: int, count: int) -> Array:
     what = f"The stimulus for {path!r}"
-    array = real_array(stimulus, what)
-    refuse_entries(np.isinf(array), f"{what} is infinite", "Give a finite number there.")
+    array = stimulus if _plainly_finite(stimulus) else real_array(stimulus, what)
+    if array is not stimulus:
+        refuse_entries(np.isinf(array), f"{what} is infinite", "Give a finite number there.")
     if not array.ndim:
         return array
     if array.shape not in ((steps,), (steps, 1), (steps, count)):

@@ -5,7 +5,6 @@ Each group has a block of rows in each region, with one entry in a row for each 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -121,28 +120,29 @@ class Storage:
                         table[index[at, held[0]]] = placed.starts[region] + row * placed.stride
         return tables
 
-    def contents(self, region: str, only_watched: bool = False) -> tuple[Array, Array]:
+    def contents(self, region: str, essential: bool = False) -> tuple[Array, Array]:
         """The key of each value in a region, and its slot in the whole memory."""
-        return _paired(list(self._rows(region, only_watched)))
-
-    def _rows(self, region: str, only_watched: bool) -> Iterator[tuple[Array, Array]]:
+        rows = []
         for placed in self.placed:
+            body = placed.group.body
             for row, held in enumerate(placed.rows(region)):
-                if held and (not only_watched or row in placed.group.body.watched):
+                spare = {"state": row in body.fleeting, "signal": row not in body.watched}
+                if held and not (essential and spare.get(region)):
                     keys = held[1] * self.size + placed.group.bundle.addresses(held[0])
-                    yield keys, self.origins[region] + placed.slots(region, row)
+                    rows.append((keys, self.origins[region] + placed.slots(region, row)))
+        return _paired(rows)
 
     @cached_property
     def basis(self) -> tuple[Array, Array]:
         """The keys and slots of the values from which every variable can be worked out."""
-        return _paired(
-            [self.contents("state"), self.contents("signal", True), self.contents("port")]
-        )
+        return _paired([self.contents(region, True) for region in ("state", "signal", "port")])
 
     @cached_property
     def resumable(self) -> tuple[Array, Array]:
         """The keys and slots of the values that one step of a map hands to the next."""
-        return _paired([self.contents(region) for region in ("state", "signal", "port")])
+        return _paired(
+            [self.contents("state", True), self.contents("signal"), self.contents("port")]
+        )
 
 
 def _paired(parts: list[tuple[Array, Array]]) -> tuple[Array, Array]:

@@ -106,10 +106,12 @@ class Code:
             yield index
 
     @contextmanager
-    def when(self, test: Mask) -> Iterator[None]:
+    def when(self, test: Mask, rare: bool = False) -> Iterator[None]:
         builder = self.builder
         then, done = builder.append_basic_block(), builder.append_basic_block()
-        builder.cbranch(test.raw, then, done)
+        branch = builder.cbranch(test.raw, then, done)
+        if rare:
+            branch.set_weights([1, 1000])
         builder.position_at_end(then)
         yield
         if not builder.block.is_terminated:
