@@ -202,14 +202,10 @@ class TestKernels:
     @pytest.mark.parametrize(
         "triple", ["aarch64-unknown-linux-gnu", "arm64-apple-darwin", "x86_64-pc-windows-msvc"]
     )
-    def test_other_platforms_can_compile_it(self, triple, monkeypatch):
+    def test_other_platforms_can_compile_it(self, triple):
         import llvmlite.binding as llvm
 
-        cells = unit("dx/dt = exp(-x) + sin(t) + log(I)", inputs=["I"]).repeat(40)
-        parts = {"cells": cells, "brain": scales.hierarchy(40, neurons=2, noise=1)}
-        kernel = simulate(compose(parts), 0, inputs={"cells.I": 1}).kernel
-        monkeypatch.setattr("nested.engine.codegen.elementary.cpu", lambda: ("generic", ""))
-        source = kernel.source
+        source = simulate(scales.hierarchy(40, neurons=2, noise=1), 0).kernel.source
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
         try:

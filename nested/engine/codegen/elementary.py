@@ -9,12 +9,10 @@ from collections.abc import Callable
 from fractions import Fraction
 
 from attrs import frozen
-from llvmlite import ir
 
 from nested.engine.codegen.code import Code, Variable
-from nested.engine.codegen.jit import cpu
 from nested.engine.codegen.series import coefficients, horner
-from nested.engine.codegen.values import F32, F64, I32, Int, Real, call_function, vector
+from nested.engine.codegen.values import F32, F64, Int, Real, call_function, vector
 
 LN2 = Fraction("0.693147180559945309417232121458176568075500134360255254120680009493")
 HALF_PI = Fraction("1.570796326794896619231321691639751442098584699687552910487472296153")
@@ -26,7 +24,6 @@ REDUCIBLE = 1e6  # up to here a multiple of pi/2 has 20 bits, so its products be
 class _Format:
     mantissa: int
     bias: int
-    avx512_lanes: int
 
     @property
     def epsilon(self) -> float:
@@ -47,7 +44,7 @@ class _Format:
         return -(self.mantissa + 4) * math.log(2)
 
 
-_FORMATS = {F64: _Format(52, 1023, 8), F32: _Format(23, 127, 16)}
+_FORMATS = {F64: _Format(52, 1023), F32: _Format(23, 127)}
 
 
 def _pieces(value: Fraction, bits: int, count: int) -> list[float]:
@@ -60,8 +57,8 @@ def _pieces(value: Fraction, bits: int, count: int) -> list[float]:
     return [*pieces, float(value)]
 
 
-def _reduce(x: Real, offset: int) -> tuple[Real, Real, Int]:
-    """``p`` and ``k`` where ``exp(x) = 2**k * (1 + p)``, and bits that end in ``k + offset``."""
+def _reduce(x: Real, offset: int) -> tuple[Real, Int]:
+    """``p`` and ``k + offset``, in the low bits, where ``exp(x) = 2**k * (1 + p)``."""
     form = _FORMATS[x.element]
     rounded = x.fma(math.log2(math.e), form.rounder + offset)
     k, r = rounded - (form.rounder + offset), x
@@ -70,38 +67,22 @@ def _reduce(x: Real, offset: int) -> tuple[Real, Real, Int]:
     terms = coefficients("(exp(x) - 1 - x) / x**2", 0.347, form.epsilon * 1.5)
     square = r * r  # even and odd terms make two short chains that run side by side
     tail = horner(square, terms[1::2]).fma(r, horner(square, terms[::2]))
-    return tail.fma(square, r), k, rounded.bits()
+    return tail.fma(square, r), rounded.bits()
 
 
 def exp(x: Real) -> Real:
     """The power of two is applied in two halves, so it can overflow and fade out gradually."""
     form = _FORMATS[x.element]
-    p, k, biased = _reduce(
-        x.clamp(form.negligible - form.overflow, form.overflow + 1), 2 * form.bias
-    )
-    if x.lanes % form.avx512_lanes == 0 and "+avx512f" in cpu()[1]:
-        return _scalef(p + 1, k)
+    p, biased = _reduce(x.clamp(form.negligible - form.overflow, form.overflow + 1), 2 * form.bias)
     half = biased >> 1
     first, second = ((part << form.mantissa).as_real_bits() for part in (half, biased - half))
     return p.fma(first, first) * second
 
 
-def _scalef(x: Real, k: Real) -> Real:
-    """``x * 2**k`` in one AVX-512 instruction, with the same bits as the portable form."""
-    if x.lanes > _FORMATS[x.element].avx512_lanes:
-        halves = range(x.lanes // 2), range(x.lanes // 2, x.lanes)
-        low, high = (_scalef(x.pick(half), k.pick(half)) for half in halves)
-        return low.pick(range(x.lanes), high)
-    name = f"llvm.x86.avx512.mask.scalef.p{'d' if x.element == F64 else 's'}.512"
-    every_lane, usual_rounding = ir.IntType(x.lanes)(-1), I32(4)
-    args = [x.raw, k.raw, x.raw, every_lane, usual_rounding]
-    return x.wrap(call_function(x.builder, name, x.raw.type, args))
-
-
 def _expm1(x: Real, high: float, shrink: int) -> Real:
     """``expm1(min(x, high)) / 2**shrink``."""
     form = _FORMATS[x.element]
-    p, _, biased = _reduce(x.clamp(form.negligible, high), form.bias - shrink)
+    p, biased = _reduce(x.clamp(form.negligible, high), form.bias - shrink)
     power = (biased << form.mantissa).as_real_bits()
     return p.fma(power, power - 2.0**-shrink)
 

@@ -66,7 +66,7 @@ def _load(description: str, emit: Emit) -> Routine:
 
 
 def source(emit: Emit) -> str:
-    """The module as LLVM IR."""
+    """The module as LLVM IR, which names no instruction set."""
     module = ir.Module("nested")
     emit(module)
     return str(module)
