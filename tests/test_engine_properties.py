@@ -39,6 +39,7 @@ def test_the_routes_of_large_models_agree_too(seed, monkeypatch):
     """Small limits send a small model through dense panels, bands, pages and cut rows."""
     monkeypatch.setattr(dense, "LEAST_FULL", 1e-9 if seed % 2 else 9)
     monkeypatch.setattr(fusion, "MAX_MATRIX", 1)
+    monkeypatch.setattr(gather, "FEW_TARGETS", 0 if seed % 3 else 999)
     for name, limit in (
         ("BAND_SOURCES", 16),
         ("NARROWEST_BAND", 1),

@@ -16,7 +16,7 @@ from nested.engine.codegen import jit
 from nested.engine.codegen.code import Code, Variable
 from nested.engine.codegen.tables import Reader, Table, aligned_zeros, round_up
 from nested.engine.codegen.values import I32, REALS
-from nested.engine.gather import LANES, scatter_add
+from nested.engine.gather import scatter_add
 from nested.engine.storage import Storage
 from nested.model.arrays import Array, distinct
 from nested.model.kinds import PASSES_ON, kinds
@@ -24,6 +24,7 @@ from nested.model.layout import Layout
 from nested.model.link import is_sparse
 from nested.model.wires import Wire
 
+LANES = 8
 PANEL = 4 * LANES  # four sums side by side hide the latency of each
 LEAST_FULL = 0.2
 

@@ -24,17 +24,19 @@ from nested.engine.codegen.values import I16, I32, I64, REALS, Int, Pointer, Rea
 from nested.model.arrays import Array, ranges
 from nested.model.wires import Edges
 
-LANES = 8
+FEW_TARGETS = 128
+# The type of a source index, and the lanes of a slice: for few targets, many, and many sources.
+FORMATS = ((I16, 8), (I16, 16), (I32, 16))
 LONGEST_ROW = 256
 PAGE_EDGES = 2**16
-BAND_SOURCES = 3500  # about two thirds of a first-level cache
+BAND_SOURCES = 2800  # about half of a first-level cache
 MOST_BANDS = 8
 NARROWEST_BAND = 4
 
 
 @frozen
 class GatherArgs:
-    narrow: bool
+    format: int
     pages: int
     bands: int
     page_starts: Array
@@ -69,36 +71,38 @@ class Gather:
     """Edges run between slots. Padding reads the slot ``zero`` and adds to the slot ``spare``."""
 
     def __init__(self, edges: Edges, zero: int, spare: int) -> None:
-        row_target, row_length, page = _rows(edges.target)
-        seat, self.page_starts = _seats(row_length, page)
-        targets = np.full((self.page_starts[-1], LANES), spare, np.int32)
+        narrow = max(zero, edges.source.max()) < 2**16
+        self.format = int(np.ptp(edges.target) >= FEW_TARGETS) if narrow else 2
+        lanes = FORMATS[self.format][1]
+        row_target, row_length, page = _rows(edges.target, lanes)
+        seat, self.page_starts = _seats(row_length, page, lanes)
+        targets = np.full((self.page_starts[-1], lanes), spare, np.int32)
         lengths = np.zeros_like(targets)
         targets.flat[seat], lengths.flat[seat] = row_target, row_length
         # The lanes past the last target add zero to slots that no other page holds.
-        follows = targets == targets[:, :1] + np.arange(LANES)
-        follows[-1] |= targets[-1] == spare
+        follows = targets == targets[:, :1] + np.arange(lanes)
+        follows[-1] |= (targets[-1] == spare) & (targets[-1, 0] + lanes <= spare)
         self.targets, self.in_order = targets, follows.all(axis=1).astype(np.int32)
 
         columns = lengths.max(axis=1)
         bands = -(-int(np.ptp(edges.source)) // BAND_SOURCES)
         fitting = int(np.median(columns)) // NARROWEST_BAND
         self.bands = max(1, min(bands, fitting)) if bands <= MOST_BANDS else 1
-        self.edge_starts, places = self._bands(columns)
+        self.edge_starts, places = self._bands(columns, lanes)
         order = np.argsort(edges.target, kind="stable")
-        first_column = (np.cumsum(columns) - columns)[seat // LANES]
+        first_column = (np.cumsum(columns) - columns)[seat // lanes]
         place = np.empty(len(edges), places.dtype)
         place[order] = places[ranges(first_column, row_length)] + np.repeat(
-            seat % LANES, row_length
+            seat % lanes, row_length
         )
 
-        narrow = max(zero, edges.source.max()) < 2**16
         self.sources = np.full(self.edge_starts[-1], zero, np.uint16 if narrow else np.int32)
         weight = aligned_zeros(len(self.sources), np.float64)
         gain = np.full(len(weight), edges.gain[0], np.int32)  # any valid address suits padding
         self.sources[place], weight[place], gain[place] = edges.source, edges.weight, edges.gain
         self.weights = Weights.of(weight, gain)
 
-    def _bands(self, columns: Array) -> tuple[Array, Array]:
+    def _bands(self, columns: Array, lanes: int) -> tuple[Array, Array]:
         """Where each ``[page, band, slice]`` starts, and where each slice's columns lie."""
         widths = np.diff(columns[:, None] * np.arange(self.bands + 1) // self.bands)
         sizes = np.diff(self.page_starts)
@@ -108,11 +112,11 @@ class Gather:
         in_turn = np.empty_like(turn)
         in_turn[turn] = widths.ravel()
         starts = np.r_[0, np.cumsum(in_turn)]
-        return starts * LANES, ranges(starts[turn], widths.ravel()) * LANES
+        return starts * lanes, ranges(starts[turn], widths.ravel()) * lanes
 
     def bound(self, values: Array, dtype: str) -> SumArgs:
         args = GatherArgs(
-            narrow=self.sources.dtype == np.uint16,
+            format=self.format,
             pages=len(self.page_starts) - 1,
             bands=self.bands,
             page_starts=self.page_starts,
@@ -126,7 +130,7 @@ class Gather:
         return SumArgs(gather_routine(dtype), Table(args))
 
 
-def _rows(targets: Array) -> tuple[Array, Array, Array]:
+def _rows(targets: Array, lanes: int) -> tuple[Array, Array, Array]:
     """The target, length and page of each row."""
     degrees = np.bincount(targets)
     pieces = -(-degrees // LONGEST_ROW)
@@ -134,23 +138,23 @@ def _rows(targets: Array) -> tuple[Array, Array, Array]:
     passed = ranges(np.zeros_like(pieces), pieces) * LONGEST_ROW
     before = np.cumsum(degrees) - degrees
     pages = -(-len(targets) // (2 * PAGE_EDGES)) * 2 if len(targets) > PAGE_EDGES else 1
-    page = before[row_target - row_target % LANES] * pages // len(targets)
+    page = before[row_target - row_target % lanes] * pages // len(targets)
     return row_target, np.minimum(degrees[row_target] - passed, LONGEST_ROW), page
 
 
-def _seats(lengths: Array, page: Array) -> tuple[Array, Array]:
+def _seats(lengths: Array, page: Array, lanes: int) -> tuple[Array, Array]:
     """Each row's lane among all slices, and the first slice of each page.
 
     Rows are sorted by length only if that saves more padding than scattering the sums costs.
     """
     rows_in_page = np.bincount(page)
-    page_starts = np.r_[0, np.cumsum(-(-rows_in_page // LANES))]
-    natural = ranges(page_starts[:-1] * LANES, rows_in_page)
+    page_starts = np.r_[0, np.cumsum(-(-rows_in_page // lanes))]
+    natural = ranges(page_starts[:-1] * lanes, rows_in_page)
     ranked = np.empty_like(natural)
     ranked[np.lexsort((-lengths, page))] = natural
 
     def columns(seat: Array) -> int:
-        table = np.zeros((page_starts[-1], LANES), int)
+        table = np.zeros((page_starts[-1], lanes), int)
         table.flat[seat] = lengths
         return int(table.max(axis=1).sum())
 
@@ -166,13 +170,13 @@ def gather_routine(dtype: str) -> int:
 def _emit(module: Any, dtype: str) -> None:
     code = Code(module, jit.ENTRY, REALS[dtype])
     args = Reader(code, GatherArgs, code.table)
-    for narrow in (0, 1):
-        with code.when(args["narrow"].equals(narrow)):
-            _emit_pages(args, args.array("sources", I16 if narrow else I32))
+    for at, (index_type, lanes) in enumerate(FORMATS):
+        with code.when(args["format"].equals(at)):
+            _emit_pages(args, args.array("sources", index_type), lanes)
     code.finish()
 
 
-def _emit_pages(args: Reader, sources: Pointer) -> None:
+def _emit_pages(args: Reader, sources: Pointer, lanes: int) -> None:
     code, bands = args.code, args["bands"]
     out, values = code.pointer(code.args[0]), code.pointer(code.args[1])
     page_starts, weights, sums = (
@@ -184,27 +188,27 @@ def _emit_pages(args: Reader, sources: Pointer) -> None:
         first, last = page_starts.integer(page), page_starts.integer(page + 1)
         starts = args.array("edge_starts", I64) + (first * (bands - 1) + band * (last - first))
         with code.loop(first, last) as at:
-            total = Variable(code.filled(0, LANES))
+            total = Variable(code.filled(0, lanes))
             with code.when(band > 0):
-                total.set(sums.real(at * LANES, LANES))
-            with code.loop(starts.integer(at), starts.integer(at + 1), LANES) as edge:
-                read = vector([values.real(source) for source in _indices(sources + edge)])
-                total.set(weights.real(edge, LANES).fma(read, total.get()))
+                total.set(sums.real(at * lanes, lanes))
+            with code.loop(starts.integer(at), starts.integer(at + 1), lanes) as edge:
+                read = vector([values.real(source) for source in _indices(sources + edge, lanes)])
+                total.set(weights.real(edge, lanes).fma(read, total.get()))
             with code.when(band < bands - 1):
-                sums.store(at * LANES, total.get())
+                sums.store(at * lanes, total.get())
             with code.when(band.equals(bands - 1)):
-                targets = args.array("targets", I32) + at * LANES
+                targets = args.array("targets", I32) + at * lanes
                 scatter_add(
                     code, out, targets, args.array("in_order", I32).integer(at), total.get()
                 )
 
 
-def _indices(sources: Pointer) -> list[Int]:
+def _indices(sources: Pointer, lanes: int) -> list[Int]:
     """Loads are what limits the speed, so narrow indices are fetched four at a time."""
     if sources.element != I16 or sys.byteorder != "little":
-        return [sources.integer(lane) for lane in range(LANES)]
+        return [sources.integer(lane) for lane in range(lanes)]
     words = Pointer(sources.builder, sources.raw, I64)
-    return [words.integer(lane // 4) >> 16 * (lane % 4) & 0xFFFF for lane in range(LANES)]
+    return [words.integer(lane // 4) >> 16 * (lane % 4) & 0xFFFF for lane in range(lanes)]
 
 
 def scatter_add(code: Code, out: Pointer, targets: Pointer, in_order: Int, sums: Real) -> None:
