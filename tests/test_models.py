@@ -270,3 +270,10 @@ def test_garbled_text_raises_only_our_error():
         with contextlib.suppress(NestedError):
             parsed += unit("dx/dt = x" + text).states == ("x",)
     assert parsed > 500
+
+
+def test_a_sparse_delay_that_lists_a_pair_twice_is_refused():
+    twice = scipy.sparse.coo_array(([1.0, 2.0], ([0, 0], [1, 1])), (2, 2))
+    assert nested.Link("x", "I", twice).weight[0, 1] == 3
+    with pytest.raises(nested.NestedError, match="lists a pair twice"):
+        nested.Link("x", "I", twice, delay=twice)

@@ -39,10 +39,8 @@ def save(machine: Machine) -> Checkpoint:
     keys, slots = _handed_on(plan)
     past = np.zeros((1, 0, 1))
     if machine.delays and plan.delays:
-        sources = plan.delays.slots
-        past = np.empty((len(sources), plan.delays.longest + 1), machine.memory.dtype)
-        get_past(machine.delays, machine.step - machine.origin, past[:, :-1])
-        past[:, -1] = machine.regions["signal"][sources]
+        present, phase = machine.regions["signal"][plan.delays.slots], machine.step - machine.origin
+        past = get_past(machine.delays, phase, present, plan.delays.longest)
         past = past.reshape(-1, len(plan.remembered), past.shape[1])
     return Checkpoint(machine.step, keys, machine.memory[slots], plan.remembered, past)
 

@@ -154,12 +154,13 @@ def set_past(args: DelayArgs, past: Array) -> None:
     args.recent[:TILE, : len(past)] = known[:, -TILE:].T
 
 
-def get_past(args: DelayArgs, phase: int, past: Array) -> None:
-    """Fill ``past[source, time]`` with the steps just before a phase."""
-    (sources, steps), waiting = past.shape, phase % TILE
-    end, fresh = args.depth + (phase - waiting) % args.span, min(waiting, steps)
-    past[:, : steps - fresh] = args.history[:sources, end - steps + fresh : end]
-    past[:, steps - fresh :] = args.recent[TILE + waiting - fresh : TILE + waiting, :sources].T
+def get_past(args: DelayArgs, phase: int, present: Array, steps: int) -> Array:
+    """``[source, time]`` for some steps before a phase and the phase itself, without a copy."""
+    sources, waiting = len(present), phase % TILE
+    now = args.depth + phase % args.span
+    args.history[:sources, now - waiting : now] = args.recent[TILE : TILE + waiting, :sources].T
+    args.history[:sources, now] = present
+    return args.history[:sources, now - steps : now + 1]
 
 
 def _emit_store(module: Any, dtype: str) -> None:

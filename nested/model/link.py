@@ -120,8 +120,16 @@ def _sparse(value: Any, what: str, least: float) -> Any:
 
     if value.ndim != 2 or value.dtype.kind not in "biuf":
         raise NestedError(f"a sparse {what} must be a real matrix [target, source].")
-    matrix = scipy.sparse.csr_array(value.astype(np.float64), copy=True)
+    given: Any = scipy.sparse.csr_array(value)
+    index = np.int32 if max(given.nnz, *given.shape) < 2**31 else np.int64
+    arrays = given.data.astype(np.float64), given.indices.astype(index), given.indptr.astype(index)
+    matrix: Any = scipy.sparse.csr_array(arrays, given.shape)
     matrix.sum_duplicates()
+    if what == "delay" and value.format in ("coo", "csr", "csc") and matrix.nnz < value.nnz:
+        raise NestedError(
+            "the sparse delay lists a pair twice, which would add its delays. "
+            "Give each pair one entry, and put a second edge in a link of its own."
+        )
     matrix.eliminate_zeros()
     for entry in np.flatnonzero(~np.isfinite(matrix.data) | (matrix.data < least))[:1]:
         at = [int(np.searchsorted(matrix.indptr, entry, "right")) - 1, int(matrix.indices[entry])]

@@ -34,7 +34,8 @@ def after_set():
 def large(states):
     """Two-state cells with ten afferents each, half of them delayed."""
     cells, rng = states // 2, np.random.default_rng(0)
-    pattern = rng.integers(0, cells, 10 * cells), np.arange(0, 10 * cells + 1, 10)
+    sources = rng.integers(0, cells // 10, (cells, 10)) + np.arange(10) * (cells // 10)
+    pattern = sources.ravel(), np.arange(0, 10 * cells + 1, 10)
     weights, delays = (
         scipy.sparse.csr_array((values, *pattern), (cells, cells))
         for values in (
