@@ -16,9 +16,9 @@ File = str | os.PathLike[str]
 
 
 def checked_path(file: object, what: str) -> Path:
-    if not isinstance(file, str | os.PathLike):
+    if not isinstance(file, str | os.PathLike) or "\0" in str(file):
         raise NestedError(f"{what} must be a name on disk, as text or a Path, got {file!r:.60}.")
-    return Path(file)
+    return Path(file).expanduser()
 
 
 class MemorySink:

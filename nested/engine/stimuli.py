@@ -53,7 +53,9 @@ class Stimuli:
             columns = as_slice(np.searchsorted(self.addresses, addresses))
             stimulus = inputs[path]
             if callable(stimulus):
-                _require_one_argument(stimulus, path)
+                require_one_argument(
+                    stimulus, f"The stimulus for {path!r} must be a function of time"
+                )
             else:
                 stimulus = _checked(stimulus, path, last - first, len(addresses))
             self._channels.append(_Channel(path, len(addresses), columns, stimulus))
@@ -185,14 +187,12 @@ def _spread(channel: _Channel, result: object, time: float) -> Array:
     return np.broadcast_to(value, channel.count)
 
 
-def _require_one_argument(function: Callable[..., Any], path: str) -> None:
+def require_one_argument(function: Any, rule: str) -> None:
     try:
         with suppress(ValueError):  # some compiled functions have no signature
             inspect.signature(function).bind(0.0)
     except TypeError as error:
-        raise NestedError(
-            f"The stimulus for {path!r} must be a function of time alone: {error}."
-        ) from error
+        raise NestedError(f"{rule} alone: {error}.") from error
 
 
 def _plainly_finite(stimulus: object) -> bool:

@@ -65,6 +65,8 @@ def positive_number(value: object, what: str) -> float:
 
 
 def whole_number(value: object, what: str, least: int = 1) -> int:
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise NestedError(f"{what} must be a whole number, at least {least}, got {value!r:.60}.")
     return int(value)

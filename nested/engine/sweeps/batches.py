@@ -138,7 +138,12 @@ def _run_batch(
         return Outcome(seeds, failures, {RECORDING: data})
     arrays: dict[str, Array] = {}
     for point in np.flatnonzero(failures[:, 0] == FINISHED):
-        result = job.summary(job.run(values[point], int(seeds[point]), data[point], columns))
+        try:
+            result = job.summary(job.run(values[point], int(seeds[point]), data[point], columns))
+        except Exception as error:
+            at = {axis.path: axis.values[point].squeeze().tolist() for axis in axes}
+            error.add_note(f"In the summary of the point {at!r:.200}.")
+            raise
         place(arrays, count, [point], {name: value[None] for name, value in _named(result).items()})
     return Outcome(seeds, failures, arrays)
 
@@ -162,13 +167,16 @@ def _by_point(stepper: Stepper, columns: Columns, samples: int) -> Array:
 
 
 def _named(result: object) -> dict[str, Array]:
-    named = (
+    named: dict[str, Any] = (
         {f"{SUMMARY} {k}": v for k, v in result.items()}
         if isinstance(result, Mapping)
         else {SUMMARY: result}
     )
     try:
-        arrays = {name: np.asarray(value) for name, value in named.items()}
+        arrays = {
+            name: np.ma.filled(value * 1.0, np.nan) if np.ma.is_masked(value) else np.asarray(value)
+            for name, value in named.items()
+        }
     except ValueError:
         arrays = {}
     if not arrays or any(array.dtype.kind not in "biufc" for array in arrays.values()):

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import dis
-import functools
 import hashlib
 import inspect
+import sys
+import sysconfig
 from collections.abc import Iterator
-from types import CodeType
+from contextlib import suppress
+from types import CodeType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from nested.engine.stimuli import Stimuli
 from nested.engine.sweeps.batches import Job
+from nested.model.particle import Particle
 
 STIMULUS_VALUES_AT_ONCE = 2**20
 _CHANGING = {"append", "add", "extend", "insert", "pop", "remove", "setdefault", "update"}
@@ -29,12 +32,12 @@ def describe(job: Job) -> dict[str, Any]:
         "dtype": settings.numerics.dtype,
         "duration": job.steps,
         "every": settings.period,
-        "record": settings.record and list(settings.record),
+        "record": None if settings.record is None else list(settings.record),
         "average": settings.average,
         "inputs": _digest(_stimulus_tables(job)),
         "summary": "none"
         if job.summary is None
-        else _digest(t.encode() for t in _words(job.summary, set())),
+        else _digest(t.encode() for t in _words(job.summary, {})),
     }
 
 
@@ -55,15 +58,18 @@ def _stimulus_tables(job: Job) -> Iterator[bytes]:
             yield stimuli.table(start, min(start + length, job.steps)).astype("<f4").tobytes()
 
 
-def _words(thing: object, seen: set[int]) -> Iterator[str]:
-    """Spell out a function: its code, and the data and neighbouring functions that it reads."""
+def _words(thing: object, seen: dict[int, object]) -> Iterator[str]:
+    """Spell out a function: its code, and the data and the user's own functions that it reads."""
     if thing is None or isinstance(thing, str | bytes | int | float | complex | slice | range):
         yield f"{thing!r} "
     elif isinstance(thing, np.ndarray | np.generic) and thing.dtype.kind != "O":
         yield f"{thing.shape} {_digest([thing.tobytes()])}"
-    elif id(thing) not in seen:
+    elif id(thing) in seen:
+        yield f"again {list(seen).index(id(thing))} "
+    else:
+        seen[id(thing)] = thing
         for part in _parts(thing):
-            yield from _words(part, seen | {id(thing)})
+            yield from _words(part, seen)
 
 
 def _parts(thing: Any) -> list[object]:
@@ -71,35 +77,62 @@ def _parts(thing: Any) -> list[object]:
         return [*sorted(map(repr, thing))]
     if isinstance(thing, list | tuple | dict):
         return list(thing.items() if isinstance(thing, dict) else thing)
+    if isinstance(thing, Particle):
+        return [thing.layout.key, thing.values]
     if isinstance(thing, CodeType):
         return [thing.co_code, thing.co_names, thing.co_consts]
-    if isinstance(thing, functools.partial):
-        return [thing.func, thing.args, thing.keywords]
     if inspect.ismethod(thing):
-        return [thing.__func__, getattr(thing.__self__, "__dict__", None)]
-    if inspect.isfunction(thing):
+        return [thing.__func__, thing.__self__]
+    if inspect.isfunction(thing) and not _installed(thing.__module__):
         return [thing.__code__, thing.__defaults__, thing.__kwdefaults__, *_captured(thing)]
-    if callable(thing) and inspect.ismethod(thing.__call__):
-        return [thing.__call__]
-    return [getattr(thing, "__qualname__", type(thing).__qualname__)]
+    if inspect.isclass(thing) and not _installed(thing.__module__):
+        own = [item for item in vars(thing).items() if item[0] == "__call__" or item[0][:2] != "__"]
+        return [own, thing.__bases__]
+    if hasattr(thing, "__wrapped__"):
+        return [thing.__wrapped__]
+    if hasattr(thing, "__name__") and (callable(thing) or isinstance(thing, ModuleType)):
+        return [thing.__name__]
+    with suppress(TypeError, RuntimeError):  # a lock or an open file has no value to go by
+        maker, arguments, *state = thing.__reduce_ex__(4)
+        return [maker, arguments, *(list(s) if isinstance(s, Iterator) else s for s in state)]
+    return [type(thing).__qualname__]
+
+
+def _installed(module: str | None) -> bool:
+    """Whether a module is a library's, and so does not change between two calls."""
+    if (module or "").partition(".")[0] in ("nested", *sys.stdlib_module_names):
+        return True
+    file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
+    return file.startswith(sysconfig.get_path("purelib")) or "-packages" in file
 
 
 def _captured(function: Any) -> Iterator[object]:
     """What a function reads from outside. What it writes to, such as a counter, is left out."""
     steps = list(_instructions(function.__code__))
     written = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
-    changes = any(
-        step.opname == "STORE_SUBSCR"
-        or (("ATTR" in step.opname or "METHOD" in step.opname) and step.argval in _CHANGING)
+    # In calls.append(x) or calls[0] = x, the name starts where the change does.
+    changes = {
+        _start(step)
         for step in steps
-    )
-    outside = {
-        s.argval: function.__globals__.get(s.argval) for s in steps if s.opname == "LOAD_GLOBAL"
+        if step.opname in ("STORE_SUBSCR", "STORE_ATTR")
+        or (step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval in _CHANGING)
     }
-    for name, value in (outside | dict(inspect.getclosurevars(function).nonlocals)).items():
-        foreign = inspect.isfunction(value) and value.__module__ != function.__module__
-        if name not in written and not (changes and isinstance(value, list | dict | set)):
-            yield value.__qualname__ if foreign else value
+    loads = [step for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF")]
+    written |= {step.argval for step in loads if _start(step) in changes}
+    outside = function.__globals__ | dict(inspect.getclosurevars(function).nonlocals)
+    attributes = [step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")]
+    pending = [
+        outside.get(name) for name in dict.fromkeys(s.argval for s in loads) if name not in written
+    ]
+    for value in pending:
+        yield value
+        if isinstance(value, ModuleType) and not _installed(value.__name__):
+            found = [vars(value)[name] for name in attributes if name in vars(value)]
+            pending += [new for new in found if not any(new is old for old in pending)]
+
+
+def _start(step: dis.Instruction) -> object:
+    return step.positions and (step.positions.lineno, step.positions.col_offset)
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:

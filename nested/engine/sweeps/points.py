@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -85,13 +86,23 @@ def make_points(model: Particle, values: Values, repeats: int | None) -> Points:
         listed = _listed(values)
         axes = tuple(_axis(model, path, [point[path] for point in listed]) for path in listed[0])
         points = Points(axes, (len(listed),), True, repeats)
+    _refuse_overlaps(axes)
     words = points.count * (8.0 + 2 * sum(axis.values.shape[1] for axis in axes))
     require_memory(8 * words, f"A sweep of {points.count:,} runs", "Use fewer points.")
     return points
 
 
-def _listed(values: object) -> list[Mapping[str, Any]]:
-    listed = list(values) if isinstance(values, Iterable) else []
+def _refuse_overlaps(axes: tuple[Axis, ...]) -> None:
+    for first, second in combinations((axis for axis in axes if not axis.is_input), 2):
+        if np.isin(first.addresses, second.addresses).any():
+            raise NestedError(
+                f"{first.path!r} and {second.path!r} match the same value, so one would undo the "
+                "other. Sweep paths that do not overlap."
+            )
+
+
+def _listed(values: Any) -> list[Mapping[str, Any]]:
+    listed = list(values) if np.iterable(values) else []
     if not listed or not all(isinstance(point, Mapping) for point in listed):
         raise NestedError(
             "A sweep takes a grid, {path: values, ...}, or a list of points, "

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 VALUES_AT_ONCE = 2**20
+_AXES = {"time", "point", "repeat", "failed", "seed"}  # a variable with such a name gains a _
 
 
 @frozen
@@ -65,10 +66,10 @@ class Sweep:
         """What happened to each point that diverged, by its index."""
         indices = map(tuple, np.argwhere(self.failed).tolist())
         return dict(
-            zip(indices, map(self.failure, np.flatnonzero(self.failed).tolist()), strict=True)
+            zip(indices, map(self._failure, np.flatnonzero(self.failed).tolist()), strict=True)
         )
 
-    def failure(self, flat_index: int) -> Failure:
+    def _failure(self, flat_index: int) -> Failure:
         step, address = self._outcome.failures[flat_index].tolist()
         axes = self._points.chosen(np.array([flat_index]))
         values = {axis.path: axis.values[0].squeeze().tolist() for axis in axes}
@@ -81,12 +82,10 @@ class Sweep:
         """What ``summary=`` returned: an array, or a dict of arrays, with ``shape`` in front."""
         if self._job.summary is None:
             raise NestedError("This sweep has no summary. Pass summary=, or read result[path].")
+        if not self._outcome.arrays:
+            raise NestedError("Every run diverged, so there is no summary. See result.failures.")
         summaries = self._summaries()
-        return (
-            summaries[SUMMARY]
-            if SUMMARY in self._outcome.arrays or not self._outcome.arrays
-            else summaries
-        )
+        return summaries[SUMMARY] if SUMMARY in self._outcome.arrays else summaries
 
     def _summaries(self) -> dict[str, Array]:
         arrays = self._outcome.arrays or {SUMMARY: np.full(self._points.count, np.nan)}
@@ -111,6 +110,8 @@ class Sweep:
                 job.model, self._points.chosen(np.arange(at.start, at.stop)), at.stop - first
             )
             read_path(run, path, match.names, values[:, None], data[at], out[at])
+        steps, failed_at = job.settings.sample_steps(0, job.steps), self._outcome.failures[:, :1]
+        out[(failed_at != FINISHED) & (steps >= failed_at)] = np.nan
         return self._shaped(out if match.plural else out[..., 0])
 
     def to_xarray(self, path: str | None = None) -> xr.Dataset | xr.DataArray:
@@ -138,12 +139,14 @@ class Sweep:
                 if (match := variables(layout, name)).plural:
                     tails[name].append(f"{name}_match")
                     coords[tails[name][-1]] = paths_of(layout, match.names)
-        dims = self._dimensions(coords, {*arrays, *coords, "point", "repeat", "failed", "seed"})
+        for name in arrays.keys() & _AXES:
+            arrays[f"{name}_"], tails[f"{name}_"] = arrays.pop(name), tails[name]
+        dims = self._dimensions(coords, {*arrays, *coords, *_AXES})
         coords |= {"failed": (dims, self.failed), "seed": (dims, self.seeds)}
         dataset = xr.Dataset(
             {name: ([*dims, *tails[name]], a) for name, a in arrays.items()}, coords
         )
-        return dataset if path is None else dataset[path]
+        return dataset if path is None else dataset[next(iter(arrays))]
 
     def _dimensions(self, coords: dict[str, Any], taken: set[str]) -> list[str]:
         """Name the leading axes, and add the swept values to ``coords``."""

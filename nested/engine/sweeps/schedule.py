@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pickle
+import queue
 import threading
 from collections.abc import Callable
 from concurrent import futures
@@ -59,25 +60,31 @@ def run_points(
 def _gather(pending: set[futures.Future[list[Outcome]]], keep: Callable[[Outcome], None]) -> None:
     """After an error nothing new starts, but whatever is under way is still kept."""
     first_error = None
-    for future in futures.as_completed(set(pending)):
-        pending.discard(future)
-        if future.cancelled() and first_error:
-            continue
-        if error := future.exception():
+    ended: queue.SimpleQueue[futures.Future[list[Outcome]]] = queue.SimpleQueue()
+    for future in list(pending):  # as_completed is not told when an executor cancels its queue
+        future.add_done_callback(ended.put)
+    while pending:
+        pending.discard(future := ended.get())
+        if error := futures.CancelledError() if future.cancelled() else future.exception():
             first_error = first_error or error
             for waiting in pending:
                 waiting.cancel()
         else:
             for outcome in future.result():
                 keep(outcome)
+    if type(first_error).__name__.endswith("CancelledError"):  # Dask has classes of its own
+        raise NestedError(
+            "The executor was shut down or cancelled the sweep. With store=, the finished points "
+            "are kept."
+        ) from first_error
     if first_error:
         raise first_error
 
 
 def _checked(executor: Any, job: Job) -> Any:
-    if hasattr(executor, "get_executor"):  # a Dask client
+    if hasattr(executor, "get_executor") and not isinstance(executor, type):  # a Dask client
         return executor.get_executor(pure=False)
-    if not hasattr(executor, "submit"):
+    if not hasattr(executor, "submit") or isinstance(executor, type):
         raise NestedError(
             f"executor must be a Dask client or a concurrent.futures executor, "
             f"got {executor!r:.60}."

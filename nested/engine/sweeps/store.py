@@ -29,11 +29,22 @@ class Store:
     def __init__(self, folder: File, job: Job, seed: int | None) -> None:
         self._folder, self._columns = checked_path(folder, "store"), job.columns.keys
         wanted = {"version": VERSION, "seed": checked_seed(seed), **describe(job)}
-        if not (self._folder / MANIFEST).exists():
-            if any(self._folder.glob("points-*.npz")):
-                raise NestedError(
-                    f"The store {str(folder)!r} has lost its {MANIFEST}. Use a new folder."
-                )
+        try:
+            described, filled = (
+                (self._folder / MANIFEST).exists(),
+                any(self._folder.glob("points-*.npz")),
+            )
+        except OSError as error:
+            raise NestedError(
+                f"Cannot read the store {str(folder)!r:.200}: {error.strerror}."
+            ) from error
+        if filled and not described:
+            raise NestedError(
+                f"The store {str(folder)!r} has lost its {MANIFEST}. Use a new folder."
+            )
+        if not filled:
+            if described:
+                self._manifest()  # a file that is not ours is left alone
             self._write(
                 MANIFEST, lambda stream: stream.write(json.dumps(wanted, indent=1).encode())
             )
@@ -48,6 +59,7 @@ class Store:
                 f"{name}. Repeat that call, or use a new folder."
             )
         self.seed: int = stored["seed"]
+        self._described = stored
 
     def _manifest(self) -> dict[str, Any]:
         file = self._folder / MANIFEST
@@ -80,6 +92,8 @@ class Store:
             yield Outcome(seeds, failures, arrays)
 
     def add(self, outcome: Outcome) -> None:
+        if self._manifest() != self._described:
+            raise NestedError(f"Another sweep has taken over the store {str(self._folder)!r}.")
         columns = self._columns if RECORDING in outcome.arrays else self._columns[:0]
         labels = dict(zip(_LABELS, (outcome.seeds, outcome.failures, columns), strict=True))
         arrays: dict[str, Any] = labels | outcome.arrays

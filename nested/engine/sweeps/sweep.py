@@ -14,14 +14,13 @@ from nested.engine.readout import Columns
 from nested.engine.run import Run
 from nested.engine.settings import checked_seed, make_numerics, make_settings, steps_in
 from nested.engine.sinks import File
-from nested.engine.stimuli import Stimuli, Stimulus
+from nested.engine.stimuli import Stimuli, Stimulus, require_one_argument
 from nested.engine.sweeps.batches import FINISHED, RECORDING, Job, Outcome, place
 from nested.engine.sweeps.points import Values, make_points
 from nested.engine.sweeps.result import Sweep
 from nested.engine.sweeps.schedule import run_points
 from nested.engine.sweeps.store import Store
 from nested.model.arrays import Array, require_memory, whole_number
-from nested.model.errors import NestedError
 from nested.model.particle import Particle, require_particle
 from nested.model.paths import Paths
 
@@ -71,8 +70,8 @@ def sweep(
     points = make_points(
         model, values, None if repeats is None else whole_number(repeats, "repeats")
     )
-    if summary is not None and not callable(summary):
-        raise NestedError(f"summary must be a function of a run, got {summary!r:.60}.")
+    if summary is not None:
+        require_one_argument(summary, "summary must be a function of a run")
     swept = {axis.path: 0.0 for axis in points.axes if axis.is_input}
     settings = evolve(settings, inputs={**swept, **settings.inputs})
     job = Job(model, settings, steps_in(duration, numerics.dt, "duration"), summary)
@@ -134,7 +133,7 @@ class _Collector:
 
 def _warn_of_failures(result: Sweep) -> None:
     if len(failed := np.flatnonzero(result.failed)):
-        first = result.failure(failed[0])
+        first = result._failure(failed[0])
         warnings.warn(
             f"{len(failed):,} of {result.failed.size:,} runs diverged, and are NaN from then on. "
             f"At {first.values}, {first.path!r} did at time {first.time:.12g}. "
