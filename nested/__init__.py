@@ -1,5 +1,8 @@
 """Multiscale brain models: write units as equations, nest them, run them, check their blankets."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from nested.blankets.checks import check
 from nested.blankets.graphs import graph
 from nested.blankets.partitions import Partition, partition
@@ -9,15 +12,41 @@ from nested.engine.sweeps.result import Sweep
 from nested.engine.sweeps.sweep import sweep
 from nested.io.connectome import Connectome, read_connectome
 from nested.model.build import compose, unit
+from nested.model.clamps import clamp, mix
+from nested.model.cuts import cut, scale_links
 from nested.model.errors import NestedError
+from nested.model.gains import gains
 from nested.model.link import Link
 from nested.model.particle import Particle
 
 __version__ = "0.1.0"
 
+# These modules import SciPy, which takes longer than a whole small run.
+_ON_FIRST_USE = {
+    "linear.continuation": ("Branch", "follow"),
+    "linear.linearisation": ("Linearisation", "jacobian", "linearise"),
+}
+
+if TYPE_CHECKING:
+    from nested.linear.continuation import Branch, follow
+    from nested.linear.linearisation import Linearisation, jacobian, linearise
+else:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _ON_FIRST_USE.items():
+            if name in names:
+                return getattr(importlib.import_module(f"nested.{module}"), name)
+        raise AttributeError(f"module 'nested' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return list(__all__)
+
+
 __all__ = [
+    "Branch",
     "Connectome",
     "DivergenceError",
+    "Linearisation",
     "Link",
     "NestedError",
     "Particle",
@@ -27,10 +56,18 @@ __all__ = [
     "Sweep",
     "Violation",
     "check",
+    "clamp",
     "compose",
+    "cut",
+    "follow",
+    "gains",
     "graph",
+    "jacobian",
+    "linearise",
+    "mix",
     "partition",
     "read_connectome",
+    "scale_links",
     "simulate",
     "sweep",
     "unit",

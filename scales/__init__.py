@@ -3,10 +3,47 @@
 Time is in milliseconds, and every model declares its blanket.
 """
 
-from scales._brain import brain
+from scales._basal_ganglia import basal_ganglia, cortex_and_basal_ganglia
+from scales._brain import brain, two_brains
+from scales._cells import fitzhugh_nagumo, hodgkin_huxley, morris_lecar
 from scales._column import column
+from scales._gain import attention, dysconnection, gate
+from scales._loop import loop
+from scales._masses import jansen_rit, wilson_cowan
 from scales._network import hierarchy, network
 from scales._neuron import neuron, neuron_pair
+from scales._newton import newtonian
 from scales._population import population
+from scales._rigs import current_clamp, voltage_clamp
+from scales._synapses import gap_junctions, synaptic_cell
+from scales._theta import theta_mean_field, theta_neuron, theta_population
 
-__all__ = ["brain", "column", "hierarchy", "network", "neuron", "neuron_pair", "population"]
+__all__ = [
+    "attention",
+    "basal_ganglia",
+    "brain",
+    "column",
+    "cortex_and_basal_ganglia",
+    "current_clamp",
+    "dysconnection",
+    "fitzhugh_nagumo",
+    "gap_junctions",
+    "gate",
+    "hierarchy",
+    "hodgkin_huxley",
+    "jansen_rit",
+    "loop",
+    "morris_lecar",
+    "network",
+    "neuron",
+    "neuron_pair",
+    "newtonian",
+    "population",
+    "synaptic_cell",
+    "theta_mean_field",
+    "theta_neuron",
+    "theta_population",
+    "two_brains",
+    "voltage_clamp",
+    "wilson_cowan",
+]

@@ -1,9 +1,10 @@
 """The canonical microcircuit (Bastos et al. 2012), with the default values of SPM, per ms."""
 
-import numbers
+from collections.abc import Collection, Mapping
 
 import nested
-from scales._population import population
+from scales._arguments import finite
+from scales._population import RECEPTORS, population
 
 TIME_CONSTANTS = {"ss": 2.0, "sp": 2.0, "ii": 16.0, "dp": 28.0}
 
@@ -21,7 +22,40 @@ EXTRINSIC = {
 }  # fmt: skip
 
 
-def column(neurons: int | None = None, *, noise: float = 0.0) -> nested.Particle:
+def circuit(
+    time_constants: Mapping[str, float],
+    weights: Mapping[tuple[str, str], float],
+    active: Collection[str],
+    scale: str,
+    neurons: int | None,
+    cell: nested.Particle | None,
+    noise: float,
+) -> nested.Particle:
+    """Populations joined by named links. A source that is not a population is an input."""
+    parts = {
+        name: population(neurons, cell=cell, tau=tau, noise=finite(noise, "noise") / tau)
+        for name, tau in time_constants.items()
+    }
+    inputs = list(dict.fromkeys(source for source, _ in weights if source not in parts))
+    links = []
+    for (source, target), weight in weights.items():
+        port = "I" if cell is None or source == "stimulus" else RECEPTORS[weight < 0]
+        links.append(
+            nested.Link(
+                source if source in inputs else f"{source}.rate",
+                f"{target}.{port}",
+                weight if cell is None else 1.0 if port == "I" else abs(weight),
+                name=f"{source}_to_{target}",
+            )
+        )
+    return nested.compose(
+        parts, links, inputs=inputs, blanket={"sensory": inputs, "active": active}, scale=scale
+    )
+
+
+def column(
+    neurons: int | None = None, *, cell: nested.Particle | None = None, noise: float = 0.0
+) -> nested.Particle:
     """A cortical column of four populations, each a mass or that many neurons.
 
     The spiny stellate cells ``ss`` and the inhibitory interneurons ``ii`` are internal. The
@@ -29,28 +63,8 @@ def column(neurons: int | None = None, *, noise: float = 0.0) -> nested.Particle
     ``forward`` takes the rate of ``sp`` in lower columns, ``backward`` that of ``dp`` in higher
     ones, and ``stimulus`` is SPM's u. Links are named like ``sp_to_ss``, and have no delay.
 
-    ``noise`` is white noise in the synaptic input of every population or neuron.
+    ``noise`` is white noise in the synaptic input of every population or neuron. With a spiking
+    ``cell``, each weight is an excitatory or inhibitory conductance, and ``stimulus`` a current.
     """
-    if not isinstance(noise, float | numbers.Real):
-        raise nested.NestedError(f"noise must be a number, or 0 for none, got {noise!r}.")
-    parts = {
-        name: population(neurons, tau=tau, noise=noise / tau)
-        for name, tau in TIME_CONSTANTS.items()
-    }
-    inputs = ["forward", "backward", "stimulus"]
-    links = [
-        nested.Link(
-            source if source in inputs else f"{source}.rate",
-            f"{target}.I",
-            weight,
-            name=f"{source}_to_{target}",
-        )
-        for (source, target), weight in (INTRINSIC | EXTRINSIC).items()
-    ]
-    return nested.compose(
-        parts,
-        links,
-        inputs=inputs,
-        blanket={"sensory": inputs, "active": ["sp", "dp"]},
-        scale="column",
-    )
+    weights, active = INTRINSIC | EXTRINSIC, ["sp", "dp"]
+    return circuit(TIME_CONSTANTS, weights, active, "column", neurons, cell, noise)

@@ -6,11 +6,22 @@ import os
 import numpy as np
 
 import nested
+from scales._arguments import finite
 from scales._column import column
 
 
+def default_noise(noise: float | None, cell: nested.Particle | None) -> float:
+    """Enough for visible activity. A spiking cell brings its own."""
+    return 0.5 * (cell is None) if noise is None else noise
+
+
 def hierarchy(
-    n: int, delay: float = 8.0, *, neurons: int | None = None, noise: float = 0.0
+    n: int,
+    delay: float = 8.0,
+    *,
+    neurons: int | None = None,
+    cell: nested.Particle | None = None,
+    noise: float = 0.0,
 ) -> nested.Particle:
     """A chain of ``n`` columns, ``cols``, the lowest first.
 
@@ -18,7 +29,7 @@ def hierarchy(
     after ``delay`` ms. The chain senses through its stimuli and the free input at each end, and
     acts through the lowest ``dp`` and the highest ``sp``.
     """
-    columns = column(neurons, noise=noise).repeat(n)
+    columns = column(neurons, cell=cell, noise=noise).repeat(n)
     ends = {
         "forward": ("cols[:-1].sp.rate", "cols[1:].forward"),
         "backward": ("cols[1:].dp.rate", "cols[:-1].backward"),
@@ -43,7 +54,8 @@ def network(
     speed: float = 4.0,
     coupling: float = 8.0,
     neurons: int | None = None,
-    noise: float = 0.5,
+    cell: nested.Particle | None = None,
+    noise: float | None = None,
 ) -> nested.Particle:
     """A column on each region of a connectome, or of the file that holds one.
 
@@ -58,18 +70,16 @@ def network(
         connectome = nested.read_connectome(connectome)
     if not isinstance(speed, int | float | np.number) or not 0 < speed <= math.inf:
         raise nested.NestedError(f"speed must be a positive number of mm per ms, got {speed!r}.")
-    if not isinstance(coupling, int | float | np.number):
-        raise nested.NestedError(f"coupling must be a number, got {coupling!r}.")
     members: dict[str, list[int]] = {}
     for position, label in enumerate(connectome.labels):
         members.setdefault(label, []).append(position)
     order = np.concatenate(list(members.values()))
     weights = connectome.weights[np.ix_(order, order)]
     np.fill_diagonal(weights, 0)
-    weights *= coupling / (np.abs(weights).sum(axis=1).max() or 1)
+    weights *= finite(coupling, "coupling") / (np.abs(weights).sum(axis=1).max() or 1)
     delay = 0.0 if connectome.lengths is None else connectome.lengths[np.ix_(order, order)] / speed
 
-    one = column(neurons, noise=noise)
+    one = column(neurons, cell=cell, noise=default_noise(noise, cell))
     if len(members) == len(order):
         parts, cols = {"cols": one.repeat(members)}, "cols"
     else:

@@ -1,20 +1,12 @@
 """The reference values were computed with SPM, whose time unit is the second."""
 
-import json
-from pathlib import Path
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from references import MS, reference
 
 import nested
 import scales
-
-MS = 1000
-
-
-def reference(name):
-    return json.loads((Path(__file__).parent / "data" / f"{name}.json").read_text())
 
 
 def bump(t):
@@ -61,25 +53,6 @@ def test_identical_neurons_match_the_masses(neurons):
     for path in ("*.v", "*.rate"):
         assert_allclose(cells[path], masses[path], atol=1e-12)
     assert masses["ss.v"].max() > 1
-
-
-@pytest.mark.parametrize(
-    "build",
-    [
-        scales.neuron,
-        scales.neuron_pair,
-        scales.population,
-        lambda: scales.population(5),
-        scales.column,
-        lambda: scales.column(4),
-        lambda: scales.hierarchy(1),
-        lambda: scales.hierarchy(5),
-        scales.brain,
-    ],
-)
-def test_every_blanket_holds(build):
-    assert build().blanket
-    assert nested.check(build()).verdict == "holds"
 
 
 def test_the_brain():

@@ -15,7 +15,7 @@ from nested.model.errors import NestedError, suggestion
 from nested.model.kinds import variables
 from nested.model.layout import Layout, per_layout
 from nested.model.naming import paths_of
-from nested.model.particle import Particle
+from nested.model.particle import Particle, require_scale
 from nested.model.paths import ANY, Index, Step, join, parse_path, path_list
 
 NONE = -1
@@ -50,9 +50,7 @@ class Nodes:
 
 class ModelNodes(Nodes):
     def __init__(self, model: Particle, scale: str) -> None:
-        if scale != "state" and scale not in model.scales:
-            known = ("state", *model.scales)
-            raise NestedError(f"The model has no scale {scale!r:.60}; {suggestion(scale, known)}")
+        require_scale(model, scale)
         self.model, self.scale, self.wiring = model, scale, wiring_of(model)
         self.states = np.flatnonzero(self.wiring.is_node)
         self.owner = np.full(model.layout.size, NONE, np.int32)

@@ -18,7 +18,7 @@ from nested.model.arrays import (
     require_memory,
     whole_number,
 )
-from nested.model.errors import NestedError
+from nested.model.errors import NestedError, suggestion
 from nested.model.flatten import census, declared_dt
 from nested.model.kinds import PARAMETER, STATE, kinds, named, state_addresses
 from nested.model.layout import Assembly, Blanket, Layout, copies_of
@@ -151,6 +151,12 @@ def require_particle(value: object, what: str) -> Particle:
         hint = " It is a function: call it first." if callable(value) else ""
         raise NestedError(f"{what} must be a Particle, got {type(value).__name__}.{hint}")
     return value
+
+
+def require_scale(model: Particle, scale: str) -> None:
+    if scale != "state" and scale not in model.scales:
+        known = ("state", *model.scales)
+        raise NestedError(f"The model has no scale {scale!r:.60}; {suggestion(scale, known)}")
 
 
 def refuse_size(addresses: int) -> None:

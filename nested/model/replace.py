@@ -53,7 +53,7 @@ def _swap(layout: Layout, steps: tuple[Step, ...], part: Layout) -> Swapped:
     all_starts, all_sizes = joined(starts)[order], joined(sizes)[order]
     if not len(order):
         return layout, all_starts, all_sizes
-    new = _with_children(layout, changed)
+    new = with_children(layout, changed)
     if isinstance(layout, Assembly):
         _refuse_lost_ends(layout, new, all_starts, all_sizes, part)
     return validated(new), all_starts, all_sizes
@@ -69,7 +69,7 @@ def _chosen(layout: Layout, steps: tuple[Step, ...]) -> tuple[list[int], tuple[S
     return [at for at, name in enumerate(names) if steps[0] in (name, ANY)], steps[1:]
 
 
-def _with_children(layout: Layout, changed: dict[int, Layout]) -> Layout:
+def with_children(layout: Layout, changed: dict[int, Layout]) -> Layout:
     children = [changed.get(at) or layout.child(at) for at in range(len(layout.offsets) - 1)]
     if isinstance(layout, Assembly):
         return evolve(layout, parts=dict(zip(layout.parts, children, strict=True)))

@@ -1,0 +1,1 @@
+"""Fixed points, Jacobians, spectra and covariances."""

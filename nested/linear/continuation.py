@@ -1,0 +1,260 @@
+"""Follow a fixed point along a parameter, round its folds, and find where its stability changes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from attrs import frozen
+
+from nested.linear.eigenvalues import growth, leading_eigenvalues
+from nested.linear.fixed_points import fixed_point, solved, steady_matrix
+from nested.linear.linearisation import MARGINAL, system_of
+from nested.linear.system import System
+from nested.model.arrays import Array, real_number, whole_number
+from nested.model.errors import NestedError
+from nested.model.kinds import INPUT, PARAMETER, kinds, named, variables
+from nested.model.particle import Particle
+
+PRECISION = 1e-10  # along the branch, whose whole range is about 1 long
+MOST_STEPS = 100  # times the number asked for
+
+
+@frozen
+class Bifurcation:
+    """``kind`` is ``"hopf"``, ``"fold"``, ``"branch"`` or, in discrete time, ``"flip"``.
+
+    ``frequency`` is that of the new oscillation, and ``model`` starts at this point.
+    """
+
+    kind: str
+    value: float
+    frequency: float
+    model: Particle
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} at {self.value:.6g}>"
+
+
+@frozen(eq=False, repr=False)
+class Branch:
+    """``branch[path]`` has a row for each of ``values``, which turn back at a fold."""
+
+    path: str
+    values: Array
+    stable: Array
+    bifurcations: tuple[Bifurcation, ...]
+    _system: System
+    _points: Array
+
+    @property
+    def hopf(self) -> Array:
+        return np.array([found.value for found in self.bifurcations if found.kind == "hopf"])
+
+    @property
+    def folds(self) -> Array:
+        return np.array([found.value for found in self.bifurcations if found.kind == "fold"])
+
+    def __getitem__(self, path: str) -> Array:
+        match = variables(self._system.model.layout, path)
+        values = self._points[:, match.names]
+        return values if match.plural else values[:, 0]
+
+    def __repr__(self) -> str:
+        found = ", ".join(f"{b.kind} at {b.value:.6g}" for b in self.bifurcations)
+        span = f"from {self.values[0]:.6g} to {self.values[-1]:.6g}"
+        return f"<Branch along {self.path} {span}: {found or 'no bifurcation'}>"
+
+
+class _Curve:
+    """A *place* holds the states, and lastly the share of the way from start to stop."""
+
+    def __init__(self, system: System, path: str, start: float, stop: float) -> None:
+        layout, rule = (
+            system.model.layout,
+            "a fixed point is followed along a parameter or an input.",
+        )
+        addresses = named(layout, [path], PARAMETER | INPUT, rule)
+        is_input = kinds(layout)[addresses] & INPUT > 0
+        self.inputs, self.parameters = addresses[is_input], addresses[~is_input]
+        self.system, self.start, self.span = system, start, stop - start
+        self.scale = 1.0  # of the states, in measuring length
+
+    def at(self, place: Array) -> tuple[System, Array]:
+        point, drive = self.system.model.values.copy(), self.system.drive.copy()
+        point[self.system.states] = place[:-1]
+        point[self.parameters] = value = self.start + place[-1] * self.span
+        drive[self.inputs] += value
+        system = self.system.driven(drive)
+        return system, system.settled(point)
+
+    @property
+    def metric(self) -> Array:
+        count = len(self.system.states)
+        return np.append(np.full(count, 1 / (count * self.scale**2)), 1)
+
+    def length(self, step: Array) -> float:
+        return float(np.sqrt(self.metric @ step**2))
+
+    def corrected(self, place: Array, heading: Array) -> _Stop | None:
+        """The fixed point in the plane through a place that lies across a heading."""
+        longest = np.inf
+        for _ in range(12):
+            step, tangent = self._newton(place, heading)
+            place, size = place + step, self.length(step)
+            if size < PRECISION:
+                return _Stop(self, place, tangent / self.length(tangent))
+            if not size < longest:
+                break
+            longest = 0.7 * size
+        return None
+
+    def _newton(self, place: Array, heading: Array) -> tuple[Array, Array]:
+        system, point = self.at(place)
+        terms, residual = system.terms(point), system.residual(point)
+        nudge = np.copysign(1e-7, 0.5 - place[-1])  # inward, where the equations are defined
+        beside, nearby = self.at(np.r_[place[:-1], place[-1] + nudge])
+        rows = np.r_[np.flatnonzero(terms.is_state), terms.size]
+        last = np.full(len(rows), terms.size)
+        inner = steady_matrix(terms).tocoo()
+        values = np.r_[
+            inner.data, (residual - beside.residual(nearby)) / nudge, self.metric * heading
+        ]
+        ends = np.r_[inner.row, rows[:-1], last], np.r_[inner.col, last[:-1], rows]
+        right = np.zeros((terms.size + 1, 2))
+        right[rows[:-1], 0], right[-1, 1] = residual, 1
+        step, tangent = solved(scipy.sparse.csc_array((values, ends)), right)[rows].T
+        return step, tangent
+
+
+@frozen(eq=False)
+class _Stop:
+    curve: _Curve
+    place: Array
+    tangent: Array
+
+    @property
+    def value(self) -> float:
+        return float(self.curve.start + self.place[-1] * self.curve.span)
+
+    @cached_property
+    def point(self) -> Array:
+        return self.curve.at(self.place)[1]
+
+    @cached_property
+    def growing(self) -> Array:
+        """The eigenvalues of the modes that do not decay."""
+        terms, count = self.curve.system.terms(self.point), 4
+        terms = terms.where(terms.slope != 0)
+        while True:
+            values = leading_eigenvalues(terms, count, floor=0)
+            scale = np.abs(values).max(initial=0)
+            values = np.asarray(values[growth(values, terms.discrete) > -MARGINAL * scale])
+            if len(values) < count:
+                return values
+            count *= 4
+
+
+def _bifurcations(first: _Stop, second: _Stop) -> list[Bifurcation]:
+    """Halve the way between two stops for as long as they differ in stability."""
+    if len(first.growing) == len(second.growing):
+        return []
+    curve, chord = first.curve, second.place - first.place
+    if curve.length(chord) > 10 * PRECISION and (
+        middle := curve.corrected(first.place + 0.49 * chord, first.tangent)
+    ):
+        return _bifurcations(first, middle) + _bifurcations(middle, second)
+    crossed = max(first, second, key=lambda stop: len(stop.growing))
+    value, discrete = crossed.growing[-1], curve.system.model.discrete
+    frequency = abs(np.angle(value) if discrete else value.imag) / (2 * np.pi)
+    # A fold is the one place at which the branch stands still along the parameter.
+    kind = "fold" if first.tangent[-1] * second.tangent[-1] <= 1e-12 else "branch"
+    if frequency:
+        kind = "hopf" if value.imag else "flip"
+    values = np.where(kinds(curve.system.model.layout) & PARAMETER, crossed.point, 0)
+    values[curve.system.states] = crossed.place[:-1]
+    model = Particle(curve.system.model.layout, values)
+    return [Bifurcation(kind, crossed.value, float(frequency), model)]
+
+
+def _walk(curve: _Curve, path: str, steps: int) -> list[_Stop]:
+    """Pseudo-arclength continuation, until the parameter leaves its range."""
+    along = np.r_[np.zeros(len(curve.system.states)), 1.0]
+    system, point = curve.at(np.r_[curve.system.model.values[curve.system.states], 0])
+    place = np.r_[fixed_point(system, point)[system.states], 0]
+    curve.scale = np.abs(place).max() or 1.0
+    stop = curve.corrected(place, along)
+    if stop is None:
+        raise NestedError(
+            f"At {path} = {curve.start:.6g} the fixed point is not isolated, or is itself a "
+            "bifurcation, so it cannot be followed. Start from another value."
+        )
+    curve.scale = (
+        max(np.abs(place).max(), np.abs(stop.tangent[:-1]).max() / stop.tangent[-1] / steps) or 1.0
+    )
+    stops, length = [stop], 1 / steps
+    while length > PRECISION and len(stops) < MOST_STEPS * steps:
+        last = stops[-1]
+        curve.scale = max(curve.scale, np.abs(last.place[:-1]).max())
+        heading = last.tangent / curve.length(last.tangent)
+        ahead = last.place + length * heading
+        end = float(np.clip(ahead[-1], 0, 1))
+        if leaving := end != ahead[-1]:
+            ahead = last.place + (end - last.place[-1]) / heading[-1] * heading
+        stop = curve.corrected(ahead, along * heading[-1] if leaving else heading)
+        if (
+            stop is None
+            or not -PRECISION <= stop.place[-1] <= 1 + PRECISION
+            or curve.length(stop.place - ahead) > length / 4
+            or curve.length(stop.tangent - heading) > 0.3
+        ):
+            length /= 2
+            continue
+        stops.append(stop)
+        if leaving:
+            return stops
+        length = min(2 * length, 1 / steps)
+    raise NestedError(
+        f"The fixed point was lost at {path} = {stops[-1].value:.6g}: it runs off to infinity, or "
+        "the equations have a corner there. Stop before that value."
+    )
+
+
+def follow(
+    model: Particle,
+    path: str,
+    start: float,
+    stop: float,
+    *,
+    steps: int = 100,
+    inputs: Mapping[str, Any] | None = None,
+    time: float | None = None,
+    delays: bool = True,
+) -> Branch:
+    """Follow a fixed point while a parameter or a steady input goes from ``start`` to ``stop``.
+
+    The branch is followed round folds, until it leaves that range at either end. There are at
+    least ``steps`` steps across it. The other options are as for ``linearise``.
+
+    >>> import scales
+    >>> follow(scales.fitzhugh_nagumo(), "I", 0, 2).hopf.round(4)
+    array([0.3313, 1.4187])
+    """
+    system = system_of(model, inputs, time, delays)
+    start, stop = real_number(start, "start"), real_number(stop, "stop")
+    if not 0 < abs(stop - start) < np.inf:
+        raise NestedError(f"start and stop must be finite and differ, got {start} and {stop}.")
+    if not len(system.states):
+        raise NestedError("The model has no states, so there is no fixed point to follow.")
+    with np.errstate(all="ignore"):
+        stops = _walk(_Curve(system, path, start, stop), path, whole_number(steps, "steps"))
+        found = [b for pair in pairwise(stops) for b in _bifurcations(*pair)]
+    values, stable = (
+        np.array([s.value for s in stops]),
+        np.array([not len(s.growing) for s in stops]),
+    )
+    return Branch(path, values, stable, tuple(found), system, np.array([s.point for s in stops]))

@@ -1,0 +1,75 @@
+"""Integrals over frequency, of functions with sharp peaks and slow, rippling tails."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+from scipy.special import erfc
+
+from nested.model.arrays import Array
+from nested.model.errors import NestedError
+
+NODES, WEIGHTS = np.polynomial.legendre.leggauss(16)
+MOST_POINTS = 2_000_000
+
+# Takes frequencies, and rows of weights for them. Gives the weighted sum for each row.
+Sums = Callable[[Array, Array], Array]
+# Takes the integral so far. Gives the error allowed in each of its entries.
+Tolerance = Callable[[Array], Array]
+
+
+class Integrator:
+    def __init__(self, sums: Sums, tolerance: Tolerance) -> None:
+        self._sums, self._tolerance, self._points = sums, tolerance, 0
+
+    def _panel(self, low: float, high: float, edge: float) -> Array:
+        """The plain integral, and one with a taper from 1 at ``edge`` to 0 at twice that."""
+        self._points += len(NODES)
+        if self._points > MOST_POINTS:
+            raise NestedError(
+                "The integral over frequency did not converge. The model is barely stable, or its "
+                "delays and lags span too many time scales."
+            )
+        omega = low + (high - low) * (NODES + 1) / 2
+        taper = erfc(9 * (omega / edge - 1.5)) / 2
+        return self._sums(
+            omega, (high - low) / 2 * WEIGHTS * np.array([np.ones_like(taper), taper])
+        )
+
+    def _adaptive(self, cuts: Array, edge: float, before: Array | float = 0.0) -> Array:
+        pending = [(a, b, self._panel(a, b, edge)) for a, b in pairwise(cuts)]
+        total: Array = sum(panel for *_, panel in pending)  # type: ignore[assignment]
+        while pending:
+            low, high, rough = pending.pop()
+            middle = (low + high) / 2
+            left, right = self._panel(low, middle, edge), self._panel(middle, high, edge)
+            total = total + (change := left + right - rough)
+            if not (np.abs(change) <= self._tolerance(before + total[0])).all():
+                pending += [(low, middle, left), (middle, high, right)]
+        return total
+
+    def up_to(self, top: float) -> Array:
+        """From 0. The panels narrow towards it, where slow modes have their peaks."""
+        return np.asarray(self._adaptive(top * np.r_[0, 8.0 ** np.arange(-6, 1)], np.inf)[0])
+
+    def to_infinity(self, edge: float) -> Array:
+        """A smooth taper cancels the ripples of the tail, and leaves odd powers of 1/edge.
+
+        Those are removed by Richardson extrapolation, while the edge doubles.
+        """
+        below = self.up_to(edge)
+        earlier: list[Array] = []
+        agreed = 0
+        while agreed < 2:
+            plain, tapered = self._adaptive(edge * np.array([1.0, 2.0]), edge, below)
+            estimates = [below + tapered]
+            for power, last in zip((1, 3, 5), earlier, strict=False):
+                estimates.append(estimates[-1] + (estimates[-1] - last) / (2**power - 1))
+            close = earlier and np.all(
+                np.abs(estimates[-1] - earlier[-1]) <= 10 * self._tolerance(estimates[-1])
+            )
+            agreed = agreed + 1 if close else 0
+            below, earlier, edge = below + plain, estimates, 2 * edge
+        return earlier[-1]

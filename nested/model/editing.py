@@ -1,0 +1,112 @@
+"""Change chosen instances of a model's units and links, leaving every path as it was."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container
+from itertools import count
+
+import numpy as np
+from attrs import evolve
+
+from nested.model.arrays import Array, lookup
+from nested.model.equations import Equations, noise_parameter, parse_equations
+from nested.model.errors import NestedError
+from nested.model.expression import leaf
+from nested.model.kinds import PARAMETER, kinds
+from nested.model.layout import Assembly, Copies, Layout
+from nested.model.link import Link, is_sparse
+from nested.model.particle import Particle
+from nested.model.printing import text_of
+from nested.model.replace import with_children
+from nested.model.streams import path_identities
+from nested.model.validate import validated
+from nested.model.wires import Wire, wires
+
+# Takes a unit or an assembly, the marks on its addresses, and whether no assembly holds it.
+# Gives the fields to change.
+Edit = Callable[[Layout, Array, bool], dict[str, object]]
+
+
+def edited(model: Particle, marks: Array, edit: Edit) -> tuple[Particle, Array]:
+    """The changed model, and the addresses that are new in it. New parameters are 1."""
+    layout = _rebuilt(model.layout, marks, edit, top=True)
+    origin = lookup(path_identities(model.layout), path_identities(layout))
+    values = np.where(origin < 0, kinds(layout) & PARAMETER > 0, model.values[origin])
+    return Particle(layout, values), np.flatnonzero(origin < 0)
+
+
+def _rebuilt(layout: Layout, marks: Array, edit: Edit, top: bool) -> Layout:
+    offsets = layout.offsets
+    touched = np.diff(np.r_[0, np.cumsum(marks > 0)][offsets])
+    alike: dict[object, Layout] = {}
+    changed = {}
+    for at in np.flatnonzero(touched).tolist():
+        child, own = layout.child(at), marks[offsets[at] : offsets[at + 1]]
+        if (key := (child, own.tobytes())) not in alike:
+            alike[key] = _rebuilt(child, own, edit, top and isinstance(layout, Copies))
+        changed[at] = alike[key]
+    new = with_children(layout, changed) if changed else layout
+    fields = {} if isinstance(layout, Copies) else edit(layout, marks, top)
+    if isinstance(new, Assembly) and isinstance(added := fields.get("parts"), dict):
+        fields["parts"] = {**new.parts, **added}
+    new = validated(evolve(new, **fields))  # type: ignore[arg-type]
+    if isinstance(layout, Assembly) and isinstance(new, Assembly):
+        for before, after in zip(wires(layout), wires(new), strict=False):
+            if before.shape != after.shape:
+                raise NestedError(
+                    f"That would change what the link or output {before.link or ''} matches, "
+                    "since * stands for states alone. Name its variables."
+                )
+    return new
+
+
+def unused(name: str, taken: Container[str]) -> str:
+    return next(n for at in count(1) if (n := f"{name}{at if at > 1 else ''}") not in taken)
+
+
+class Draft:
+    """A unit's equations, open to change."""
+
+    def __init__(self, equations: Equations) -> None:
+        self.discrete = equations.discrete
+        self.flows, self.definitions = dict(equations.flows), dict(equations.definitions)
+        self.noise, self.inputs = dict(equations.noise), list(equations.inputs)
+        self.params = list(equations.source[1])
+
+    def finished(self) -> Equations:
+        left = "{}[t]" if self.discrete else "d{}/dt"
+        lines = [f"{left.format(name)} = {text_of(tree)}" for name, tree in self.flows.items()]
+        lines += [f"{name} = {text_of(tree)}" for name, tree in self.definitions.items()]
+        noise = tuple(
+            (state, None if size is leaf("name", noise_parameter(state)) else text_of(size))
+            for state, size in sorted(self.noise.items())
+        )
+        return parse_equations(
+            "\n".join(lines), tuple(sorted(self.params)), tuple(self.inputs), noise
+        )
+
+
+def scaled_links(
+    assembly: Assembly, sources: Array, targets: Array, factor: float
+) -> tuple[Link, ...]:
+    """The assembly's links, with each edge from a marked source to a marked target scaled."""
+    return tuple(
+        _scaled(wire, wire.link, sources, targets, factor) for wire in wires(assembly) if wire.link
+    )
+
+
+def _scaled(wire: Wire, link: Link, sources: Array, targets: Array, factor: float) -> Link:
+    if not (sources[wire.sources].any() and targets[wire.targets].any()):
+        return link
+    edges = wire.edges()
+    hit = sources[edges.source] & targets[edges.target]
+    factors = np.where(hit, factor, 1.0)
+    if hit.all():
+        weight = link.weight * factor
+    elif np.ndim(link.weight) < 2:
+        weight = link.weight * factors
+    elif is_sparse(weight := link.weight.copy()):
+        weight.data = weight.data * factors
+    else:
+        weight[np.nonzero(weight)] *= factors
+    return Link(link.source, link.target, weight, link.delay, link.name, pairwise=link.pairwise)

@@ -1,0 +1,37 @@
+"""Checks on the numbers that the catalogue works with before a model sees them."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import nested
+
+
+def finite(value: object, what: str) -> float:
+    if not isinstance(value, float | numbers.Real) or not math.isfinite(value):
+        raise nested.NestedError(f"{what} must be a finite number, got {value!r:.60}.")
+    return float(value)
+
+
+def count(value: object, what: str) -> int:
+    if not isinstance(value, numbers.Integral) or int(value) < 1:
+        raise nested.NestedError(f"{what} must be a whole number, at least 1, got {value!r:.60}.")
+    return int(value)
+
+
+def shaped(value: Any, shape: tuple[int, ...], what: str) -> NDArray[np.float64]:
+    try:
+        return np.broadcast_to(np.asarray(value, float), shape)
+    except (TypeError, ValueError) as error:
+        raise nested.NestedError(f"{what} must be numbers of shape {shape}: {error}") from None
+
+
+def resting_potential(cell: object) -> float:
+    if not isinstance(cell, nested.Particle):
+        raise nested.NestedError(
+            f"cell must be a Particle with v and I, such as hodgkin_huxley(), got {cell!r:.60}."
+        )
+    return float(np.mean(cell.get("v")))
