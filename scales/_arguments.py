@@ -1,6 +1,5 @@
 """Checks on the numbers that the catalogue works with before a model sees them."""
 
-import math
 import numbers
 from typing import Any
 
@@ -11,14 +10,16 @@ import nested
 
 
 def finite(value: object, what: str) -> float:
-    if not isinstance(value, float | numbers.Real) or not math.isfinite(value):
+    if not isinstance(value, float | numbers.Real) or not -1e100 < value < 1e100:
         raise nested.NestedError(f"{what} must be a finite number, got {value!r:.60}.")
     return float(value)
 
 
-def count(value: object, what: str) -> int:
-    if not isinstance(value, numbers.Integral) or int(value) < 1:
-        raise nested.NestedError(f"{what} must be a whole number, at least 1, got {value!r:.60}.")
+def count(value: object, what: str, most: int) -> int:
+    if not isinstance(value, numbers.Integral) or not 1 <= int(value) <= most:
+        raise nested.NestedError(
+            f"{what} must be a whole number from 1 to {most:,}, got {value!r:.60}."
+        )
     return int(value)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import nested
+from scales._arguments import finite
 
 HODGKIN_HUXLEY = """
 dv/dt = (I + gNa*m**3*h*(ENa - v) + gK*n**4*(EK - v) + gL*(EL - v)) / C
@@ -31,7 +32,7 @@ def _cell(
         params=params,
         inputs=["I"],
         init=rest,
-        noise={"v": noise} if noise else None,
+        noise={"v": noise} if finite(noise, "noise") else None,
         blanket={"sensory": ["I"], "active": ["v"]},
         scale="neuron",
         dt=dt,

@@ -33,7 +33,9 @@ def circuit(
 ) -> nested.Particle:
     """Populations joined by named links. A source that is not a population is an input."""
     parts = {
-        name: population(neurons, cell=cell, tau=tau, noise=finite(noise, "noise") / tau)
+        name: population(
+            neurons, cell=cell, tau=None if cell else tau, noise=finite(noise, "noise") / tau
+        )
         for name, tau in time_constants.items()
     }
     inputs = list(dict.fromkeys(source for source, _ in weights if source not in parts))

@@ -1,6 +1,7 @@
 """Two classic neural masses."""
 
 import nested
+from scales._arguments import finite
 
 # Each of y0, y1 and y2 is a postsynaptic potential, and the matching z is its slope.
 JANSEN_RIT = """
@@ -33,9 +34,9 @@ def jansen_rit(p: float = 0.22, *, noise: float = 0.0) -> nested.Particle:
     params = {"A": 3.25, "B": 22, "a": 0.1, "b": 0.05, "C": 135, "vmax": 0.005, "r": 0.56, "v0": 6}
     return nested.unit(
         JANSEN_RIT,
-        params=params | {"p": p} | ({"noise": noise} if noise else {}),
+        params=params | {"p": p} | ({"noise": noise} if finite(noise, "noise") else {}),
         inputs=["I"],
-        noise={"z1": "A*a*noise"} if noise else None,
+        noise={"z1": "A*a*noise"} if finite(noise, "noise") else None,
         blanket={"sensory": ["I"], "active": ["y1", "y2"]},
         scale="column",
         dt=0.25,
@@ -53,7 +54,7 @@ def wilson_cowan(drive: float = 1.25, *, noise: float = 0.0) -> nested.Particle:
         WILSON_COWAN,
         params=params | {"P": drive, "Q": 0, "tau": 8},
         inputs=["I"],
-        noise={"e": noise, "i": noise} if noise else None,
+        noise={"e": noise, "i": noise} if finite(noise, "noise") else None,
         blanket={"sensory": ["I"], "active": ["e"]},
         scale="population",
         dt=0.1,

@@ -1,6 +1,7 @@
 """The unit of the paper's Fig. 3."""
 
 import nested
+from scales._arguments import finite
 
 # The second state is called a conductance in the paper and in SPM; it is the potential's slope.
 # The rate is SPM's sigmoid, 1/(1 + exp(-2v/3)) - 1/2, in a form that is accurate near rest.
@@ -17,7 +18,7 @@ def synaptic_unit(scale: str, tau: float, noise: float) -> nested.Particle:
         EQUATIONS,
         params={"tau": tau},
         inputs=["I"],
-        noise={"w": noise} if noise else None,
+        noise={"w": noise} if finite(noise, "noise") else None,
         blanket={"sensory": ["I"], "active": ["v"]},
         scale=scale,
         dt=0.1,

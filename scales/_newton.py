@@ -49,10 +49,9 @@ def newtonian(
     """
     if not isinstance(force, str) or force not in LAWS:
         raise nested.NestedError(f"force must be 'spring' or 'gravity', got {force!r:.60}.")
-    places = _on_sphere(count(n, "n")) if positions is None else positions
-    start = np.hstack(
-        [shaped(places, (count(n, "n"), 3), "positions"), shaped(momenta, (n, 3), "momenta")]
-    )
+    shape = count(n, "n", 5000), 3
+    places = _on_sphere(n) if positions is None else positions
+    start = np.hstack([shaped(places, shape, "positions"), shaped(momenta, shape, "momenta")])
     position, momentum, forces = ([f"{kind}{axis}" for axis in AXES] for kind in ("", "p", "F"))
     if not (shaped(masses, (n,), "masses") > 0).all():
         raise nested.NestedError("masses must be positive.")

@@ -57,7 +57,7 @@ def gap_junctions(cells: str, conductances: Any, *, name: str = "gap") -> nested
 
     ends = f"{cells}.v", f"{cells}.I"
     weights = nested.Link(*ends, conductances, name=name).weight
-    if np.ndim(weights) != 2 or weights.shape[0] != weights.shape[1] or weights.min() < 0:
+    if np.ndim(weights) != 2 or not 0 < weights.shape[0] == weights.shape[1] or weights.min() < 0:
         raise nested.NestedError(
             f"conductances must be a square matrix with no negative entry, got shape "
             f"{np.shape(weights)}."

@@ -46,7 +46,7 @@ def theta_population(
     Each receives ``I``, plus ``coupling`` times the mean ``rate`` by the link ``recurrent``.
     ``x + iy`` is the mean of ``exp(i theta)``.
     """
-    ranks = np.arange(count(neurons, "neurons"))
+    ranks = np.arange(count(neurons, "neurons", 10**8))
     quantiles = np.tan(np.pi * ((ranks + 1) / (neurons + 1) - 0.5))
     eta = finite(centre, "centre") + finite(width, "width") * quantiles
     # Steps of the golden ratio spread the phases evenly at every excitability.

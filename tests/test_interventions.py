@@ -140,3 +140,17 @@ def test_cuts_reach_into_one_copy_and_one_pair():
 def test_bad_interventions_are_refused(change, message):
     with pytest.raises(NestedError, match=message):
         change()
+
+
+@pytest.mark.parametrize("neurons", [None, 3])
+def test_a_population_cut_from_itself_keeps_its_inputs(neurons):
+    column = scales.column(neurons)
+    changed = cut(column, "sp", "sp"), column.set({"sp_to_sp.gain": 0})
+    assert_allclose(*(simulate(model, 20, inputs={"stimulus": 9})[""] for model in changed))
+
+
+@pytest.mark.parametrize(("model", "path"), [(LEAKY, "x"), (scales.loop(), "a")])
+def test_a_clamp_can_be_lifted(model, path):
+    released = simulate(clamp(model, path, "3*t"), 2, seed=0).resume(1, model=model)
+    assert_allclose(released[path][0], 6)
+    assert released[path][-1] < 6

@@ -208,6 +208,12 @@ def test_cross_spectra_follow_the_convention_of_welch():
     [
         ("dx/dt = x - x**3", 0.1, 0),
         ("dx/dt = x - x**3", 0.6, 1),
+        ("dx/dt = x - x**3", 0.5, 1),
+        ("dx/dt = sigmoid(10*(x - 0.5)) - x", 0.68, 0.992811936),
+        ("dx/dt = 1 - cos(x) - (1 + cos(x))/2", 0, -np.arccos(1 / 3)),
+        ("dx/dt = 1e-9 - 1e9*x*x; dv/dt = -65 - v", 1e-7, 1e-9),
+        ("dx/dt = (1 - x)*1e-6; dy/dt = (x - y)*1e3", 0, 1),
+        ("dx/dt = -x**3", 1, 0),
         ("dx/dt = atan(x - 1)", 9, 1),
         ("dx/dt = 1 - x**3", 0, 1),
         ("dx/dt = -log(x)", 50, 1),
@@ -225,6 +231,8 @@ def test_fixed_points(text, start, expected):
     ("ask", "message"),
     [
         (lambda: linearise(unit("dx/dt = 1 + x*x")), "No fixed point"),
+        (lambda: linearise(unit("dx/dt = 1/(1 + x*x)")), "No fixed point"),
+        (lambda: linearise(random_network(0, 9, 3, True), delays=False), "is a lag"),
         (lambda: linearise(unit("dx/dt = 1")), "No fixed point"),
         (lambda: linearise(unit("dx/dt = 1 + sin(x)/2")), "No fixed point"),
         (lambda: linearise(unit("dx/dt = 1/x")), "not finite at the initial"),
@@ -278,3 +286,46 @@ def test_each_kind_of_bifurcation(model, path, stop, kind, value, frequency):
     assert_allclose(
         [found.value, found.frequency, found.model.get(path)], [value, frequency, value], atol=1e-7
     )
+
+
+def test_follow_sees_a_small_state_beside_a_large_one():
+    text = "dc/dt = (r + x - x**3)/1000; x = 1000*c; dv/dt = -65 - v"
+    branch = follow(unit(text, params={"r": 0}, init={"c": -0.002}), "r", -1, 1, steps=20)
+    assert_allclose(branch.folds, np.array([2, -2]) / 27**0.5, rtol=1e-8)
+
+
+def test_a_pitchfork_is_seen_from_its_outer_arm():
+    model = unit("dx/dt = r*x - x**3", params={"r": 0}, init={"x": 1})
+    [found] = follow(model, "r", 1, -1, steps=20).bifurcations
+    assert (found.kind, round(found.value, 6)) == ("branch", 0)
+
+
+def test_a_bifurcation_can_be_taken_up_again():
+    [hopf] = follow(scales.hodgkin_huxley(), "I", 0, 20, steps=10).bifurcations
+    slowest = linearise(hopf.model, inputs=hopf.inputs).eigenvalues[0]
+    assert_allclose(slowest, 2j * np.pi * hopf.frequency, atol=1e-7)
+
+
+def test_the_search_splits_no_conjugate_pair():
+    rng = np.random.default_rng(5)
+    weights = rng.normal(size=(900, 900)) * (rng.random((900, 900)) < 0.01) / 6.2
+    cells = unit("x[t] = 0.5*x[t-1] + I", inputs=["I"]).repeat(900)
+    found = linearise(compose({"c": cells}, Link("c.x", "c.I", weights, 1))).leading_eigenvalues()
+    expected = 0.5 + np.linalg.eigvals(weights)
+    assert_same_set(found, expected[np.argsort(-np.abs(expected))][:6], 1e-9)
+
+
+@pytest.mark.parametrize(("weight", "stable"), [(0.9, True), (1.1, False)])
+def test_a_long_ring_has_a_verdict(weight, stable):
+    ring = Link("c.x", "c.I", weight * np.roll(np.eye(820), 1, axis=0))
+    assert linearise(compose({"c": LEAKY.repeat(820)}, ring)).stable == stable
+
+
+def test_bodies_come_to_rest_a_spring_apart():
+    near = linearise(scales.newtonian(3))
+    assert_allclose(near["pairs.r2"], 1)
+    assert not near.stable
+
+
+def test_a_long_lag_has_no_covariance():
+    assert abs(linearise(delayed(1, 0.5, 1)).covariance("u.x", lag=100)) < 1e-8

@@ -25,12 +25,13 @@ from nested.engine.settings import (
 from nested.engine.sinks import File
 from nested.engine.stepper import Stepper
 from nested.engine.stimuli import Stimulus, stimulated_addresses
-from nested.model.arrays import Array, read_only
+from nested.model.arrays import Array, lookup, read_only
 from nested.model.errors import NestedError
-from nested.model.kinds import variables
+from nested.model.kinds import DEFINED, kinds, state_addresses, variables
 from nested.model.naming import path_of, paths_of
 from nested.model.particle import Particle, require_particle
 from nested.model.paths import Paths
+from nested.model.streams import path_identities
 
 
 class DivergenceError(NestedError):
@@ -124,8 +125,26 @@ class Run:
                     "Pass new ones with inputs={...}, or inputs={} for none."
                 )
         settings = evolve(self._settings, inputs=checked_inputs(inputs), file=file)
-        checkpoint = translated(self._checkpoint, self.model.layout, new.layout)
+        checkpoint = translated(
+            self._released(self._checkpoint, new), self.model.layout, new.layout
+        )
         return _run(new, self.seed, settings, duration, checkpoint)
+
+    def _released(self, checkpoint: Checkpoint, new: Particle) -> Checkpoint:
+        """Add the defined quantities that are states in a new model, as when a clamp is lifted."""
+        layout, numerics = self.model.layout, self._settings.numerics
+        if new.layout == layout:
+            return checkpoint
+        at = lookup(
+            path_identities(layout), path_identities(new.layout)[state_addresses(new.layout)]
+        )
+        freed = at[(at >= 0) & (kinds(layout)[at] & DEFINED > 0)]
+        readout = Readout(self._plan().storage, self.model.values, Columns(checkpoint.keys), freed)
+        if readout.missing:
+            return checkpoint
+        times = numerics.scheme.time(np.array([checkpoint.step]), 0, numerics.dt)
+        values = np.r_[checkpoint.values, readout.read(checkpoint.values[None], times)[0]]
+        return evolve(checkpoint, keys=np.r_[checkpoint.keys, freed], values=values)
 
     def __repr__(self) -> str:
         first, last = (step * self.dt for step in self._span)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -17,10 +17,12 @@ from nested.linear.linearisation import MARGINAL, system_of
 from nested.linear.system import System
 from nested.model.arrays import Array, real_number, whole_number
 from nested.model.errors import NestedError
-from nested.model.kinds import INPUT, PARAMETER, kinds, named, variables
+from nested.model.kinds import INPUT, PARAMETER, STATE, kinds, named, variables
+from nested.model.naming import paths_of
 from nested.model.particle import Particle
 
 PRECISION = 1e-10  # along the branch, whose whole range is about 1 long
+STRIDE = 3  # a state may change by this many times its size while the parameter crosses its range
 MOST_STEPS = 100  # times the number asked for
 
 
@@ -28,13 +30,15 @@ MOST_STEPS = 100  # times the number asked for
 class Bifurcation:
     """``kind`` is ``"hopf"``, ``"fold"``, ``"branch"`` or, in discrete time, ``"flip"``.
 
-    ``frequency`` is that of the new oscillation, and ``model`` starts at this point.
+    ``frequency`` is that of the new oscillation. ``model`` starts at this point, and stays there
+    under the steady ``inputs``.
     """
 
     kind: str
     value: float
     frequency: float
     model: Particle
+    inputs: Mapping[str, float]
 
     def __repr__(self) -> str:
         return f"<{self.kind} at {self.value:.6g}>"
@@ -82,7 +86,7 @@ class _Curve:
         is_input = kinds(layout)[addresses] & INPUT > 0
         self.inputs, self.parameters = addresses[is_input], addresses[~is_input]
         self.system, self.start, self.span = system, start, stop - start
-        self.scale = 1.0  # of the states, in measuring length
+        self.scales = np.ones(len(system.states))  # by which each state counts towards length
 
     def at(self, place: Array) -> tuple[System, Array]:
         point, drive = self.system.model.values.copy(), self.system.drive.copy()
@@ -94,8 +98,11 @@ class _Curve:
 
     @property
     def metric(self) -> Array:
-        count = len(self.system.states)
-        return np.append(np.full(count, 1 / (count * self.scale**2)), 1)
+        return np.append(1 / (len(self.scales) * self.scales**2), 1)
+
+    def rescale(self, sizes: Array) -> None:
+        largest = sizes.max() or 1.0
+        self.scales = STRIDE * np.where(sizes > 0, np.maximum(sizes, 1e-7 * largest), largest)
 
     def length(self, step: Array) -> float:
         return float(np.sqrt(self.metric @ step**2))
@@ -158,27 +165,42 @@ class _Stop:
                 return values
             count *= 4
 
+    def as_bifurcation(self, kind: str, frequency: float = 0.0) -> Bifurcation:
+        system, point = self.curve.at(self.place)
+        layout, driven = system.model.layout, np.flatnonzero(system.drive)
+        model = Particle(layout, np.where(kinds(layout) & (STATE | PARAMETER), point, 0))
+        inputs = dict(zip(paths_of(layout, driven), system.drive[driven].tolist(), strict=True))
+        return Bifurcation(kind, self.value, frequency, model, inputs)
 
-def _bifurcations(first: _Stop, second: _Stop) -> list[Bifurcation]:
-    """Halve the way between two stops for as long as they differ in stability."""
-    if len(first.growing) == len(second.growing):
+
+def _changes(
+    first: _Stop, second: _Stop, trait: Callable[[_Stop], int]
+) -> list[tuple[_Stop, _Stop]]:
+    """Halve the way between two stops for as long as they differ in a trait."""
+    if trait(first) == trait(second):
         return []
     curve, chord = first.curve, second.place - first.place
     if curve.length(chord) > 10 * PRECISION and (
         middle := curve.corrected(first.place + 0.49 * chord, first.tangent)
     ):
-        return _bifurcations(first, middle) + _bifurcations(middle, second)
-    crossed = max(first, second, key=lambda stop: len(stop.growing))
-    value, discrete = crossed.growing[-1], curve.system.model.discrete
-    frequency = abs(np.angle(value) if discrete else value.imag) / (2 * np.pi)
-    # A fold is the one place at which the branch stands still along the parameter.
-    kind = "fold" if first.tangent[-1] * second.tangent[-1] <= 1e-12 else "branch"
-    if frequency:
-        kind = "hopf" if value.imag else "flip"
-    values = np.where(kinds(curve.system.model.layout) & PARAMETER, crossed.point, 0)
-    values[curve.system.states] = crossed.place[:-1]
-    model = Particle(curve.system.model.layout, values)
-    return [Bifurcation(kind, crossed.value, float(frequency), model)]
+        return _changes(first, middle, trait) + _changes(middle, second, trait)
+    return [(first, second)]
+
+
+def _bifurcations(first: _Stop, second: _Stop) -> Iterator[Bifurcation]:
+    crossings = _changes(first, second, lambda stop: len(stop.growing))
+    for before, after in crossings:
+        crossed = max(before, after, key=lambda stop: len(stop.growing))
+        value, discrete = crossed.growing[-1], first.curve.system.model.discrete
+        frequency = float(abs(np.angle(value) if discrete else value.imag)) / (2 * np.pi)
+        if frequency:
+            yield crossed.as_bifurcation("hopf" if value.imag else "flip", frequency)
+        else:  # at a fold, the branch stands still along the parameter
+            turns = before.tangent[-1] * after.tangent[-1] <= 1e-12
+            yield crossed.as_bifurcation("fold" if turns else "branch")
+    if not crossings:  # the outer arms of a pitchfork turn back with their stability unchanged
+        for before, _ in _changes(first, second, lambda stop: int(stop.tangent[-1] > 1e-9)):
+            yield before.as_bifurcation("branch")
 
 
 def _walk(curve: _Curve, path: str, steps: int) -> list[_Stop]:
@@ -186,20 +208,18 @@ def _walk(curve: _Curve, path: str, steps: int) -> list[_Stop]:
     along = np.r_[np.zeros(len(curve.system.states)), 1.0]
     system, point = curve.at(np.r_[curve.system.model.values[curve.system.states], 0])
     place = np.r_[fixed_point(system, point)[system.states], 0]
-    curve.scale = np.abs(place).max() or 1.0
+    curve.rescale(np.abs(place[:-1]))
     stop = curve.corrected(place, along)
     if stop is None:
         raise NestedError(
             f"At {path} = {curve.start:.6g} the fixed point is not isolated, or is itself a "
             "bifurcation, so it cannot be followed. Start from another value."
         )
-    curve.scale = (
-        max(np.abs(place).max(), np.abs(stop.tangent[:-1]).max() / stop.tangent[-1] / steps) or 1.0
-    )
+    curve.rescale(np.maximum(np.abs(place), np.abs(stop.tangent) / stop.tangent[-1] / 10)[:-1])
     stops, length = [stop], 1 / steps
     while length > PRECISION and len(stops) < MOST_STEPS * steps:
         last = stops[-1]
-        curve.scale = max(curve.scale, np.abs(last.place[:-1]).max())
+        curve.scales = np.maximum(curve.scales, STRIDE * np.abs(last.place[:-1]))
         heading = last.tangent / curve.length(last.tangent)
         ahead = last.place + length * heading
         end = float(np.clip(ahead[-1], 0, 1))

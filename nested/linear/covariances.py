@@ -99,5 +99,5 @@ def _by_integral(terms: Terms, variables: Array, lags: Array) -> Array:
         spread += 1e-12 * spread.max()  # what cancels leaves rounding errors only
         return np.asarray(ACCURACY * np.outer(spread, spread))
 
-    integrator = Integrator(sums, tolerance)
+    integrator = Integrator(sums, tolerance, float(np.ptp(lags) + terms.lag.max(initial=0)))
     return integrator.up_to(np.pi) if terms.discrete else integrator.to_infinity(terms.fastest_rate)

@@ -57,7 +57,7 @@ def leading_eigenvalues(terms: Terms, count: int, floor: float = -math.inf) -> A
         reach = max(reach, 1 / loops.lag.max())
     while True:
         small, large = _by_block(realise(loops, reach), max(QUICK_BLOCK, 8 * count))
-        found = [_searched(block, count, loops.discrete, reach) for block in large]
+        found = [_of_large(block, count, loops.discrete, reach) for block in large]
         values = _padded(joined([small, *found]), terms)
         if not loops.delayed:
             return values[:count]
@@ -95,6 +95,18 @@ def _by_block(whole: Realisation, limit: int) -> tuple[Array, list[Realisation]]
     return joined(values, complex), large
 
 
+def _of_large(block: Realisation, count: int, discrete: bool, reach: float) -> Array:
+    try:
+        return _searched(block, count, discrete, reach)
+    except ArpackNoConvergence as error:  # as on a ring, where no mode stands out
+        if block.dynamic.sum() <= LARGEST_BLOCK:
+            return _by_block(block, LARGEST_BLOCK)[0]
+        raise NestedError(
+            "The search for the leading eigenvalues did not converge: too many modes decay at "
+            "nearly the same rate. Try a smaller model."
+        ) from error
+
+
 def _searched(block: Realisation, count: int, discrete: bool, reach: float) -> Array:
     """Survey the slow modes roughly, then look closely at the edge of each cluster of them."""
     size, margin = int(block.dynamic.sum()), 10 * SURVEYED * reach
@@ -111,7 +123,8 @@ def _searched(block: Realisation, count: int, discrete: bool, reach: float) -> A
         return np.asarray(np.all([np.abs(values - c) > radius for c, radius in discs], axis=0))
 
     for guess in _ranked(rough.real + 1j * np.abs(rough.imag), discrete):
-        shift = guess + margin * (np.exp(1j * np.angle(guess)) if discrete else 1)
+        # A little above the real axis, the upper of each conjugate pair is the one that is found.
+        shift = guess + margin * (0.1j + (np.exp(1j * np.angle(guess)) if discrete else 1))
         beaten = (growth(found, discrete) > growth(shift, discrete)).sum() >= count
         if beaten or not unseen(guess):
             continue
@@ -139,20 +152,5 @@ def _dominant(
     start: Array = np.random.default_rng(0).normal(size=size).astype(dtype)
     operator: Any = LinearOperator((size, size), matvec=apply, dtype=dtype)
     basis = min(size, max(60, 3 * count))
-    try:
-        return np.asarray(
-            eigs(
-                operator,
-                count,
-                v0=start,
-                ncv=basis,
-                maxiter=300,
-                tol=tolerance,
-                return_eigenvectors=False,
-            )
-        )
-    except ArpackNoConvergence as error:
-        raise NestedError(
-            f"The search for the leading eigenvalues of {size:,} coupled states did not converge. "
-            "Ask for another number of them."
-        ) from error
+    options: dict[str, Any] = {"v0": start, "ncv": basis, "maxiter": 60, "tol": tolerance}
+    return np.asarray(eigs(operator, count, return_eigenvectors=False, **options))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from nested.model.naming import path_of
 SMALLEST_SCALE = 1e-3  # of the states, so that a search can end at the origin
 LEAST_SHIFT = 1e-8  # of the fastest rate. It keeps conserved quantities as they were.
 NUDGE = 1e-9
+RELAYS = 8  # stateless variables in a row whose rounding errors are allowed for
 
 
 def steady_matrix(terms: Terms, shift: float = 0.0) -> Any:
@@ -41,11 +42,15 @@ class _Guess:
         self.misfit = float(np.abs(self.residual).max(initial=0))
         self.terms = system.terms(self.point)
 
-    def step(self, shift: float) -> Array:
+    def step(self, shift: float, residual: Array | None = None) -> Array:
         """An implicit Euler step that lasts ``1 / shift``, which tends to Newton's."""
         right = np.zeros(self.terms.size)
-        right[self.terms.is_state] = self.residual
+        right[self.terms.is_state] = self.residual if residual is None else residual
         return solved(steady_matrix(self.terms, shift), right)[self.terms.is_state]
+
+    @property
+    def states(self) -> Array:
+        return np.asarray(self.point[self.system.states])
 
     def moved(self, step: Array) -> _Guess:
         point = self.point.copy()
@@ -54,10 +59,16 @@ class _Guess:
 
     def sizes(self, floor: float = 0.0) -> Array:
         """The size of the terms that cancel in each state's residual."""
-        terms, values = self.terms, np.abs(self.point[self.system.variables]) + floor
-        parts = np.nan_to_num(np.abs(terms.slope) * values[terms.source], posinf=0)
-        total = np.bincount(terms.target, parts, terms.size) + terms.discrete * values
-        return np.asarray(total[terms.is_state])
+        terms, own = self.terms, np.abs(self.point[self.system.variables]) + floor
+        slopes, values = np.nan_to_num(np.abs(terms.slope), posinf=0), own
+        for _ in range(RELAYS):
+            total = np.bincount(terms.target, slopes * values[terms.source], terms.size)
+            values = np.where(terms.is_state, own, np.maximum(own, total))
+        return np.asarray((total + terms.discrete * own)[terms.is_state])
+
+
+def _size(values: Array) -> float:
+    return float(np.abs(values).max())
 
 
 class _Search:
@@ -67,46 +78,81 @@ class _Search:
         self.rate = max(finite.fastest_rate, 1e-6)
         self.allowed = 1e-8 * max(start.misfit, start.sizes(SMALLEST_SCALE).max())
 
-    def finished(self, guess: _Guess, step: Array) -> Array | None:
+    def finished(self, guess: _Guess, step: Array, shift: float) -> Array | None:
         if guess.misfit < self.best.misfit:
             self.best = guess
         if not guess.misfit <= self.allowed:
             return None
-        scale = max(np.abs(guess.point[guess.system.states]).max(), SMALLEST_SCALE)
-        if np.abs(step).max() <= 1e-11 * scale:
-            return guess.moved(step).point
-        return guess.point if (np.abs(guess.residual) <= 1e-15 * guess.sizes()).all() else None
+        if (np.abs(guess.residual) <= 1e-15 * guess.sizes()).all():
+            return guess.point
+        # A flow that merely fades far away is small, but is no balance of larger terms.
+        balanced = (np.abs(guess.residual) <= 1e-6 * guess.sizes(SMALLEST_SCALE)).all()
+        if not (balanced and _size(step) <= 1e-11 * max(_size(guess.states), SMALLEST_SCALE)):
+            return None
+        for _ in range(100):  # small states go on until they are as accurate as large ones
+            guess, last = guess.moved(step), np.abs(step)
+            step = guess.step(shift)
+            significant = np.abs(step) > 1e-13 * np.maximum(np.abs(guess.states), 1e-20)
+            if not (significant & (np.abs(step) < 0.9 * last)).any():
+                break
+        return guess.point
 
-    def newton(self, damped: bool) -> Array | None:
-        """Undamped, it goes on only while it homes in on a point nearby."""
-        guess, longest = self.start, np.inf
-        for _ in range(100):
-            step = guess.step(LEAST_SHIFT * self.rate)
-            if (point := self.finished(guess, step)) is not None:
+    def attempts(self) -> Iterator[Array | None]:
+        yield self.nearby()
+        yield self.relax()
+        yield self.descend(LEAST_SHIFT)
+        yield self.descend(0)
+        # Among a continuum of fixed points, steps wander with the rounding errors.
+        rounding = 1e-14 * self.best.sizes(_size(self.best.states))
+        if (np.abs(self.best.residual) <= np.minimum(rounding, self.allowed)).all():
+            yield self.best.point
+
+    def nearby(self) -> Array | None:
+        """Newton's method, for as long as the slopes hold over each step."""
+        guess, shift = self.start, LEAST_SHIFT * self.rate
+        for _ in range(50):
+            step = guess.step(shift)
+            if (point := self.finished(guess, step, shift)) is not None:
                 return point
-            if not np.abs(step).max() < longest:
+            trial = guess.moved(step)
+            changes = trial.step(shift), trial.step(shift, guess.residual) - step
+            if not all(_size(change) < _size(step) / 3 for change in changes):
                 return None
-            trial, share = guess.moved(step), 1.0
-            while damped and not trial.misfit < guess.misfit:
-                if (share := share / 2) < 1e-12:
-                    return None
-                trial = guess.moved(share * step)
-            guess, longest = trial, np.inf if damped else 0.7 * np.abs(step).max()
+            guess = trial
         return None
 
     def relax(self) -> Array | None:
-        """Follow the flow in ever longer implicit steps (pseudo-transient continuation)."""
-        guess, shift = self.start, self.rate
-        for _ in range(300):
+        """Follow the flow in implicit steps, each as long as the slopes hold."""
+        guess, least = self.start, LEAST_SHIFT * self.rate
+        shift = max(2 * self.rate, 10 * guess.misfit / max(_size(guess.states), 1))
+        for _ in range(400):
             step = guess.step(shift)
-            if (point := self.finished(guess, step * max(1, 1e4 * shift / self.rate))) is not None:
+            if shift == least and (point := self.finished(guess, step, shift)) is not None:
                 return point
             trial = guess.moved(step)
-            if trial.misfit < 3 * guess.misfit:
-                shift = max(0.8 * shift * trial.misfit / guess.misfit, LEAST_SHIFT * self.rate)
+            error = _size(trial.residual - shift * step)
+            if error < 0.3 * guess.misfit or trial.misfit <= self.allowed / 1e4:
+                shift = max(
+                    shift / (1.2 if error > 0.1 * guess.misfit > self.allowed else 2), least
+                )
                 guess = trial
             else:
-                shift *= 4
+                shift *= 3
+        return None
+
+    def descend(self, least: float) -> Array | None:
+        """Newton's method, with each step cut short until the residual falls."""
+        guess, shift = self.start, least * self.rate
+        for _ in range(150):
+            step = guess.step(shift)
+            if (point := self.finished(guess, step, shift)) is not None:
+                return point
+            step *= min(1, 10 * max(_size(guess.states), 1) / (_size(step) or 1))
+            trials = (guess.moved(step / 2**halvings) for halvings in range(30))
+            better = next((trial for trial in trials if trial.misfit < guess.misfit), None)
+            if better is None:
+                return None
+            guess = better
         return None
 
 
@@ -123,9 +169,9 @@ def fixed_point(system: System, point: Array) -> Array:
         if not start.misfit:
             return start.point
         search = _Search(start)
-        for attempt in (partial(search.newton, False), search.relax, partial(search.newton, True)):
-            if (found := attempt()) is not None:
-                return found
+        for attempt in search.attempts():
+            if attempt is not None:
+                return attempt
     worst = int(np.abs(search.best.residual).argmax())
     raise NestedError(
         f"No fixed point was found: at best, {path_of(layout, system.states[worst])!r} still "

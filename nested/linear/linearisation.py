@@ -47,7 +47,7 @@ class Linearisation:
 
     @cached_property
     def model(self) -> Particle:
-        """The model with the fixed point as its initial values."""
+        """The model started at the fixed point. It stays there under the same ``inputs``."""
         values, states = self.system.model.values.copy(), self.system.states
         values[states] = self.point[states]
         return Particle(self.system.model.layout, values)
@@ -104,6 +104,8 @@ class Linearisation:
 
     @cached_property
     def _unstable(self) -> Array:
+        if self.terms.loops.damped:
+            return np.zeros(0)
         slowest = leading_eigenvalues(self.terms, 1, floor=0)
         return np.asarray(
             slowest[growth(slowest, self.terms.discrete) > -MARGINAL * self.terms.fastest_rate]
@@ -170,7 +172,7 @@ class Linearisation:
         self, first: Paths, second: Paths | None, lag: float
     ) -> tuple[Array, int, tuple[tuple[int, ...], tuple[int, ...]]]:
         lag = real_number(lag, "lag")
-        if not np.isfinite(lag) or (self.terms.discrete and not lag.is_integer()):
+        if not abs(lag) < 1e15 or (self.terms.discrete and not lag.is_integer()):
             raise NestedError(f"lag must be finite, and whole in discrete time, got {lag!r}.")
         numbers, lags, rows = self.lagged(first)
         others, other_lags, columns = self.lagged(first if second is None else second)
@@ -223,7 +225,7 @@ class Linearisation:
 
 def _tabulated(response: Response, frequencies: Any, shape: tuple[int, ...], rule: Any) -> Array:
     cycles = real_array(frequencies, "frequencies")
-    refuse_entries(np.isinf(cycles), "frequencies is infinite", "Give a finite number there.")
+    refuse_entries(np.abs(cycles) > 1e15, "frequencies is too large", "Give a finite one there.")
     if not cycles.size:
         raise NestedError("frequencies is empty. Give at least one.")
     size = 32.0 * cycles.size * np.prod(shape, dtype=float)

@@ -12,7 +12,8 @@ from nested.model.arrays import Array
 from nested.model.errors import NestedError
 
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(16)
-MOST_POINTS = 2_000_000
+RADIANS_PER_PIECE = 16
+MOST_POINTS = 20_000_000
 
 # Takes frequencies, and rows of weights for them. Gives the weighted sum for each row.
 Sums = Callable[[Array, Array], Array]
@@ -21,22 +22,24 @@ Tolerance = Callable[[Array], Array]
 
 
 class Integrator:
-    def __init__(self, sums: Sums, tolerance: Tolerance) -> None:
-        self._sums, self._tolerance, self._points = sums, tolerance, 0
+    """``ripple`` is a time such that the integrand turns as ``exp(1j * omega * ripple)``."""
+
+    def __init__(self, sums: Sums, tolerance: Tolerance, ripple: float = 0.0) -> None:
+        self._sums, self._tolerance, self._ripple, self._points = sums, tolerance, ripple, 0
 
     def _panel(self, low: float, high: float, edge: float) -> Array:
         """The plain integral, and one with a taper from 1 at ``edge`` to 0 at twice that."""
-        self._points += len(NODES)
+        pieces = 1 + int((high - low) * self._ripple / RADIANS_PER_PIECE)
+        self._points += pieces * len(NODES)
         if self._points > MOST_POINTS:
             raise NestedError(
-                "The integral over frequency did not converge. The model is barely stable, or its "
-                "delays and lags span too many time scales."
+                "The integral over frequency did not converge. Either a lag or a delay is far "
+                "longer than the model's time constants, or the model is barely stable."
             )
-        omega = low + (high - low) * (NODES + 1) / 2
-        taper = erfc(9 * (omega / edge - 1.5)) / 2
-        return self._sums(
-            omega, (high - low) / 2 * WEIGHTS * np.array([np.ones_like(taper), taper])
-        )
+        width = (high - low) / pieces
+        omega = low + width * np.add.outer(np.arange(pieces), (NODES + 1) / 2).ravel()
+        weights = np.tile(width / 2 * WEIGHTS, pieces)
+        return self._sums(omega, np.array([weights, weights * erfc(9 * (omega / edge - 1.5)) / 2]))
 
     def _adaptive(self, cuts: Array, edge: float, before: Array | float = 0.0) -> Array:
         pending = [(a, b, self._panel(a, b, edge)) for a, b in pairwise(cuts)]

@@ -85,6 +85,8 @@ class System:
                 )
         self._edges = link_edges(layout)
         lags = delay_steps(self._edges.delay, 1) if model.discrete else self._edges.delay
+        if model.discrete and not delays and lags.any():
+            raise NestedError("In discrete time a delay is a lag, and stays. Leave delays= out.")
         self._lags = lags * float(delays)
         self.drive = np.zeros(layout.size)
         for path, value in checked_inputs(inputs).items():

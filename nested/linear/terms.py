@@ -136,6 +136,17 @@ class Terms:
                 low, high = (low, middle) if _contracts(gains, passed) else (middle, high)
         return float(2**high)
 
+    @property
+    def damped(self) -> bool:
+        """Whether every loop has a gain below 1 at all frequencies, which proves stability."""
+        if self.discrete:
+            return _contracts(self.matrix(np.abs(self.slope)), np.full(self.size, 1 + 1e-9))
+        if not (self._diagonal[self.is_state] < 0).all():
+            return False
+        others = self.where((self.target != self.source) | (self.lag > 0))
+        passed = (1 + 1e-9) / np.where(self.is_state, -self._diagonal, 1)
+        return _contracts(others.matrix(np.abs(others.slope)), passed)
+
     @cached_property
     def _diagonal(self) -> Array:
         own = self.where((self.target == self.source) & (self.lag == 0))

@@ -11,7 +11,7 @@ from nested.model.editing import Draft, edited, scaled_links
 from nested.model.errors import NestedError
 from nested.model.expression import ZERO, Expr, number, rewrite
 from nested.model.flatten import equation_edges, link_edges
-from nested.model.kinds import OUTPUT, STATE, kinds, variables
+from nested.model.kinds import INPUT, OUTPUT, STATE, kinds, variables
 from nested.model.layout import Assembly, Layout
 from nested.model.naming import path_of
 from nested.model.particle import Particle, require_particle
@@ -76,7 +76,9 @@ def _marks(layout: Layout, paths: Paths, inside: int, by_name: int) -> Array:
         match = select(layout, path)
         marks[match.names] |= inside | by_name
         for part, bases in match.particles:
-            marks[shifted(bases, np.arange(part.size))] |= inside
+            # What a particle's input passes inward comes from others, so it is no source.
+            own = (kinds(part) & INPUT == 0) | (inside == TARGET)
+            marks[shifted(bases, np.flatnonzero(own))] |= inside
     return marks
 
 
