@@ -23,11 +23,15 @@ __version__ = "0.1.0"
 
 # These modules import SciPy, which takes longer than a whole small run.
 _ON_FIRST_USE = {
+    "blankets.dependence.questions": ("independence", "independences", "leak"),
+    "blankets.dependence.results": ("Independence", "Leak"),
     "linear.continuation": ("Branch", "follow"),
     "linear.linearisation": ("Linearisation", "jacobian", "linearise"),
 }
 
 if TYPE_CHECKING:
+    from nested.blankets.dependence.questions import independence, independences, leak
+    from nested.blankets.dependence.results import Independence, Leak
     from nested.linear.continuation import Branch, follow
     from nested.linear.linearisation import Linearisation, jacobian, linearise
 else:
@@ -46,6 +50,8 @@ __all__ = [
     "Branch",
     "Connectome",
     "DivergenceError",
+    "Independence",
+    "Leak",
     "Linearisation",
     "Link",
     "NestedError",
@@ -62,7 +68,10 @@ __all__ = [
     "follow",
     "gains",
     "graph",
+    "independence",
+    "independences",
     "jacobian",
+    "leak",
     "linearise",
     "mix",
     "partition",

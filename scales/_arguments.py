@@ -10,9 +10,13 @@ import nested
 
 
 def finite(value: object, what: str) -> float:
-    if not isinstance(value, float | numbers.Real) or not -1e100 < value < 1e100:
+    if not isinstance(value, float | numbers.Real) or not _moderate(value):
         raise nested.NestedError(f"{what} must be a finite number, got {value!r:.60}.")
     return float(value)
+
+
+def _moderate(value: Any) -> bool:
+    return bool(abs(value) < 1e100)
 
 
 def count(value: object, what: str, most: int) -> int:

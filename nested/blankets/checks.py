@@ -15,6 +15,8 @@ from nested.model.errors import NestedError, listing
 from nested.model.flatten import census
 from nested.model.kinds import OBSERVER, STATE, kinds
 from nested.model.layout import Layout
+from nested.model.naming import paths_of
+from nested.model.particle import Particle
 from nested.model.tree import counted
 from nested.model.validate import declared_roles
 
@@ -51,7 +53,7 @@ def _check_declared(nodes: ModelNodes) -> Report:
         if particle.blanket is None:
             continue
         bases = _outside_observers(layout, particle, bases)
-        broken = search.run(Promise(nodes.wiring, _declared(particle), bases), particle)
+        broken = search.run(Promise(nodes.wiring, promised_roles(particle), bases), particle)
         before = by_scale.get(particle.scale, Tally(0, 0))
         by_scale[particle.scale] = Tally(before.checked + len(bases), before.broken + broken)
     total = Tally(
@@ -72,7 +74,7 @@ def _outside_observers(layout: Layout, particle: Layout, bases: Array) -> Array:
     return bases[kinds(layout)[bases + unmarked[0]] & OBSERVER == 0] if len(unmarked) else bases[:0]
 
 
-def _declared(particle: Layout) -> Array:
+def promised_roles(particle: Layout) -> Array:
     flags = kinds(particle)
     roles = np.where(flags & STATE, INTERNAL, THROUGH).astype(np.int8)
     for role, addresses in declared_roles(particle).items():
@@ -81,8 +83,13 @@ def _declared(particle: Layout) -> Array:
     return roles
 
 
+def declared_partition(model: Particle) -> Partition:
+    roles = promised_roles(model.layout)
+    return Partition(*(paths_of(model.layout, np.flatnonzero(roles == at)) for at in range(4)))
+
+
 def _check_partition(nodes: Nodes, partition: Partition) -> Report:
-    roles = _assigned(nodes, partition)
+    roles = assigned_roles(nodes, partition)
     search = _Search(nodes)
     lacking = [ROLES[role] for role in (INTERNAL, EXTERNAL) if role not in roles]
     verdict: Verdict = "holds"
@@ -94,7 +101,7 @@ def _check_partition(nodes: Nodes, partition: Partition) -> Report:
     return Report(verdict, {}, search.room >= 0, summary, search.found)
 
 
-def _assigned(nodes: Nodes, partition: Partition) -> Array:
+def assigned_roles(nodes: Nodes, partition: Partition) -> Array:
     is_node = nodes.wiring.is_node
     listed = [nodes.select(getattr(partition, role)) for role in ROLES]
     if isinstance(nodes, ModelNodes):

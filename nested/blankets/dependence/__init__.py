@@ -1,0 +1,1 @@
+"""Conditional independence: exactly from a model, or estimated from recordings."""

@@ -1,0 +1,63 @@
+"""Non-linear dependence, as linear dependence between functions of the variables."""
+
+from __future__ import annotations
+
+from itertools import combinations
+
+import numpy as np
+from scipy.stats import rankdata
+
+from nested.blankets.dependence.recordings import Stretch
+from nested.model.arrays import Array
+
+TESTED_DEGREE = 4
+GIVEN_DEGREE = 7
+SAMPLES_PER_FEATURE = 25
+MOST_FEATURES = 300
+
+
+def _polynomials(rows: Array, degree: int) -> Array:
+    """Legendre polynomials of the ranks, ``[degree, row, time]``, from degree 1."""
+    ranks = (2 * rankdata(rows, axis=1) - 1) / rows.shape[1] - 1
+    return np.moveaxis(np.polynomial.legendre.legvander(ranks, degree), 2, 0)[1:]
+
+
+def _functions_of(given: Array) -> Array:
+    """The variables, then ever finer functions of one or two of them, while the samples allow."""
+    room = len(given) + min(MOST_FEATURES, given.shape[1] // SAMPLES_PER_FEATURE)
+    scaled = given / np.maximum(given.std(axis=1, keepdims=True), 1e-300)
+    curves, pairs = _polynomials(given, GIVEN_DEGREE), list(combinations(range(len(given)), 2))
+    found = [*scaled, *scaled**2]
+    for degree in range(1, GIVEN_DEGREE + 1):
+        found += [*curves[degree - 1]]
+        if degree == 1:
+            found += [scaled[a] * scaled[b] for a, b in pairs[:room]]
+        if degree == 2:
+            found += [*scaled**3]
+        for low in range(1, degree * (len(found) < room)):
+            found += [curves[low - 1, a] * curves[degree - low - 1, b] for a, b in pairs[:room]]
+    return np.array(found[:room]).reshape(-1, given.shape[1])
+
+
+def expanded(stretches: list[Stretch], given: int, first: int) -> tuple[list[Stretch], int, int]:
+    """Functions of the given rows, and of what those leave of the others' mean and spread."""
+    whole = np.hstack([one.values for one in stretches])
+    known = _functions_of(whole[:given])
+    basis = np.vstack([np.ones(whole.shape[1]), known]).T
+
+    def fitted(rows: Array) -> Array:
+        return np.asarray((basis @ np.linalg.lstsq(basis, rows.T, rcond=1e-9)[0]).T)
+
+    left = whole[given:] - fitted(whole[given:])
+    sizes = np.abs(left)
+    left /= np.maximum(fitted(sizes), 0.1 * sizes.mean(axis=1, keepdims=True) + 1e-300)
+    sides = [
+        _polynomials(side, TESTED_DEGREE).reshape(-1, whole.shape[1])
+        for side in np.split(left, [first])
+    ]
+    cuts = np.cumsum([one.values.shape[1] for one in stretches])[:-1]
+    pieces = zip(np.split(np.vstack([known, *sides]), cuts, axis=1), stretches, strict=True)
+    centred = [
+        Stretch(rows - rows.mean(axis=1, keepdims=True), one.nuisance) for rows, one in pieces
+    ]
+    return centred, len(known), len(sides[0])

@@ -1,0 +1,244 @@
+"""Independence of whole trajectories given others, from a vector autoregression.
+
+The inverse of its spectrum is a polynomial in ``exp(i omega)``. The block between the two groups
+is zero exactly if they are independent, and otherwise gives the rate of information.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+from scipy.special import fdtrc
+
+from nested.blankets.dependence.gaussian import standardised, whiten
+from nested.blankets.dependence.intervals import interval
+from nested.blankets.dependence.recordings import Recordings
+from nested.blankets.dependence.results import Independence
+from nested.model.arrays import Array
+from nested.model.errors import NestedError
+
+BLOCKS = 20
+MOST_LAGS = 40
+MOST_COLUMNS = 2000  # variables times lags
+MOST_RESTRICTIONS = 4000
+SEARCH_OPERATIONS = 2e10
+SAMPLES_PER_COEFFICIENT = 10
+NOISELESS = 1e-7  # of a variable's innovation, the share that is its own
+PERSISTENT = 0.05
+
+
+class _Windows:
+    """Every run of ``lags + 1`` complete samples, the latest first."""
+
+    def __init__(self, series: list[Array], lags: int) -> None:
+        self._series, self.lags = np.vstack([one.T for one in series]), lags
+        starts = np.cumsum([0, *(one.shape[1] for one in series)])
+        self.ends = []
+        for start, one in zip(starts, series, strict=False):
+            gaps = np.r_[0, np.cumsum(np.isnan(one).any(axis=0))]
+            whole = gaps[lags + 1 :] == gaps[: max(0, len(gaps) - lags - 1)]
+            self.ends.append(start + lags + np.flatnonzero(whole))
+        self.count = sum(map(len, self.ends))
+
+    def grams(self, blocks: int) -> Array:
+        width = (self.lags + 1) * self._series.shape[1]
+        found = np.zeros((blocks, width, width))
+        for total, ends in zip(
+            found, np.array_split(np.concatenate(self.ends), blocks), strict=True
+        ):
+            for piece in np.array_split(ends, 1 + len(ends) * width // 2**20):
+                rows = self._series[piece[:, None] - np.arange(self.lags + 1)].reshape(-1, width)
+                total += rows.T @ rows
+        return found
+
+
+def estimate(recordings: Recordings, groups: list[list[Any]], lags: int | None) -> Independence:
+    """``groups`` names the first, the second and the given variables."""
+    series, names, (first, second), spent = _series(recordings, groups)
+    size, samples = len(names), sum(int((~np.isnan(s).any(axis=0)).sum()) for s in series)
+    longest = min(
+        MOST_LAGS,
+        MOST_COLUMNS // size - 2,
+        min(one.shape[1] for one in series) // 4,
+        samples // (SAMPLES_PER_COEFFICIENT * size),
+        max(4, int(math.sqrt(SEARCH_OPERATIONS / samples) / size)),
+    )
+    while longest > 1 and _Windows(series, longest).count < samples / 2:  # gaps are frequent
+        longest = longest * 2 // 3
+    order = lags or 1
+    if size * (order + 2) > MOST_COLUMNS:
+        raise NestedError(
+            f"{size:,} variables at {order:,} lags pass the limit of {MOST_COLUMNS:,} columns."
+        )
+    recordings.require_samples(
+        list(map(len, _Windows(series, order + 1).ends)), size * (order + 2) + spent
+    )
+    order = lags or _order(_Windows(series, max(1, longest)), names)
+    windows = _Windows(series, order)
+    grams = windows.grams(BLOCKS)
+    whole = grams.sum(axis=0)
+    _innovations(whole, names)
+
+    notes = []
+    if lags is None and order >= longest > 1:
+        notes.append(f"The memory may be longer than the {order} lags that were fitted. Try lags=.")
+    raw, bias, variance = _jackknifed(whole, grams, size, first, second)
+    memory = _memory(whole, size)
+    effective, restrictions = windows.count * size / memory, (2 * order + 1) * first * second
+    p_value, bounds = None, (0.0, math.inf)
+    if windows.count < 3 * size * (order + 2) + spent or effective < size + 4:
+        notes.append(
+            f"The {samples:,} samples are too few or too alike to judge the histories of {size} "
+            "variables. Record for longer, or use fewer."
+        )
+    else:
+        bounds = interval(raw, bias, variance, BLOCKS - 1)
+        if restrictions > MOST_RESTRICTIONS:
+            notes.append(f"A p-value would test {restrictions:,} coefficients, which is too many.")
+        else:
+            # Slow series bias the fit. One more lag, left untested, cures that at a cost in power.
+            extra = int(memory / windows.count * math.sqrt(restrictions) > PERSISTENT)
+            wider = _Windows(series, order + 1) if extra else windows
+            gram = wider.grams(1)[0] if extra else whole
+            p_value = _wald(gram, wider.count - spent, size, order, first, second)
+    rate = 1 / (recordings.interval or 1)
+    return Independence(
+        information=max(raw - bias, 0) * rate,
+        method="linear",
+        interval=(bounds[0] * rate, bounds[1] * rate),
+        p_value=p_value,
+        bias=bias * rate,
+        samples=windows.count,
+        effective_samples=effective,
+        notes=tuple(notes),
+        unit="nats per unit of time" if recordings.interval else "nats per sample",
+    )
+
+
+def _series(
+    recordings: Recordings, groups: list[list[Any]]
+) -> tuple[list[Array], list[Any], tuple[int, int], int]:
+    """The series with none redundant, their names, the groups' sizes, and the freedom spent."""
+    names = [name for group in (groups[2], groups[0], groups[1]) for name in group]
+    cleaned = recordings.cleaned(names)
+    complete = [values[:, ~np.isnan(values).any(axis=0)] for values, _ in cleaned]
+    spent = sum(1 + len(nuisance) for _, nuisance in cleaned)
+    recordings.require_samples([one.shape[1] for one in complete], len(names) + spent)
+    gram, given = np.sum([one @ one.T for one in complete], axis=0), len(groups[2])
+    whitening = whiten(standardised(gram)[None], given, len(groups[0]))
+    for at in np.flatnonzero(whitening.fixed[0, given:])[:1]:
+        raise NestedError(
+            f"{names[given + at]!r} cannot be tested: it is constant, or fixed by the blanket and "
+            "the confounds. Leave it out."
+        )
+    kept = np.flatnonzero(whitening.weights[0].diagonal() > 0)
+    kept = np.r_[kept[kept >= given], kept[kept < given]]
+    first = int(((kept >= given) & (kept < given + len(groups[0]))).sum())
+    scale = np.sqrt(gram.diagonal()[kept, None])
+    series = [values[kept] / scale for values, _ in cleaned]
+    return series, [names[at] for at in kept], (first, int((kept >= given).sum()) - first), spent
+
+
+def _innovations(gram: Array, names: list[Any]) -> list[Array]:
+    """What is left of the present after each number of lags."""
+    size, past = len(names), gram[len(names) :, len(names) :]
+    root = np.linalg.cholesky(past + 1e-12 * np.diag(past.diagonal()) + 1e-300 * np.eye(len(past)))
+    shares = scipy.linalg.solve_triangular(root, gram[size:, :size], lower=True)
+    explained = np.cumsum([lag.T @ lag for lag in np.split(shares, len(past) // size)], axis=0)
+    left = gram[:size, :size] - explained[-1]
+    own = whiten(standardised(left)[None], size, 0, NOISELESS).weights[0].diagonal() > 0
+    for at in np.flatnonzero(~own | (left.diagonal() < 1e-10 * gram.diagonal()[:size]))[:1]:
+        raise NestedError(
+            f"The history of {names[at]!r} cannot be tested: the other variables and its own past "
+            "fix it. Ask the model instead, sample less often, or use data before any filter."
+        )
+    return list(gram[:size, :size] - explained)
+
+
+def _order(windows: _Windows, names: list[Any]) -> int:
+    """By Akaike's criterion, corrected for small samples (Hurvich and Tsai 1993)."""
+    size, count = len(names), windows.count
+    fits = np.array(
+        [np.linalg.slogdet(left)[1] for left in _innovations(windows.grams(1)[0], names)]
+    )
+    used = size * np.arange(1, windows.lags + 1)
+    return (
+        int((fits + size * (count + used) / np.maximum(count - used - size - 1, 1e-9)).argmin()) + 1
+    )
+
+
+def _memory(gram: Array, size: int) -> float:
+    """The sum over variables of how many samples each takes to forget itself."""
+    carried = np.minimum(
+        np.abs(gram[:size, size : 2 * size].diagonal()) / gram.diagonal()[:size], 1 - 1e-9
+    )
+    return float(((1 + carried**2) / (1 - carried**2)).sum())
+
+
+def _precisions(gram: Array, size: int) -> tuple[Array, Array]:
+    """The inverse of a window's Gram matrix, and of its past alone, as ``[lag, i, lag, j]``."""
+    past = np.zeros_like(gram)
+    past[size:, size:] = np.linalg.inv(gram[size:, size:])
+    shape = (len(gram) // size, size) * 2
+    return np.linalg.inv(gram).reshape(shape), past.reshape(shape)
+
+
+def _coefficients(joint: Array, past: Array) -> Array:
+    """Of the inverse spectrum, ``[power, i, j]``, for each power from minus the order to it."""
+    order = len(joint) - 1
+    return np.array([np.trace(joint - past, k, axis1=0, axis2=2) for k in range(-order, order + 1)])
+
+
+def _jackknifed(
+    whole: Array, grams: Array, size: int, first: int, second: int
+) -> tuple[float, float, float]:
+    """The rate, and its bias and variance from leaving out each block of time in turn."""
+
+    def rate(gram: Array, points: int) -> float:
+        coefficients = _coefficients(*_precisions(gram, size))[
+            :, : first + second, : first + second
+        ]
+        powers = np.arange(len(coefficients)) - len(coefficients) // 2
+        turns = np.exp(1j * np.outer((np.arange(points) + 0.5) * np.pi / points, powers))
+        inverse = np.tensordot(turns, coefficients, 1)
+        parts = inverse[:, :first, :first], inverse[:, first:, first:], inverse
+        own, other, both = (np.linalg.slogdet(part)[1].mean() for part in parts)
+        return float(own + other - both) / 2
+
+    points = 8 * len(whole) // size
+    raw = rate(whole, points)
+    while points * (first + second) ** 2 < 2**23 and points < 2**16:
+        if abs((finer := rate(whole, 2 * points)) - raw) <= 1e-4 * finer:
+            break
+        raw, points = finer, 2 * points
+    others = np.array([rate(whole - gram, points) for gram in grams])
+    return raw, (BLOCKS - 1) * float(others.mean() - raw), (BLOCKS - 1) * float(others.var())
+
+
+def _wald(gram: Array, samples: int, size: int, order: int, first: int, second: int) -> float:
+    joint, past = (part[: order + 1, :, : order + 1] for part in _precisions(gram, size))
+    x, y = slice(first), slice(first, first + second)
+    values = _coefficients(joint, past)[:, x, y].ravel()
+    freedom = samples - len(gram) + 2
+    spread = (_wishart_spread(joint, x, y) - _wishart_spread(past, x, y)) / freedom
+    scale = np.sqrt(spread.diagonal())
+    scaled = spread / np.outer(scale, scale) + 1e-12 * np.eye(len(scale))
+    statistic = float(values / scale @ np.linalg.solve(scaled, values / scale))
+    return float(fdtrc(len(values), freedom * min(first, second), statistic / len(values)))
+
+
+def _wishart_spread(precision: Array, x: slice, y: slice) -> Array:
+    """The covariance of the coefficients between x and y, if this were a Wishart matrix."""
+    count = len(precision)
+    shifted = np.arange(count) + np.arange(2 * count - 1)[:, None]  # [power, lag], once padded
+    padded = np.pad(precision[:, : y.stop, :, : y.stop], [(count - 1,) * 2, (0, 0)] * 2)
+    lags = slice(count - 1, 2 * count - 1)
+    both = padded[:, y, :, y][shifted][:, :, :, shifted]
+    across = padded[lags, x, :, y][:, :, shifted]
+    straight = np.einsum("lamc,klbjmd->kabjcd", precision[:, x, :, x], both, optimize=True)
+    crossed = np.einsum("lajmd,mcklb->kabjcd", across, across, optimize=True)
+    side = int(np.prod(straight.shape[:3]))
+    return np.asarray((straight + crossed).reshape(side, side))
