@@ -4,15 +4,14 @@ import importlib
 from typing import TYPE_CHECKING
 
 from nested.blankets.checks import check
-from nested.blankets.graphs import graph
 from nested.blankets.partitions import Partition, partition
 from nested.blankets.reports import Report, Violation
 from nested.engine.run import DivergenceError, Run, simulate
 from nested.engine.sweeps.result import Sweep
 from nested.engine.sweeps.sweep import sweep
-from nested.io.connectome import Connectome, read_connectome
 from nested.model.build import compose, unit
 from nested.model.clamps import clamp, mix
+from nested.model.connectome import Connectome
 from nested.model.cuts import cut, scale_links
 from nested.model.errors import NestedError
 from nested.model.gains import gains
@@ -23,15 +22,31 @@ __version__ = "0.1.0"
 
 # These modules import SciPy, which takes longer than a whole small run.
 _ON_FIRST_USE = {
+    "blankets.changes": ("role_changes",),
     "blankets.dependence.questions": ("independence", "independences", "leak"),
     "blankets.dependence.results": ("Independence", "Leak"),
+    "blankets.grades": ("Grade", "grade"),
+    "blankets.graphs": ("graph",),
+    "blankets.mechanics": ("Mechanics", "mechanics"),
+    "blankets.repairs": ("Repair", "repair", "separate"),
+    "blankets.thresholds": ("ThresholdCurve", "threshold_curve"),
+    "io.connectomes": ("read_connectome",),
+    "io.recordings": ("read_recording",),
     "linear.continuation": ("Branch", "follow"),
     "linear.linearisation": ("Linearisation", "jacobian", "linearise"),
 }
 
 if TYPE_CHECKING:
+    from nested.blankets.changes import role_changes
     from nested.blankets.dependence.questions import independence, independences, leak
     from nested.blankets.dependence.results import Independence, Leak
+    from nested.blankets.grades import Grade, grade
+    from nested.blankets.graphs import graph
+    from nested.blankets.mechanics import Mechanics, mechanics
+    from nested.blankets.repairs import Repair, repair, separate
+    from nested.blankets.thresholds import ThresholdCurve, threshold_curve
+    from nested.io.connectomes import read_connectome
+    from nested.io.recordings import read_recording
     from nested.linear.continuation import Branch, follow
     from nested.linear.linearisation import Linearisation, jacobian, linearise
 else:
@@ -50,16 +65,20 @@ __all__ = [
     "Branch",
     "Connectome",
     "DivergenceError",
+    "Grade",
     "Independence",
     "Leak",
     "Linearisation",
     "Link",
+    "Mechanics",
     "NestedError",
     "Particle",
     "Partition",
+    "Repair",
     "Report",
     "Run",
     "Sweep",
+    "ThresholdCurve",
     "Violation",
     "check",
     "clamp",
@@ -67,17 +86,24 @@ __all__ = [
     "cut",
     "follow",
     "gains",
+    "grade",
     "graph",
     "independence",
     "independences",
     "jacobian",
     "leak",
     "linearise",
+    "mechanics",
     "mix",
     "partition",
     "read_connectome",
+    "read_recording",
+    "repair",
+    "role_changes",
     "scale_links",
+    "separate",
     "simulate",
     "sweep",
+    "threshold_curve",
     "unit",
 ]

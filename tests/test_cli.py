@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 import sys
@@ -89,3 +90,38 @@ def test_real_connectomes(report, tvb_folder, name):
     assert code == 0
     assert "obey the flow rules" in out
     assert "cols.sp.v" in out
+
+
+@pytest.fixture
+def check(report, tmp_path, capsys):
+    (tmp_path / "chain.csv").write_text("source,target,weight\na,b,1\nb,c,3\nb,d,1\n")
+    return lambda *words: (main(["check", *words]), *capsys.readouterr())
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "printed"),
+    [
+        ("scales:hierarchy n=2", 0, "holds: 11 declared"),
+        ("scales:hierarchy n=4 --scale column --internal cols[0]", 0, "1 internal, 1 active"),
+        ("mine.py:leaky weight=1 name=oops", 1, "through the link oops"),
+        ("mine.py:stepless", 1, "vacuous"),
+        ("chain.csv", 1, "--internal"),
+        ("chain.csv --internal a", 0, "2 external"),
+        ("chain.csv rows=both --internal a", 1, "vacuous"),
+        ("chain.csv --internal b --external c", 1, "internal->external  75.0%"),
+        ("chain.csv --internal z", 2, "no region 'z'"),
+        ("chain.csv logs=True", 2, "did you mean 'log'"),
+        ("absent.csv --json", 2, "Cannot read absent.csv"),
+    ],
+)
+def test_check(check, words, code, printed):
+    status, out, err = check(*words.split())
+    assert (status, printed in (err if code == 2 else out)) == (code, True)
+
+
+def test_check_as_json(check):
+    facts = json.loads(check("mine.py:leaky", "weight=1", "name=oops", "--json")[1])
+    assert (facts["verdict"], facts["violations"][0]["links"]) == ("broken", ["oops"])
+    facts = json.loads(check("chain.csv", "--json", "--internal", "a", "b", "--external", "c")[1])
+    assert facts["breaches"]["internal->external"]["worst"] == [["b", "c", 3]]
+    assert facts["repair"]["moved"] == ["b"]

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import nested
-from nested.io import connectome
+from nested.io import tvb
 
 CLEAN = {
     "weights.txt": "0 2\n0.5 0\n",
@@ -69,9 +69,10 @@ def test_bad_members_are_named(read, change, message):
 def test_bad_files(read, tmp_path, monkeypatch):
     with pytest.raises(nested.NestedError, match="No such file"):
         nested.read_connectome(tmp_path / "absent.zip")
+    (tmp_path / "cut.zip").write_bytes(b"PK")
     with pytest.raises(nested.NestedError, match="not a whole, readable zip"):
-        nested.read_connectome(__file__)
-    monkeypatch.setattr(connectome, "MAX_UNPACKED", 5)
+        nested.read_connectome(tmp_path / "cut.zip")
+    monkeypatch.setattr(tvb, "MAX_UNPACKED", 5)
     with pytest.raises(nested.NestedError, match="limit of 5 bytes"):
         read(CLEAN)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nested.blankets.nodes import ModelNodes, Nodes, nodes_of
-from nested.blankets.partitions import EXTERNAL, INTERNAL, ROLES, Partition
+from nested.blankets.partitions import EXTERNAL, INTERNAL, ROLES, Partition, require_partition
 from nested.blankets.promises import THROUGH, Promise
 from nested.blankets.reports import Breaches, Report, Tally, Verdict
 from nested.model.arrays import Array, joined
@@ -34,14 +34,10 @@ def check(model_or_graph: Any, partition: Partition | None = None) -> Report:
     holds: 16 declared blankets obey the flow rules
     """
     nodes = nodes_of(model_or_graph)
-    if isinstance(partition, Partition):
-        return _check_partition(nodes, partition)
     if partition is not None:
-        raise NestedError(
-            f"Expected a Partition, got {type(partition).__name__}. Make one with nested.partition."
-        )
+        return _check_partition(nodes, require_partition(partition))
     if not isinstance(nodes, ModelNodes):
-        raise NestedError("A graph declares no blanket. Pass a partition to check it against.")
+        raise NestedError("Only a model declares blankets. Pass a partition to check against.")
     return _check_declared(nodes)
 
 
@@ -101,13 +97,14 @@ def _check_partition(nodes: Nodes, partition: Partition) -> Report:
     return Report(verdict, {}, search.room >= 0, summary, search.found)
 
 
-def assigned_roles(nodes: Nodes, partition: Partition) -> Array:
+def assigned_roles(nodes: Nodes, partition: Partition, whole: bool = True) -> Array:
+    """Each variable's role. Unless ``whole``, nodes may be left out."""
     is_node = nodes.wiring.is_node
     listed = [nodes.select(getattr(partition, role)) for role in ROLES]
     if isinstance(nodes, ModelNodes):
         listed = [own[kinds(nodes.model.layout)[own] & OBSERVER == 0] for own in listed]
     uses = np.bincount(joined(listed), minlength=len(is_node))
-    for fault, wrong in (("lists twice", uses > 1), ("leaves out", is_node & (uses == 0))):
+    for fault, wrong in (("lists twice", uses > 1), ("leaves out", is_node & (uses == 0) & whole)):
         if wrong.any():
             names = listing(nodes.name(np.flatnonzero(wrong)[:20]))
             raise NestedError(f"The partition {fault}: {names}. Give each state exactly one role.")

@@ -2,35 +2,29 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import networkx as nx
+import numpy as np
 
-from nested.blankets.nodes import ModelNodes
+from nested.blankets.nodes import nodes_of
+from nested.blankets.weights import Weighted
+from nested.model.connectome import Connectome
 from nested.model.particle import Particle, require_particle
 
-if TYPE_CHECKING:
-    import networkx as nx
 
-
-def graph(model: Particle, scale: str = "state") -> nx.DiGraph[str]:
+def graph(model: Particle | Connectome, scale: str = "state") -> nx.DiGraph[str]:
     """Who influences whom, as a ``networkx.DiGraph`` whose nodes are paths.
 
     At the scale ``"state"`` the nodes are states, and inputs and defined quantities are looked
     through. At any other, they are the outermost particles with that label, and the largest
-    particles that contain none. Observers and self-edges are left out.
+    particles that contain none. Observers and self-edges are left out. Each edge has a ``weight``.
 
     >>> import scales
     >>> sorted(graph(scales.neuron_pair(), "neuron").edges)
     [('post', 'pre'), ('pre', 'post')]
     """
-    import networkx as nx
-
-    nodes = ModelNodes(require_particle(model, "The model"), scale)
-    wiring, names = nodes.wiring, nodes.names
+    source = model if isinstance(model, Connectome) else require_particle(model, "The model")
+    weighted = Weighted(nodes_of(source, scale))
     result: nx.DiGraph[str] = nx.DiGraph(scale=scale)
-    result.add_nodes_from(names)
-    for sources, reached in wiring.children.search(
-        nodes.owner[nodes.states], nodes.states, lambda _, variables: ~wiring.is_node[variables]
-    ):
-        edges = zip(sources.tolist(), nodes.owner[reached].tolist(), strict=True)
-        result.add_edges_from((names[a], names[b]) for a, b in dict.fromkeys(edges) if a != b)
+    result.add_nodes_from(weighted.names)
+    result.add_weighted_edges_from(weighted.edges(np.argsort(weighted.sources, kind="stable")))
     return result

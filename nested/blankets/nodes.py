@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from nested.blankets.wiring import NO_LINK, Wiring, wiring_of
-from nested.model.arrays import Array, joined
+from nested.model.arrays import Array, joined, real_array
+from nested.model.connectome import Connectome
 from nested.model.errors import NestedError, suggestion
 from nested.model.kinds import variables
 from nested.model.layout import Layout, per_layout
@@ -56,7 +58,7 @@ class ModelNodes(Nodes):
         self.owner = np.full(model.layout.size, NONE, np.int32)
         self.owner[self.states] = np.arange(len(self.states))
         if scale != "state":
-            paths, starts = _particles_at(model.layout, scale)
+            paths, starts = particles_at(model.layout, scale)
             holder = np.searchsorted(starts, self.states, "right") - 1
             used, self.owner[self.states] = np.unique(holder, return_inverse=True)
             self.names = [paths[at] for at in used.tolist()]
@@ -85,7 +87,7 @@ def _labels(layout: Layout) -> frozenset[str | None]:
     return frozenset({layout.scale}).union(*map(_labels, layout.positions))
 
 
-def _particles_at(root: Layout, scale: str) -> tuple[list[str], list[int]]:
+def particles_at(root: Layout, scale: str) -> tuple[list[str], list[int]]:
     """The outermost particles with a label, and the largest that contain none, in order."""
     paths, starts = [], []
     pending = [("", root, 0)]
@@ -105,11 +107,16 @@ class GraphNodes(Nodes):
 
     def __init__(self, graph: Any) -> None:
         self.names = list(graph)
-        edges = [(self.index[a], self.index[b]) for a, b, w in graph.edges(data="weight") if w != 0]
-        ends = np.array(edges, np.int32).reshape(-1, 2)
-        sources, targets = (ends if graph.is_directed() else np.vstack([ends, ends[:, ::-1]])).T
-        self.owner = np.arange(len(self.names))
-        self.wiring = Wiring(self.owner >= 0, sources, targets, np.full(len(sources), NO_LINK))
+        edges = [edge for edge in graph.edges(data="weight", default=1) if edge[2] != 0]
+        if not graph.is_directed():
+            edges += [(b, a, weight) for a, b, weight in edges]
+        ends = np.array([(self.index[a], self.index[b]) for a, b, _ in edges], np.int32)
+        sources, targets = ends.reshape(-1, 2).T
+        self._wire(sources, targets, lambda: real_array([e[2] for e in edges], "An edge's weight"))
+
+    def _wire(self, sources: Array, targets: Array, weights: Callable[[], Array]) -> None:
+        self.owner, links = np.arange(len(self.names)), np.full(len(sources), NO_LINK)
+        self.wiring = Wiring(self.owner >= 0, sources, targets, links, weights)
 
     def entries(self, given: Any) -> list[Any]:
         single = isinstance(given, str) or not np.iterable(given)
@@ -133,6 +140,42 @@ class GraphNodes(Nodes):
     def name(self, variables: Array, folded: bool = False) -> list[Any]:
         names = [self.names[at] for at in variables.tolist()]
         return [re.sub(r"\[.*?\]", "", str(name)) for name in names] if folded else names
+
+
+class ConnectomeNodes(GraphNodes):
+    """Regions that share a label are numbered after it, as in ``rLOF[3]``."""
+
+    def __init__(self, connectome: Connectome) -> None:
+        self.labels = connectome.labels
+        self._labelled: dict[str, list[int]] = {}
+        for at, label in enumerate(self.labels):
+            self._labelled.setdefault(label, []).append(at)
+        self.names = list(self.labels)
+        for label, own in self._labelled.items():
+            for number, at in enumerate(own * (len(own) > 1)):
+                self.names[at] = f"{label}[{number}]"
+        targets, sources = np.nonzero(connectome.weights)
+        self._wire(sources, targets, lambda: connectome.weights[targets, sources])
+
+    def variables(self, entry: Any) -> Array:
+        """A label, a node, a position, or a pattern with ``*`` and ``?``."""
+        found = []
+        if isinstance(entry, str):
+            found = (
+                self._labelled.get(entry) or [self.index[entry]]
+                if self._knows(entry)
+                else [at for at, label in enumerate(self.labels) if fnmatchcase(label, entry)]
+            )
+        elif isinstance(entry, int | np.integer) and not isinstance(entry, bool):
+            found = [int(entry)] * (0 <= int(entry) < len(self.labels))
+        if not found:
+            raise NestedError(
+                f"The connectome has no region {entry!r:.200}; {suggestion(entry, self.labels)}"
+            )
+        return np.array(found)
+
+    def _knows(self, name: str) -> bool:
+        return name in self._labelled or name in self.index
 
 
 def _steps(name: object) -> tuple[Step, ...]:
@@ -167,10 +210,16 @@ def _in_slice(step: Step, wanted: Step) -> bool:
 def nodes_of(source: object, scale: str = "state") -> Nodes:
     if isinstance(source, Particle):
         return ModelNodes(source, scale)
+    if isinstance(source, Connectome):
+        if scale != "state":
+            raise NestedError("A connectome has one scale, that of its regions. Leave scale out.")
+        return ConnectomeNodes(source)
     import networkx as nx
 
     if not isinstance(source, nx.Graph):
-        raise NestedError(f"Expected a Particle or a networkx graph, got {type(source).__name__}.")
+        raise NestedError(
+            f"Expected a Particle, a Connectome or a networkx graph, got {type(source).__name__}."
+        )
     if scale not in ("state", source.graph.get("scale")):
         raise NestedError("A graph has one scale. Pass the model, or call graph(model, scale).")
     return GraphNodes(source)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import compress
 from typing import Any
 
@@ -81,28 +81,47 @@ def partition(model_or_graph: Any, internal: Any, scale: str = "state") -> Parti
     Partition(internal=['post.w'], active=['post.v'], sensory=['pre.v'], external=['pre.w'])
     """
     nodes = nodes_of(model_or_graph, scale)
-    inside = _internal_nodes(nodes, internal)
-    active = _neighbours(nodes, inside, backward=False) & ~inside
-    autonomous = inside | active
-    sensory = _neighbours(nodes, autonomous, backward=True) & ~autonomous
-    roles = inside, active, sensory, ~(autonomous | sensory)
-    return Partition(*(frozenset(compress(nodes.names, role.tolist())) for role in roles))
+    return partition_of(nodes.names, roles_around(nodes, whole_nodes(nodes, internal)))
 
 
-def _internal_nodes(nodes: Nodes, internal: Any) -> Array:
+def roles_around(nodes: Nodes, inside: Array) -> Array:
+    return derived_roles(inside, lambda marked, backward: _neighbours(nodes, marked, backward))
+
+
+def derived_roles(inside: Array, neighbours: Callable[[Array, bool], Array]) -> Array:
+    """``neighbours(marked, backward)`` marks the children, or the parents, of marked nodes."""
+    autonomous = inside | neighbours(inside, False)
+    roles = [inside, autonomous, neighbours(autonomous, True)]
+    return np.select(roles, [INTERNAL, ACTIVE, SENSORY], EXTERNAL)
+
+
+def partition_of(names: Sequence[Any], roles: Array) -> Partition:
+    return Partition(*(frozenset(compress(names, (roles == at).tolist())) for at in range(4)))
+
+
+def require_partition(value: object) -> Partition:
+    if not isinstance(value, Partition):
+        raise NestedError(
+            f"Expected a Partition, got {type(value).__name__}. Make one with nested.partition."
+        )
+    return value
+
+
+def whole_nodes(nodes: Nodes, given: Any, role: str = "internal") -> Array:
+    """Mark the nodes that a path or a list names."""
     chosen = np.zeros(len(nodes.owner), bool)
-    entries = nodes.entries(internal)
+    entries = nodes.entries(given)
     chosen[nodes.select(entries)] = True
     inside = _owners(nodes, chosen & nodes.wiring.is_node)
     if entries and not inside.any():
         raise NestedError(
-            f"There is no state in {listing(entries)}, observers aside. Internal nodes must be "
-            "states, or particles that have some."
+            f"There is no state in {listing(entries)}, observers aside. Name states, or "
+            "particles that have some."
         )
     for variable in np.flatnonzero(_members(nodes, inside) & ~chosen)[:1]:
         node = nodes.names[nodes.owner[variable]]
         raise NestedError(
-            f"The internal paths cover only part of the node {node!r}. "
+            f"The {role} paths cover only part of the node {node!r}. "
             "Name whole nodes, or use a finer scale."
         )
     return inside

@@ -83,15 +83,21 @@ class Promise:
                 (owners[at[wanted]], near, far) if rule.forward else (owners[at[wanted]], far, near)
             )
 
-    def links_between(self, instance: int, source: int, target: int) -> list[int]:
-        """The gain addresses of the links on any route that joins two nodes directly."""
-        wiring, searcher = self.wiring, np.array([instance])
-        downstream, _ = self._explore(wiring.children, searcher, np.array([source]))
-        upstream, _ = self._explore(wiring.parents, searcher, np.array([target]))
+    def links_between(self, instance: int, sources: Array, targets: Array) -> list[int]:
+        """The gain addresses of the links on any direct route between two sets of nodes."""
+        wiring = self.wiring
+        downstream, _ = self._explore(wiring.children, np.full(len(sources), instance), sources)
+        upstream, _ = self._explore(wiring.parents, np.full(len(targets), instance), targets)
         _, between = unpair(np.intersect1d(downstream, upstream))
-        edges = wiring.edges_into(np.r_[between, target])
-        links = wiring.links[edges[np.isin(wiring.sources[edges], np.r_[between, source])]]
+        edges = wiring.edges_into(np.r_[between, targets])
+        links = wiring.links[edges[np.isin(wiring.sources[edges], np.r_[between, sources])]]
         return list(distinct(links[links != NO_LINK]).tolist())
+
+    def neighbours(self, nodes: Array, forward: bool, roles: tuple[int, ...]) -> Array:
+        """The children, or the parents, that have one of these roles for the first instance."""
+        direction = self.wiring.children if forward else self.wiring.parents
+        instances, found = unpair(self._explore(direction, np.zeros(len(nodes), int), nodes)[1])
+        return np.asarray(found[np.isin(self.role(instances, found), roles)])
 
     def _explore(
         self, direction: Adjacency, instances: Array, starts: Array

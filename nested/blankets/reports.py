@@ -62,8 +62,13 @@ class Breaches:
     def links(self, at: int) -> tuple[str, ...]:
         if not isinstance(self.nodes, ModelNodes):
             return ()
-        gains = self.promise.links_between(self.instances[at], self.sources[at], self.targets[at])
-        return tuple(name for gain in gains for name in _link_names(self.nodes.model.layout, gain))
+        ends = self.sources[at : at + 1], self.targets[at : at + 1]
+        gains = self.promise.links_between(self.instances[at], *ends)
+        return link_names(self.nodes.model.layout, gains)
+
+
+def link_names(root: Layout, gains: list[int]) -> tuple[str, ...]:
+    return tuple(name for gain in gains for name in _link_names(root, gain))
 
 
 def _link_names(root: Layout, gain: int) -> list[str]:

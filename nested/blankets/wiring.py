@@ -71,6 +71,7 @@ class Wiring:
     sources: Array
     targets: Array
     links: Array  # the address of the gain of each edge's link, or NO_LINK
+    weights: Callable[[], Array]  # few questions need them
 
     @cached_property
     def children(self) -> Adjacency:
@@ -114,4 +115,10 @@ def wiring_of(model: Particle) -> Wiring:
     )
     live = np.r_[np.ones(len(read), bool), (links.weight != 0) & (model.values != 0)[links.gain]]
     live &= (flags & OBSERVER == 0)[targets]
-    return Wiring(flags & (STATE | OBSERVER) == STATE, sources[live], targets[live], gains[live])
+    return Wiring(
+        flags & (STATE | OBSERVER) == STATE,
+        sources[live],
+        targets[live],
+        gains[live],
+        lambda: np.r_[np.ones(len(read)), links.weight * model.values[links.gain]][live],
+    )

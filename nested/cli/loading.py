@@ -10,8 +10,22 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import nested
+from nested.model.connectome import Connectome
 from nested.model.errors import NestedError, suggestion
 from nested.model.particle import Particle, require_particle
+
+
+def load_source(spec: str, assignments: list[str]) -> Particle | Connectome:
+    """A model, or else the connectome in a file."""
+    if spec.endswith(".py") or (":" in spec and spec.rpartition(":")[2].isidentifier()):
+        return load_model(spec, assignments)
+    values = dict(map(_assignment, assignments))
+    for name in values.keys() - (
+        options := list(inspect.signature(nested.read_connectome).parameters)[1:]
+    ):
+        raise NestedError(f"A connectome file takes no {name}=; {suggestion(name, options)}")
+    return nested.read_connectome(spec, **values)
 
 
 def load_model(spec: str, assignments: list[str]) -> Particle:

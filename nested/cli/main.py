@@ -1,53 +1,101 @@
 """Parse the command line, and turn errors into messages and exit codes."""
 
 import argparse
+import json
 import sys
+from collections.abc import Callable
+from typing import Any
 
 import nested
-from nested.cli.loading import load_model
+from nested.blankets.partitions import ROLES
+from nested.cli.check import checked
+from nested.cli.loading import load_model, load_source
 from nested.cli.report import STEPS, report
 
-BAD_INPUT, DIVERGED, INTERRUPTED = 2, 1, 130
+BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
 
-_EXAMPLES = """examples:
-  nested report scales:brain
-  nested report scales:hierarchy n=4 delay=10
-  nested report scales:network connectome=connectivity_76.zip
-  nested report my_model.py:build --duration 500 --dt 0.05"""
+_EXAMPLES = {
+    "report": [
+        "scales:brain",
+        "scales:hierarchy n=4 delay=10",
+        "scales:network connectome=connectivity_76.zip",
+        "my_model.py:build --duration 500 --dt 0.05",
+    ],
+    "check": [
+        "scales:hierarchy n=4 --json",
+        "scales:hierarchy n=4 --scale column --internal 'cols[0]'",
+        "weights.csv rows=source --internal V1 V2",
+        "schaefer.csv log=True --internal '*_Vis_*' --external '*_SomMot_*'",
+    ],
+}
+
+
+def _examples(*commands: str) -> dict[str, Any]:
+    lines = [f"  nested {name} {words}" for name in commands for words in _EXAMPLES[name]]
+    return {
+        "epilog": "\n".join(["examples:", *lines]),
+        "formatter_class": argparse.RawDescriptionHelpFormatter,
+    }
 
 
 def _parser() -> argparse.ArgumentParser:
-    layout = argparse.RawDescriptionHelpFormatter
-    parser = argparse.ArgumentParser(
-        "nested", description=nested.__doc__, epilog=_EXAMPLES, formatter_class=layout
-    )
+    parser = argparse.ArgumentParser("nested", description=nested.__doc__, **_examples(*_EXAMPLES))
     parser.add_argument("--version", action="version", version=nested.__version__)
     commands = parser.add_subparsers(dest="command", required=True)
-    summary = "print a model's nesting, the verdict on its blankets, and a short run"
-    command = commands.add_parser(
-        "report", help=summary, description=summary, epilog=_EXAMPLES, formatter_class=layout
-    )
-    command.add_argument("model", metavar="MODEL", help="module:name or script.py:name")
-    command.add_argument(
-        "values", nargs="*", default=[], metavar="name=value", help="for the function named"
-    )
+
+    def add(
+        act: Callable[[argparse.Namespace], int], also: str = "", values: str = ""
+    ) -> argparse.ArgumentParser:
+        name, summary = act.__name__.strip("_"), act.__doc__
+        command = commands.add_parser(name, help=summary, description=summary, **_examples(name))
+        command.add_argument("model", metavar="MODEL", help=f"module:name or script.py:name{also}")
+        command.add_argument(
+            "values", nargs="*", default=[], metavar="name=value", help=f"for the function{values}"
+        )
+        command.set_defaults(act=act)
+        return command
+
+    command = add(_report)
     command.add_argument("--duration", type=float, help=f"default: {STEPS} steps")
     command.add_argument("--dt", type=float, help="default: the smallest that a unit declares")
     command.add_argument("--seed", type=int, default=0, help="default: 0")
+
+    command = add(_check, ", or a connectome file", ", or for read_connectome")
+    for role in ROLES:
+        alone = "; given alone, the other roles are derived" * (role == "internal")
+        command.add_argument(
+            f"--{role}", nargs="+", action="extend", metavar="NODE", help=f"paths or labels{alone}"
+        )
+    command.add_argument("--scale", default="state", help="of a model's nodes; default: state")
+    command.add_argument("--json", action="store_true", help="print the result as JSON")
     return parser
+
+
+def _report(args: argparse.Namespace) -> int:
+    """Print a model's nesting, the verdict on its blankets, and a short run."""
+    for section in report(load_model(args.model, args.values), args.duration, args.dt, args.seed):
+        print(section, flush=True)
+    return 0
+
+
+def _check(args: argparse.Namespace) -> int:
+    """Check declared blankets, or a partition. Exit with 0 if they hold, and else with 1."""
+    roles = {role: nodes for role in ROLES if (nodes := getattr(args, role))}
+    outcome = checked(load_source(args.model, args.values), roles, args.scale)
+    print(json.dumps(outcome.facts, indent=2) if args.json else outcome.text, flush=True)
+    return 0 if outcome.facts["verdict"] == "holds" else FAILED
 
 
 def main(argv: list[str] | None = None) -> int:
     # Values that follow an option arrive as leftovers.
     args, later = _parser().parse_known_args(argv)
+    args.values = [*args.values, *later]
     try:
-        model = load_model(args.model, [*args.values, *later])
-        for section in report(model, args.duration, args.dt, args.seed):
-            print(section, flush=True)
+        return int(args.act(args))
     except nested.DivergenceError as error:
         fault = f"{error.path} stopped being finite at time {error.time:g}"
         print(f"nested: {fault}. Try a smaller --dt.", file=sys.stderr)
-        return DIVERGED
+        return FAILED
     except nested.NestedError as error:
         print(f"nested: {error}", file=sys.stderr)
         return BAD_INPUT
@@ -55,4 +103,4 @@ def main(argv: list[str] | None = None) -> int:
         return INTERRUPTED
     except BrokenPipeError:
         sys.stdout = None  # or Python would try to flush it again on exit
-    return 0
+        return FAILED

@@ -10,7 +10,7 @@ import nested
 from nested.engine.settings import steps_in
 from nested.model.kinds import state_addresses
 from nested.model.naming import paths_of
-from nested.model.tree import counted
+from nested.model.tree import counted, table
 
 STEPS = 2000
 SAMPLES = 200
@@ -34,7 +34,7 @@ def _verdicts(checked: nested.Report) -> str:
         [scale or "(no label)", tally.verdict, f"{tally.checked:,}", f"{tally.broken:,}"]
         for scale, tally in checked.by_scale.items()
     ]
-    return "\n".join([*_table(["scale", "verdict", "declared", "broken"], rows, 2), str(checked)])
+    return "\n".join([*table(["scale", "verdict", "declared", "broken"], rows, 2), str(checked)])
 
 
 def _short_run(model: nested.Particle, duration: float | None, dt: float | None, seed: int) -> str:
@@ -57,23 +57,12 @@ def _short_run(model: nested.Particle, duration: float | None, dt: float | None,
     lines = [
         f"{counted(len(states), 'state')}, time 0 to {duration:.12g} in steps of {dt:g} "
         f"({run.method}, seed {seed}), in {seconds:.2f} s",
-        *_table(["state", "copies", "mean", "s.d. in time", "min", "max"], rows, 1),
+        *table(["state", "copies", "mean", "s.d. in time", "min", "max"], rows, 1),
     ]
     if len(kinds) > ROWS_SHOWN:
         span = f"all states lie between {values.min():.3g} and {values.max():.3g}"
         lines.append(f"... and {len(kinds) - ROWS_SHOWN:,} more; {span}")
     return "\n".join(lines)
-
-
-def _table(heading: list[str], rows: list[list[str]], text_columns: int) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(heading, *rows, strict=True)]
-    return [
-        "  ".join(
-            cell.ljust(width) if at < text_columns else cell.rjust(width)
-            for at, (cell, width) in enumerate(zip(row, widths, strict=True))
-        )
-        for row in ([heading, *rows] if rows else [])
-    ]
 
 
 def _indented(text: str) -> str:

@@ -64,3 +64,14 @@ def _summary(layout: Layout) -> str:
         return f"{layout.count:,} copies ({facts[0]})"
     kind = layout.scale or ("composite" if isinstance(layout, Assembly) else "unit")
     return f"{kind} ({'; '.join(facts)})" if facts else kind
+
+
+def table(heading: list[str], rows: list[list[str]], text_columns: int) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(heading, *rows, strict=True)]
+    return [
+        "  ".join(
+            cell.ljust(width) if at < text_columns else cell.rjust(width)
+            for at, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in ([heading, *rows] if rows else [])
+    ]

@@ -17,6 +17,9 @@ from nested.model.arrays import Array
 NARROWEST = 3
 MOST_LEVERAGE = 0.6  # in any band; with more, too little of it is left to go by
 SPARE_EFFECTIVE = 6
+# Two constants set by simulation. tests/benchmarks/calibration.py checks them on other seeds.
+BORROWED = 1.2  # the power that regression moves between bands, over its first-order value
+CHANCE_SKEW = 0.45  # of the skew that a chance correlation brings, the share to discount
 
 
 class Bands:
@@ -112,11 +115,13 @@ def null_of(
     trace: Array,
     shape: tuple[int, int],
     freedom: float,
+    cospectrum: Array | None = None,
 ) -> Null:
     """Judge Pillai's ``trace``, the sum of the squared canonical correlations.
 
     The residuals are white once the bands are weighted. ``powers`` are their traces in each band
     before weighting, and ``cross`` the summed squares of the real and imaginary cross-spectra.
+    For two single variables, ``cospectrum`` is the weighted real part itself.
     """
     (first, second), (real, imaginary), width = powers, cross, bands.widths
     squares = leverage.weights**2
@@ -126,29 +131,35 @@ def null_of(
         * (first * second - (real + imaginary) / width)
         * (width / (2 * (width**2 - 1)))
     )
-    apart -= (first * leverage.borrowed(second) + second * leverage.borrowed(first)) / 4
+    apart -= (first * leverage.borrowed(second) + second * leverage.borrowed(first)) * BORROWED / 4
     apart *= squares
     together = np.einsum(
         "tb,tb->t", squares * leverage.restore, (real - imaginary) / (2 * width + 2)
     )
     size, smaller = shape[0] * shape[1], min(shape)
     base = np.maximum(apart.sum(axis=1), 0.25 * size / bands.samples)
-    # Dependence at other lags skews the statistic, so its part of the variance counts twice.
-    mean = base + together + np.maximum(together - base * trace / size, 0)
-    mean = np.clip(mean, base / 8, 0.9 * smaller)
-    doubt = (apart * apart) @ (DOUBT / width) / base**2
-    residual = 1 / (1 / (freedom * (smaller / mean - 1)) + doubt)
-    ratio = trace / mean * (smaller - mean) / np.maximum(smaller - trace, 1e-300)
+    mean = np.clip(base + together, base / 8, 0.9 * smaller)
     effective = size / mean
+    ratio = trace / mean * (smaller - mean) / np.maximum(smaller - trace, 1e-300)
+    if cospectrum is not None:
+        ratio = _unskewed(ratio, cospectrum, apart, width, base, mean)
     enough = leverage.tolerable & (size / base >= sum(shape) + SPARE_EFFECTIVE)
     return Null(
         _bias(effective, *shape),
         effective,
-        np.where(enough, fdtrc(freedom, residual, ratio), np.nan),
+        np.where(enough, fdtrc(freedom, freedom * (smaller / mean - 1), ratio), np.nan),
     )
 
 
-DOUBT = 0.25
+def _unskewed(
+    ratio: Array, cospectrum: Array, variances: Array, width: Array, base: Array, mean: Array
+) -> Array:
+    """Dependence at other lags skews a correlation. Hall's (1992) cubic takes that out."""
+    correlation, slopes = cospectrum.sum(axis=1), 3 * variances / (width + 2)
+    third = np.einsum("tb,tb->t", cospectrum, slopes)
+    third -= CHANCE_SKEW * 3 * correlation * (variances**2 @ (1 / width)) / base
+    skew, score = third / mean**1.5, np.copysign(np.sqrt(ratio), correlation)
+    return np.asarray((score + skew * score**2 / 3 + skew**2 * score**3 / 27 + skew / 6) ** 2)
 
 
 def _bias(samples: Array, first: int, second: int) -> Array:

@@ -9,7 +9,13 @@ import scipy.sparse
 
 from nested.blankets.dependence.bands import Bands, Leverage, Null, null_of
 from nested.blankets.dependence.gaussian import information_of, whiten
-from nested.blankets.dependence.instant import PAIR_BANDS, refuse_fixed, summarised
+from nested.blankets.dependence.instant import (
+    PAIR_BANDS,
+    refuse_fixed,
+    slow_waves,
+    summarised,
+    warn_of_drift,
+)
 from nested.blankets.dependence.recordings import Column, Stretch
 from nested.blankets.dependence.results import Independence
 from nested.model.arrays import Array
@@ -25,9 +31,14 @@ class Batch:
             np.ascontiguousarray(p.T) for p in (spectra.real, spectra.imag)
         )
         self._gram = self._real.sum(axis=1)
+        self._waves = slow_waves(stretches) * self._bands.scales[:, None, None]
 
     def figures(self, orders: Array) -> Array:
         """The information, correlation and p-value of tests whose columns are given, x and y."""
+        some = orders[:: 1 + len(orders) // TESTS_AT_ONCE]
+        gram = self._gram[some[:, :, None] * len(self._columns) + some[:, None, :]]
+        weights = whiten(gram, some.shape[1] - 2, 1).weights[:, -2:]
+        warn_of_drift(*np.einsum("tsv,tvrc->strc", weights, self._waves[some])[:, :, None])
         starts = range(0, len(orders), TESTS_AT_ONCE)
         return np.hstack([self._run(orders[at : at + TESTS_AT_ONCE])[0] for at in starts])
 
@@ -71,10 +82,11 @@ class Batch:
             1 / np.sqrt(lengths[0] * lengths[1]),
         )
         real, imaginary = real * scale, imaginary * scale
-        weighted = np.einsum("tb,tb->t", leverage.weights, real)
+        cospectrum = leverage.weights * real
+        weighted = cospectrum.sum(axis=1)
         squares = real * real, imaginary * imaginary
         null: Null = null_of(
-            self._bands, leverage, (first, second), squares, weighted**2, (1, 1), 1.0
+            self._bands, leverage, (first, second), squares, weighted**2, (1, 1), 1.0, cospectrum
         )
 
         def result() -> Independence:

@@ -29,7 +29,7 @@ def _result(
     return Independence(information, method, (information,) * 2, correlation, unit=unit)
 
 
-def _require_few(count: int, limit: int, what: str) -> None:
+def require_few(count: int, limit: int, what: str) -> None:
     if count > limit:
         raise NestedError(
             f"This needs {what} of {count:,} variables, and the limit is {limit:,}. "
@@ -39,14 +39,23 @@ def _require_few(count: int, limit: int, what: str) -> None:
 
 def instant(near: Linearisation, first: Group, second: Group, given: Group) -> Independence:
     variables, lags = (np.concatenate(parts) for parts in zip(given, first, second, strict=True))
-    _require_few(len(variables), MOST_VARIABLES, "the covariance")
+    require_few(len(variables), MOST_VARIABLES, "the covariance")
     joint = standardised(near.joint_covariance(variables, lags))
-    start, split = len(given[0]), len(given[0]) + len(first[0])
-    redundant = INTEGRATED if near.terms.delayed else REDUNDANT
-    [weights] = whiten(joint[None], start, split - start, redundant).weights
-    cross = weights[start:split] @ joint @ weights[split:].T
+    return _result(near, *conditioned(joint, len(given[0]), len(first[0]), redundancy(near)))
+
+
+def redundancy(near: Linearisation) -> float:
+    return INTEGRATED if near.terms.delayed else REDUNDANT
+
+
+def conditioned(
+    joint: Array, given: int, first: int, redundant: float
+) -> tuple[float, float | None]:
+    """The information and, for two single variables, the partial correlation."""
+    [weights] = whiten(joint[None], given, first, redundant).weights
+    cross = weights[given : given + first] @ joint @ weights[given + first :].T
     information = float(information_of(np.linalg.svd(cross, compute_uv=False), redundant))
-    return _result(near, information, float(cross[0, 0]) if cross.size == 1 else None)
+    return information, float(cross[0, 0]) if cross.size == 1 else None
 
 
 def history(
@@ -60,7 +69,7 @@ def history(
 
 def information_rate(near: Linearisation, first: Array, second: Array, given: Array) -> float:
     variables = np.r_[given, first, second]
-    _require_few(len(variables), MOST_IN_HISTORY, "the cross-spectrum")
+    require_few(len(variables), MOST_IN_HISTORY, "the cross-spectrum")
     response, cuts = NoiseResponse(near.terms, variables), [len(given), len(given) + len(first)]
 
     def density(omega: Array) -> Array:

@@ -1,8 +1,4 @@
-"""Independence of whole trajectories given others, from a vector autoregression.
-
-The inverse of its spectrum is a polynomial in ``exp(i omega)``. The block between the two groups
-is zero exactly if they are independent, and otherwise gives the rate of information.
-"""
+"""The rate of information between whole trajectories, given others, from recordings."""
 
 from __future__ import annotations
 
@@ -11,8 +7,9 @@ from typing import Any
 
 import numpy as np
 import scipy.linalg
-from scipy.special import fdtrc
 
+from nested.blankets.dependence import autoregression
+from nested.blankets.dependence.autoregression import Windows, inverse_spectrum, precisions
 from nested.blankets.dependence.gaussian import standardised, whiten
 from nested.blankets.dependence.intervals import interval
 from nested.blankets.dependence.recordings import Recordings
@@ -27,32 +24,8 @@ MOST_RESTRICTIONS = 4000
 SEARCH_OPERATIONS = 2e10
 SAMPLES_PER_COEFFICIENT = 10
 NOISELESS = 1e-7  # of a variable's innovation, the share that is its own
-PERSISTENT = 0.05
-
-
-class _Windows:
-    """Every run of ``lags + 1`` complete samples, the latest first."""
-
-    def __init__(self, series: list[Array], lags: int) -> None:
-        self._series, self.lags = np.vstack([one.T for one in series]), lags
-        starts = np.cumsum([0, *(one.shape[1] for one in series)])
-        self.ends = []
-        for start, one in zip(starts, series, strict=False):
-            gaps = np.r_[0, np.cumsum(np.isnan(one).any(axis=0))]
-            whole = gaps[lags + 1 :] == gaps[: max(0, len(gaps) - lags - 1)]
-            self.ends.append(start + lags + np.flatnonzero(whole))
-        self.count = sum(map(len, self.ends))
-
-    def grams(self, blocks: int) -> Array:
-        width = (self.lags + 1) * self._series.shape[1]
-        found = np.zeros((blocks, width, width))
-        for total, ends in zip(
-            found, np.array_split(np.concatenate(self.ends), blocks), strict=True
-        ):
-            for piece in np.array_split(ends, 1 + len(ends) * width // 2**20):
-                rows = self._series[piece[:, None] - np.arange(self.lags + 1)].reshape(-1, width)
-                total += rows.T @ rows
-        return found
+NEGLIGIBLE_BIAS = 0.02  # of the test statistic, in its standard deviations
+LUCKY_LAG = 3  # on top of Akaike's penalty, or a lag that fits by chance is then tested
 
 
 def estimate(recordings: Recordings, groups: list[list[Any]], lags: int | None) -> Independence:
@@ -66,7 +39,7 @@ def estimate(recordings: Recordings, groups: list[list[Any]], lags: int | None) 
         samples // (SAMPLES_PER_COEFFICIENT * size),
         max(4, int(math.sqrt(SEARCH_OPERATIONS / samples) / size)),
     )
-    while longest > 1 and _Windows(series, longest).count < samples / 2:  # gaps are frequent
+    while longest > 1 and Windows(series, longest).count < samples / 2:  # gaps are frequent
         longest = longest * 2 // 3
     order = lags or 1
     if size * (order + 2) > MOST_COLUMNS:
@@ -74,10 +47,10 @@ def estimate(recordings: Recordings, groups: list[list[Any]], lags: int | None) 
             f"{size:,} variables at {order:,} lags pass the limit of {MOST_COLUMNS:,} columns."
         )
     recordings.require_samples(
-        list(map(len, _Windows(series, order + 1).ends)), size * (order + 2) + spent
+        list(map(len, Windows(series, order + 1).ends)), size * (order + 2) + spent
     )
-    order = lags or _order(_Windows(series, max(1, longest)), names)
-    windows = _Windows(series, order)
+    order = lags or _order(Windows(series, max(1, longest)), names)
+    windows = Windows(series, order)
     grams = windows.grams(BLOCKS)
     whole = grams.sum(axis=0)
     _innovations(whole, names)
@@ -99,11 +72,8 @@ def estimate(recordings: Recordings, groups: list[list[Any]], lags: int | None) 
         if restrictions > MOST_RESTRICTIONS:
             notes.append(f"A p-value would test {restrictions:,} coefficients, which is too many.")
         else:
-            # Slow series bias the fit. One more lag, left untested, cures that at a cost in power.
-            extra = int(memory / windows.count * math.sqrt(restrictions) > PERSISTENT)
-            wider = _Windows(series, order + 1) if extra else windows
-            gram = wider.grams(1)[0] if extra else whole
-            p_value = _wald(gram, wider.count - spent, size, order, first, second)
+            biased = order * memory / windows.count * math.sqrt(restrictions) > NEGLIGIBLE_BIAS
+            p_value = autoregression.p_value(series, order, first, second, biased)
     rate = 1 / (recordings.interval or 1)
     return Independence(
         information=max(raw - bias, 0) * rate,
@@ -158,16 +128,15 @@ def _innovations(gram: Array, names: list[Any]) -> list[Array]:
     return list(gram[:size, :size] - explained)
 
 
-def _order(windows: _Windows, names: list[Any]) -> int:
+def _order(windows: Windows, names: list[Any]) -> int:
     """By Akaike's criterion, corrected for small samples (Hurvich and Tsai 1993)."""
     size, count = len(names), windows.count
     fits = np.array(
         [np.linalg.slogdet(left)[1] for left in _innovations(windows.grams(1)[0], names)]
     )
     used = size * np.arange(1, windows.lags + 1)
-    return (
-        int((fits + size * (count + used) / np.maximum(count - used - size - 1, 1e-9)).argmin()) + 1
-    )
+    penalty = size * (count + used) / np.maximum(count - used - size - 1, 1e-9)
+    return int((fits + penalty + LUCKY_LAG * used / size / count).argmin()) + 1
 
 
 def _memory(gram: Array, size: int) -> float:
@@ -178,27 +147,13 @@ def _memory(gram: Array, size: int) -> float:
     return float(((1 + carried**2) / (1 - carried**2)).sum())
 
 
-def _precisions(gram: Array, size: int) -> tuple[Array, Array]:
-    """The inverse of a window's Gram matrix, and of its past alone, as ``[lag, i, lag, j]``."""
-    past = np.zeros_like(gram)
-    past[size:, size:] = np.linalg.inv(gram[size:, size:])
-    shape = (len(gram) // size, size) * 2
-    return np.linalg.inv(gram).reshape(shape), past.reshape(shape)
-
-
-def _coefficients(joint: Array, past: Array) -> Array:
-    """Of the inverse spectrum, ``[power, i, j]``, for each power from minus the order to it."""
-    order = len(joint) - 1
-    return np.array([np.trace(joint - past, k, axis1=0, axis2=2) for k in range(-order, order + 1)])
-
-
 def _jackknifed(
     whole: Array, grams: Array, size: int, first: int, second: int
 ) -> tuple[float, float, float]:
     """The rate, and its bias and variance from leaving out each block of time in turn."""
 
     def rate(gram: Array, points: int) -> float:
-        coefficients = _coefficients(*_precisions(gram, size))[
+        coefficients = inverse_spectrum(*precisions(gram, size))[
             :, : first + second, : first + second
         ]
         powers = np.arange(len(coefficients)) - len(coefficients) // 2
@@ -216,29 +171,3 @@ def _jackknifed(
         raw, points = finer, 2 * points
     others = np.array([rate(whole - gram, points) for gram in grams])
     return raw, (BLOCKS - 1) * float(others.mean() - raw), (BLOCKS - 1) * float(others.var())
-
-
-def _wald(gram: Array, samples: int, size: int, order: int, first: int, second: int) -> float:
-    joint, past = (part[: order + 1, :, : order + 1] for part in _precisions(gram, size))
-    x, y = slice(first), slice(first, first + second)
-    values = _coefficients(joint, past)[:, x, y].ravel()
-    freedom = samples - len(gram) + 2
-    spread = (_wishart_spread(joint, x, y) - _wishart_spread(past, x, y)) / freedom
-    scale = np.sqrt(spread.diagonal())
-    scaled = spread / np.outer(scale, scale) + 1e-12 * np.eye(len(scale))
-    statistic = float(values / scale @ np.linalg.solve(scaled, values / scale))
-    return float(fdtrc(len(values), freedom * min(first, second), statistic / len(values)))
-
-
-def _wishart_spread(precision: Array, x: slice, y: slice) -> Array:
-    """The covariance of the coefficients between x and y, if this were a Wishart matrix."""
-    count = len(precision)
-    shifted = np.arange(count) + np.arange(2 * count - 1)[:, None]  # [power, lag], once padded
-    padded = np.pad(precision[:, : y.stop, :, : y.stop], [(count - 1,) * 2, (0, 0)] * 2)
-    lags = slice(count - 1, 2 * count - 1)
-    both = padded[:, y, :, y][shifted][:, :, :, shifted]
-    across = padded[lags, x, :, y][:, :, shifted]
-    straight = np.einsum("lamc,klbjmd->kabjcd", precision[:, x, :, x], both, optimize=True)
-    crossed = np.einsum("lajmd,mcklb->kabjcd", across, across, optimize=True)
-    side = int(np.prod(straight.shape[:3]))
-    return np.asarray((straight + crossed).reshape(side, side))

@@ -18,6 +18,8 @@ from nested.model.errors import NestedError
 PAIR_BANDS = 32
 GROUP_BANDS = 256
 SHUFFLED_SUMS = 128
+DRIFT_RATIO = 7
+DRIFTING_TESTS = 0.1  # in a batch, a smaller share may be chance
 DRIFT = (
     "Both sides drift over the recording, which can pass for dependence. Give the drift as "
     "confounds=, or leave out the start of a run."
@@ -59,6 +61,10 @@ def estimate(white: list[Stretch], given: int, first: int, method: str = "linear
     known, tested = bands.coefficients[:given], bands.coefficients[given:]
     correlation = float((tested[0] @ tested[1].conj()).real) if size == 2 else None
     leverage = Leverage(bands, bands.power((np.abs(known) ** 2).sum(axis=0))[None])
+    # Whitening a group takes from its strong bands, as regression does.
+    for side in (tested[:first], tested[first:]):
+        power = bands.power((np.abs(side) ** 2).sum(axis=0)) * (1 - 1 / len(side))
+        leverage.weights *= 1 + power / (4 * bands.widths)
     weights = np.sqrt(np.repeat(leverage.weights[0], bands.widths))
     sides = [_whitened(side, weights) for side in (tested[:first], tested[first:])]
     spectra = bands.cross(np.vstack(sides))
@@ -72,12 +78,10 @@ def estimate(white: list[Stretch], given: int, first: int, method: str = "linear
         (canonical**2).sum()[None],
         (first, size - first),
         _freedom(sides[0] * weights, sides[1] * weights),
+        leverage.weights * cross[:, 0, 0].real if size == 2 else None,
     )
-    notes = (DRIFT,) * all(
-        _drifts(white, rows) for rows in (slice(given, given + first), slice(given + first, None))
-    )
-    for note in notes:
-        warnings.warn(note, stacklevel=4)
+    waves = slow_waves(white)[None, given:]
+    notes = warn_of_drift(waves[:, :first], waves[:, first:])
     weighted = spectra * leverage.weights[0, :, None, None]
     return summarised(
         bands, weighted, leverage.restore[0], first, null, 0, correlation, method, notes
@@ -148,14 +152,27 @@ def _freedom(first: Array, second: Array) -> float:
     own = (products.diagonal() ** 2).sum()
     # Centring leaves each pair of sums with a small negative product.
     apart = (products**2).sum() - own - products.trace() ** 2 / (count * (count - 1))
-    return float(np.clip((products.trace() ** 2 - own) / max(apart, 1e-300), 1, size))
+    return float(np.clip((products.trace() ** 2 - own) / max(apart, 1e-300), 1, 2 * size))
 
 
-def _drifts(white: list[Stretch], rows: slice) -> bool:
-    """Whether the slowest cosine holds much of some rows, and far more than the next few do."""
-    slowest = np.zeros(12)
-    for one in white:
+def slow_waves(stretches: list[Stretch]) -> Array:
+    """Each row's coefficients on the slowest unit cosines, ``[row, recording, cosine]``."""
+    found = []
+    for one in stretches:
         length = one.values.shape[1]
         waves = np.cos(np.outer(np.arange(length) + 0.5, np.arange(1, 13) * np.pi / length))
-        slowest += ((one.values[rows] @ waves) ** 2).sum(axis=0) * 2 / length
-    return bool(slowest[0] > max(0.05, 6 * np.median(slowest[1:]), 3 * slowest[1:].mean()))
+        found.append(one.values @ waves * np.sqrt(2 / length))
+    return np.stack(found, axis=1)
+
+
+def warn_of_drift(first: Array, second: Array) -> tuple[str, ...]:
+    """From the ``slow_waves`` of each test's residuals, ``[test, row, recording, cosine]``.
+
+    A side drifts if the slowest cosine holds much of it, and far more than the next few do.
+    """
+    powers = np.array([(side**2).sum(axis=(1, 2)) for side in (first, second)])
+    drifting = powers[..., 0] > np.maximum(0.05, DRIFT_RATIO * powers[..., 1:].mean(axis=2))
+    if drifting.all(axis=0).mean() <= DRIFTING_TESTS:
+        return ()
+    warnings.warn(DRIFT, stacklevel=2)
+    return (DRIFT,)

@@ -14,7 +14,14 @@ from nested.blankets.dependence.batches import Batch
 from nested.blankets.dependence.recordings import Column, Recordings, RunTable, entries, spelled
 from nested.blankets.dependence.results import Independence, Independences, Leak
 from nested.blankets.nodes import ModelNodes
-from nested.blankets.partitions import ACTIVE, EXTERNAL, INTERNAL, SENSORY, Partition
+from nested.blankets.partitions import (
+    ACTIVE,
+    EXTERNAL,
+    INTERNAL,
+    SENSORY,
+    Partition,
+    require_partition,
+)
 from nested.linear.linearisation import Linearisation, linearise
 from nested.model.arrays import Array, whole_number
 from nested.model.errors import NestedError
@@ -226,10 +233,7 @@ def leak(
 def _required(partition: Partition | None, model: Particle | None) -> Partition:
     if partition is None and model is not None and model.blanket and model.blanket.external:
         partition = declared_partition(model)
-    if not isinstance(partition, Partition):
-        raise NestedError(
-            f"A Partition is needed, got {partition!r:.60}. Make one with partition()."
-        )
+    partition = require_partition(partition)
     for role in (role for role in ("internal", "external") if not getattr(partition, role)):
         raise NestedError(f"The partition has no {role} node, so it is vacuous: nothing can leak.")
     return partition

@@ -1,21 +1,19 @@
-"""A connectome, and the reader of The Virtual Brain's zip files."""
+"""The connectivity zip files of The Virtual Brain."""
 
 from __future__ import annotations
 
 import bz2
 import io
-import os
 import re
 import warnings
 import zipfile
 import zlib
-from pathlib import PurePosixPath
-from typing import Any
+from pathlib import Path, PurePosixPath
 
 import numpy as np
-from attrs import field, frozen
 
-from nested.model.arrays import Array, real_array, refuse_entries
+from nested.model.arrays import Array
+from nested.model.connectome import Connectome
 from nested.model.errors import NestedError
 
 MAX_UNPACKED = 2**30
@@ -24,74 +22,22 @@ _NUMBER = r"[-+]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _CENTRE = re.compile(rf"(.*?)(?:(?:\s+|\s*[,;]\s*){_NUMBER}){{3}}(?:\s+None)?")
 
 
-def _labels(labels: Any) -> tuple[str, ...]:
-    if isinstance(labels, str) or not np.iterable(labels) or not (named := tuple(map(str, labels))):
-        raise NestedError(
-            f"A connectome needs a list with a label for each region, got {labels!r:.60}."
-        )
-    return named
-
-
-def _weights(weights: object) -> Array:
-    return real_array(weights, "A connectome's weight")
-
-
-def _lengths(lengths: object) -> Array | None:
-    return None if lengths is None else real_array(lengths, "A connectome's tract length")
-
-
-@frozen(eq=False, repr=False)
-class Connectome:
-    """``weights`` and ``lengths`` (mm) are ``[target, source]``. Regions may share a label."""
-
-    labels: tuple[str, ...] = field(converter=_labels)
-    weights: Array = field(converter=_weights)
-    lengths: Array | None = field(default=None, converter=_lengths)
-
-    def __attrs_post_init__(self) -> None:
-        shape = (len(self.labels),) * 2
-        for name, matrix in (("weights", self.weights), ("tract lengths", self.lengths)):
-            if matrix is None:
-                continue
-            if matrix.shape != shape:
-                raise NestedError(
-                    f"The {name} have shape {matrix.shape}, but {shape[0]} labels need {shape}."
-                )
-            refuse_entries(np.isinf(matrix), f"The {name} are infinite", "Use 0 for no tract.")
-        if self.lengths is not None:
-            refuse_entries(self.lengths < 0, "The tract length is negative", "Correct it.")
-
-    def __repr__(self) -> str:
-        edges = np.count_nonzero(self.weights)
-        return f"<Connectome of {len(self.labels):,} regions and {edges:,} edges>"
-
-
-def read_connectome(file: str | os.PathLike[str]) -> Connectome:
-    """Read a connectivity zip of The Virtual Brain.
-
-    It holds ``weights.txt``, ``centres.txt`` and perhaps ``tract_lengths.txt``, in any one
-    folder and each perhaps compressed with bzip2. The values come back as they are stored.
-    """
-    if not isinstance(file, str | os.PathLike):
-        raise NestedError(f"read_connectome needs the name of a file, got {file!r:.60}.")
+def read_zip(file: Path) -> Connectome:
+    """Its members may lie in any one folder, and be compressed with bzip2."""
     try:
         with zipfile.ZipFile(file) as archive:
             weights, centres = (_required(archive, name) for name in ("weights", "centres"))
             lengths = _member(archive, "tract_lengths")
-        return Connectome(
-            _read_labels(centres),
-            _read_matrix(weights, "weights.txt"),
-            None if lengths is None else _read_matrix(lengths, "tract_lengths.txt"),
-        )
-    except NestedError as error:
-        raise NestedError(f"{os.fspath(file)}: {error}") from None
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise NestedError(
-            f"{os.fspath(file)} is not a whole, readable zip file ({error}). "
+            f"it is not a whole, readable zip file ({error}). "
             "Give a connectivity zip of The Virtual Brain."
         ) from error
-    except OSError as error:
-        raise NestedError(f"Cannot read {os.fspath(file)}: {error.strerror or error}.") from error
+    return Connectome(
+        _read_labels(centres),
+        _read_matrix(weights, "weights.txt"),
+        None if lengths is None else _read_matrix(lengths, "tract_lengths.txt"),
+    )
 
 
 def _required(archive: zipfile.ZipFile, stem: str) -> str:

@@ -1,0 +1,124 @@
+"""A vector autoregression, as the Gram matrix of its windows, and a test of its cross terms.
+
+The inverse of its spectrum is a polynomial in ``exp(i omega)``. The block between two groups is
+zero exactly if they are independent given the rest.
+"""
+
+from __future__ import annotations
+
+import math
+import zlib
+
+import numpy as np
+import scipy.fft
+import scipy.linalg
+from scipy.special import fdtrc
+
+from nested.model.arrays import Array
+
+SURROGATES = 8
+SURROGATE_TERMS = 150  # the fewest tested coefficients, over all surrogates
+
+
+class Windows:
+    """Every run of ``lags + 1`` complete samples, the latest first."""
+
+    def __init__(self, series: list[Array], lags: int) -> None:
+        self._series, self.lags = np.vstack([one.T for one in series]), lags
+        starts = np.cumsum([0, *(one.shape[1] for one in series)])
+        self.ends = []
+        for start, one in zip(starts, series, strict=False):
+            gaps = np.r_[0, np.cumsum(np.isnan(one).any(axis=0))]
+            whole = gaps[lags + 1 :] == gaps[: max(0, len(gaps) - lags - 1)]
+            self.ends.append(start + lags + np.flatnonzero(whole))
+        self.count = sum(map(len, self.ends))
+
+    def grams(self, blocks: int) -> Array:
+        width = (self.lags + 1) * self._series.shape[1]
+        found = np.zeros((blocks, width, width))
+        for total, ends in zip(
+            found, np.array_split(np.concatenate(self.ends), blocks), strict=True
+        ):
+            for piece in np.array_split(ends, 1 + len(ends) * width // 2**20):
+                rows = self._series[piece[:, None] - np.arange(self.lags + 1)].reshape(-1, width)
+                total += rows.T @ rows
+        return found
+
+
+def precisions(gram: Array, size: int) -> tuple[Array, Array]:
+    """The inverse of a window's Gram matrix, and of its past alone, as ``[lag, i, lag, j]``."""
+    past = np.zeros_like(gram)
+    past[size:, size:] = np.linalg.inv(gram[size:, size:])
+    shape = (len(gram) // size, size) * 2
+    return np.linalg.inv(gram).reshape(shape), past.reshape(shape)
+
+
+def inverse_spectrum(joint: Array, past: Array) -> Array:
+    """Of the inverse spectrum, ``[power, i, j]``, for each power from minus the order to it."""
+    order = len(joint) - 1
+    return np.array([np.trace(joint - past, k, axis1=0, axis2=2) for k in range(-order, order + 1)])
+
+
+def p_value(series: list[Array], order: int, first: int, second: int, rescale: bool) -> float:
+    """Of Wald's test. Many or slow series bias its statistic, by a factor that surrogates show."""
+    windows, terms = Windows(series, order), (2 * order + 1) * first * second
+    statistic = _wald(windows, first, second)
+    if not rescale:
+        return float(fdtrc(terms, windows.count * terms, statistic))
+    # One seed for all data would make one error in every test, instead of averaging out.
+    rng = np.random.default_rng(zlib.crc32(f"{statistic:.4e}".encode()))
+    count, own = max(SURROGATES, math.ceil(SURROGATE_TERMS / terms)), _own_filters(series, order)
+    surrogates = (
+        Windows([_surrogate(one, own, rng) for one in series], order) for _ in range(count)
+    )
+    typical = np.mean([_wald(one, first, second) for one in surrogates])
+    return float(fdtrc(terms, count * terms, statistic / typical))
+
+
+def _own_filters(series: list[Array], order: int) -> Array:
+    """What whitens each channel by its own past, from the Yule-Walker equations."""
+    whole = np.nan_to_num(np.hstack(series))
+    lagged = [
+        np.einsum("it,it->i", whole[:, k:], whole[:, : whole.shape[1] - k])
+        for k in range(order + 1)
+    ]
+    return np.array(
+        [[1, *-scipy.linalg.solve_toeplitz(r[:-1], r[1:])] for r in np.transpose(lagged)]
+    )
+
+
+def _surrogate(like: Array, filters: Array, rng: np.random.Generator) -> Array:
+    """Independent channels, with the same gaps."""
+    length = scipy.fft.next_fast_len(like.shape[1] * 5 // 4, real=True)
+    shaped = scipy.fft.rfft(rng.standard_normal((len(like), length))) / scipy.fft.rfft(
+        filters, length
+    )
+    made = scipy.fft.irfft(shaped, length)[:, : like.shape[1]]
+    return np.asarray(made - made.mean(axis=1, keepdims=True) + 0 * like)
+
+
+def _wald(windows: Windows, first: int, second: int) -> float:
+    """Per tested coefficient, so about 1 under independence."""
+    [gram] = windows.grams(1)
+    joint, past = precisions(gram, len(gram) // (windows.lags + 1))
+    x, y = slice(first), slice(first, first + second)
+    values = inverse_spectrum(joint, past)[:, x, y].ravel()
+    spread = _wishart_spread(joint, x, y) - _wishart_spread(past, x, y)
+    scale = np.sqrt(spread.diagonal())
+    scaled = spread / np.outer(scale, scale) + 1e-12 * np.eye(len(scale))
+    statistic = float(values / scale @ np.linalg.solve(scaled, values / scale))
+    return statistic * (windows.count - len(gram)) / len(values)
+
+
+def _wishart_spread(precision: Array, x: slice, y: slice) -> Array:
+    """The covariance of the coefficients between x and y, if this were a Wishart matrix."""
+    count = len(precision)
+    shifted = np.arange(count) + np.arange(2 * count - 1)[:, None]  # [power, lag], once padded
+    padded = np.pad(precision[:, : y.stop, :, : y.stop], [(count - 1,) * 2, (0, 0)] * 2)
+    lags = slice(count - 1, 2 * count - 1)
+    both = padded[:, y, :, y][shifted][:, :, :, shifted]
+    across = padded[lags, x, :, y][:, :, shifted]
+    straight = np.einsum("lamc,klbjmd->kabjcd", precision[:, x, :, x], both, optimize=True)
+    crossed = np.einsum("lajmd,mcklb->kabjcd", across, across, optimize=True)
+    side = int(np.prod(straight.shape[:3]))
+    return np.asarray((straight + crossed).reshape(side, side))

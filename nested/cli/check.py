@@ -1,0 +1,69 @@
+"""``nested check``: the verdict on a model's declared blankets, or on a partition."""
+
+from typing import Any
+
+from attrs import asdict, frozen
+
+import nested
+from nested.blankets.partitions import ROLES
+
+VIOLATIONS_LISTED = 1000
+
+
+@frozen
+class Outcome:
+    text: str
+    facts: dict[str, Any]
+
+
+def checked(
+    source: nested.Particle | nested.Connectome, roles: dict[str, list[str]], scale: str
+) -> Outcome:
+    if roles:
+        return _graded(source, roles, scale)
+    if isinstance(source, nested.Connectome):
+        advice = "A connectome declares no blanket. Name some regions with --internal."
+        return Outcome(f"vacuous: {advice}", {"verdict": "vacuous", "notes": [advice]})
+    report = nested.check(source)
+    fields = ("particle", "source", "target", "kind", "links")
+    listed = report.violations[:VIOLATIONS_LISTED]
+    facts = {
+        "verdict": report.verdict,
+        "by_scale": [{"scale": label, **asdict(tally)} for label, tally in report.by_scale.items()],
+        "violations": [{name: getattr(one, name) for name in fields} for one in listed],
+        "complete": report.complete and len(listed) == len(report.violations),
+    }
+    return Outcome(str(report), facts)
+
+
+def _graded(source: Any, roles: dict[str, list[str]], scale: str) -> Outcome:
+    if roles.keys() == {"internal"}:
+        partition = nested.partition(source, roles["internal"], scale)
+    else:
+        partition = nested.Partition(**roles)
+    grade = nested.grade(source, partition, scale)
+    lines = [str(grade)]
+    facts: dict[str, Any] = {
+        "verdict": grade.verdict,
+        "partition": _listed(partition),
+        "sizes": grade.sizes,
+        "breaches": {
+            kind: asdict(breach, filter=lambda field, _: field.name != "between")
+            for kind, breach in grade.breaches.items()
+        },
+        "notes": grade.notes,
+    }
+    if grade.verdict == "broken":
+        mended = nested.repair(source, partition, scale)
+        lines.append(f"repaired, it would be {mended}".replace("be holds", "hold", 1))
+        facts["repair"] = {
+            "verdict": mended.verdict,
+            "moved": sorted(mended.moved),
+            "direct_only": sorted(mended.direct_only),
+            "exact": mended.exact,
+        }
+    return Outcome("\n".join(lines), facts)
+
+
+def _listed(partition: nested.Partition) -> dict[str, list[str]]:
+    return {role: sorted(getattr(partition, role)) for role in ROLES}

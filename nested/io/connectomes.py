@@ -1,0 +1,126 @@
+"""``read_connectome``: weights, lengths and labels from whichever files hold them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from nested.io import edge_lists, matrices
+from nested.io.files import ARRAY_FILES, File, named_in_errors, require_choice
+from nested.io.grids import read_grid
+from nested.io.matrices import Stored
+from nested.io.tvb import read_zip
+from nested.model.arrays import Array, real_array
+from nested.model.connectome import Connectome
+from nested.model.errors import NestedError
+from nested.model.paths import path_list
+
+ROUNDING = 1e-4  # of the largest entry: an asymmetry this small makes no direction
+
+
+def read_connectome(
+    file: File,
+    *,
+    rows: Literal["source", "target", "both"] | None = None,
+    labels: File | Iterable[object] | None = None,
+    lengths: Any = None,
+    log: bool = False,
+    kinds: str | Iterable[str] | None = None,
+    variable: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+) -> Connectome:
+    """Read a matrix, a list of edges, or a connectivity zip of The Virtual Brain.
+
+    Args:
+        file: Delimited text, xlsx, mat, npy, npz or zip.
+        rows: Which end of an edge a row of the matrix is, or the first column of the list.
+            ``"both"`` is for undirected edges that are stored once. It is needed only if the file
+            does not say, and the weights are not symmetric.
+        labels: A list or a file. By default they come from the file, or from one beside it with
+            "labels" in its name, or else are the positions.
+        lengths: A matrix or a file of tract lengths, laid out like the weights.
+        log: The file holds natural logarithms, and 0 for no edge.
+        kinds: Keep only these values of an edge list's ``type`` column.
+        variable: The array, sheet or column that holds the weights.
+        decimal: The decimal mark, where commas could be read either way.
+    """
+    require_choice(rows, "rows", ("source", "target", "both"))
+    require_choice(decimal, "decimal", (".", ","))
+    require_choice(log, "log", (True, False))
+    wanted = None if kinds is None else list(path_list(kinds, "A kind"))
+    with named_in_errors(file) as path:
+        stored = _stored(path, variable, wanted, decimal)
+        if stored.rows and rows not in (None, "both", stored.rows):
+            raise NestedError("it says itself which way its edges run. Leave rows= out.")
+        rows_are, weights = rows or stored.rows, stored.weights
+        if labels is None and stored.labels is None:
+            labels = matrices.labels_beside(path)
+        if log:
+            with np.errstate(over="ignore"):
+                weights = np.where(weights != 0, np.exp(weights), 0)
+        if (
+            rows_are is None
+            and np.abs(weights - weights.T).max() > ROUNDING * np.abs(weights).max()
+        ):
+            raise NestedError(
+                "it does not say which way its edges run. Give rows='source' if each row starts "
+                "from the source, rows='target' if from the target, or rows='both' if they have "
+                "no direction."
+            )
+    if isinstance(labels, str | os.PathLike):
+        labels = matrices.read_labels(Path(labels), len(weights))
+    tracts = stored.lengths if lengths is None else _lengths(lengths, stored, decimal)
+    with named_in_errors(file):
+        return Connectome(
+            stored.labels or range(len(weights)) if labels is None else labels,
+            _turned(weights, rows_are),
+            None if tracts is None else _turned(tracts, rows_are),
+        )
+
+
+def _stored(
+    file: Path,
+    variable: str | None,
+    kinds: list[str] | None,
+    decimal: str | None,
+    lengths: bool = False,
+) -> Stored:
+    suffix = file.suffix.lower()
+    if suffix == ".zip":
+        zipped = read_zip(file)
+        stored = Stored(zipped.weights, list(zipped.labels), "target", zipped.lengths)
+    elif suffix in ARRAY_FILES:
+        stored = matrices.from_arrays(file, variable, lengths)
+    else:
+        grid = read_grid(file, variable, decimal)
+        found = None if edge_lists.named_ends(grid) else matrices.from_grid(grid)
+        if found is None:
+            return edge_lists.from_grid(grid, None if suffix == ".xlsx" else variable, kinds)
+        stored = found
+    if kinds is not None:
+        raise NestedError("it is a matrix, so its edges have no kinds. Leave kinds= out.")
+    if not stored.weights.size:
+        raise NestedError("its weights have shape (0, 0).")
+    return stored
+
+
+def _lengths(given: Any, weights: Stored, decimal: str | None) -> Array:
+    if not isinstance(given, str | os.PathLike):
+        return real_array(given, "lengths")
+    with named_in_errors(given) as path:
+        stored = _stored(path, None, None, decimal, lengths=True)
+        matrix = stored.weights if stored.lengths is None else stored.lengths
+        if stored.labels and weights.labels and stored.labels != weights.labels:
+            order = matrices.order_of(stored.labels, weights.labels, "lengths and the weights")
+            matrix = matrix[np.ix_(order, order)]
+        return matrix.T if stored.rows and weights.rows and stored.rows != weights.rows else matrix
+
+
+def _turned(matrix: Array, rows: str | None) -> Array:
+    if rows == "both" and matrix.shape == matrix.T.shape:
+        return edge_lists.mirrored(matrix)
+    return matrix.T if rows == "source" else matrix

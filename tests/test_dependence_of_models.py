@@ -1,0 +1,191 @@
+"""Exact independence, leaks and Bayesian mechanics."""
+
+import math
+
+import numpy as np
+import pytest
+import scipy.linalg
+from scipy.stats import multivariate_normal
+
+import nested
+import scales
+from nested import Partition
+
+ROLES = Partition(internal="mu", active="a", sensory="s", external="eta")
+RING = {"eta": "-a", "s": "eta", "mu": "s", "a": "mu"}
+SPIN = {"eta": "mu", "s": "0", "mu": "-eta", "a": "0"}
+LOOP = [
+    ("mu", (), 0.227453),
+    ("mu", "s", -0.046809),
+    ("mu", ["s", "mu[t-1]"], 0),
+    ("mu[t-1]", (), -0.174256),
+    ("mu[t-1]", ["a[t-1]", "eta[t-1]"], 0),
+    ("mu", ["s", "a"], -0.017377),
+]
+COLUMNS = Partition(
+    ["cols[0].ss", "cols[0].ii", "cols[0].dp"],
+    "cols[0].sp",
+    "cols[1].dp",
+    ["cols[1].ss", "cols[1].sp", "cols[1].ii"],
+)
+
+
+def four(terms, noise=(1, 1, 1, 1)):
+    text = "\n".join(f"d{name}/dt = -{name} + {term}" for name, term in terms.items())
+    return nested.unit(text, noise=dict(zip(["eta", "s", "a", "mu"], noise, strict=True)))
+
+
+def covers(result, value):
+    return result.interval[0] <= value <= result.interval[1]
+
+
+@pytest.fixture(scope="module")
+def long_loop():
+    return nested.simulate(scales.loop(), 200_000, seed=1)
+
+
+@pytest.mark.parametrize(("x", "given", "exact"), LOOP)
+def test_the_loop(long_loop, x, given, exact):
+    result = nested.independence(scales.loop(), x, "eta", given)
+    assert (result.method, result.correlation) == ("exact", pytest.approx(exact, abs=1e-6))
+    assert result.information == pytest.approx(-math.log(1 - result.correlation**2) / 2, abs=1e-15)
+    measured = nested.independence(long_loop, x, "eta", given)
+    assert covers(measured, round(result.information, 14))
+    assert (measured.p_value < 1e-4) == bool(exact)
+
+
+@pytest.mark.parametrize(
+    ("model", "flow", "correlation", "instant", "history"),
+    [
+        (four(RING), "holds", 0, 0, 0),
+        (four(RING, (2, 0.5, 1, 0.5)), "holds", -0.323457, 0.055256, 0),
+        (four(SPIN), "broken", 0, 0, math.sqrt(2) - 1),
+    ],
+)
+def test_flow_instant_and_history_differ(model, flow, correlation, instant, history):
+    leak = nested.leak(model, ROLES)
+    assert nested.check(model, ROLES).verdict == flow
+    found = leak.instant.correlation, leak.instant.information, leak.history.information
+    assert found == pytest.approx((correlation, instant, history), abs=1e-6)
+    # Euler's scheme keeps the flow rules from one step to the next.
+    measured = nested.leak(nested.simulate(model, 8000, dt=0.01, method="euler", seed=2), ROLES)
+    assert covers(measured.instant, instant)
+    assert covers(measured.history, history)
+    assert measured.history.interval[1] - measured.history.interval[0] < 0.08
+
+
+def test_coarse_sampling_makes_a_true_blanket_leak_a_little():
+    run = nested.simulate(four(RING, (2, 0.5, 1, 0.5)), 100_000, dt=0.05, every=1, seed=0)
+    history = nested.leak(run, ROLES).history
+    assert (history.p_value < 1e-6, history.under(0.1), history.under(1e-4)) == (True, True, False)
+    assert history.under(history.information) is None
+
+
+@pytest.mark.parametrize(("equal", "nats"), [(True, 9.201965e-4), (False, 5.99795e-5)])
+def test_the_microcircuit(equal, nats):
+    """The noise on ``w`` is equal, or else scaled by each population's time constant."""
+    model = scales.hierarchy(2, delay=0, noise=1)
+    for name in ("ss", "sp", "ii", "dp") * equal:
+        tau = model.get(f"cols[0].{name}.tau")
+        model = model.replace(f"cols.{name}", scales.population(tau=tau, noise=1))
+    leak = nested.leak(model, COLUMNS)
+    assert (leak.instant.method, leak.history.information) == ("linearised", 0)
+    assert leak.instant.information == pytest.approx(nats, rel=1e-6)
+
+
+def test_the_integral_agrees_that_sound_flow_leaks_no_history():
+    from nested.blankets.dependence.exact import information_rate
+    from nested.blankets.dependence.questions import variables_by_role
+
+    near = nested.linearise(scales.hierarchy(2, delay=8, noise=1))
+    inner, blanket, outer = variables_by_role(near, COLUMNS)[1]
+    assert information_rate(near, inner, outer, blanket) < 1e-9
+    assert information_rate(near, inner, outer, blanket[:2]) > 1e-5
+
+
+@pytest.mark.parametrize("delay", [0, 2.5])
+def test_a_delay_shifts_dependence_and_keeps_the_rate(delay):
+    cell = nested.unit("dx/dt = I - x", inputs=["I"], noise={"x": 1})
+    model = nested.compose({"a": cell, "b": cell}, [nested.Link("a.x", "b.I", 2, delay)])
+    assert nested.independence(model, f"a.x[t-{delay}]", "b.x").correlation == pytest.approx(
+        1 / math.sqrt(3), abs=1e-6
+    )
+    rate = nested.leak(model, Partition("b", external="a")).history.information
+    assert rate == pytest.approx((math.sqrt(5) - 1) / 2, rel=1e-5)
+
+
+def test_a_state_without_noise_reveals_what_drives_it():
+    model = nested.unit("dx/dt = -x\ndy/dt = x - y\nz = 2*x", noise={"x": 1})
+    leak = nested.leak(model, Partition("y", external="x"))
+    assert (leak.instant.information, leak.history.information) == (
+        pytest.approx(math.log(2) / 2),
+        math.inf,
+    )
+    assert nested.independence(model, "x", "z").information == math.inf
+    assert nested.independence(model, "x", "y", "z").information == 0
+
+
+def linear(drift, noise):
+    cell = nested.unit("dx/dt = I", inputs=["I"], params={"s": 1}, noise={"x": "s"})
+    link = nested.Link("c.x", "c.I", drift)
+    return nested.compose({"c": cell.repeat(len(drift))}, [link]).set({"c.s": noise})
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_mechanics_against_gaussian_densities(seed):
+    rng = np.random.default_rng(seed)
+    drift, noise = rng.normal(size=(7, 7)) - 4 * np.eye(7), rng.uniform(0.5, 2, 7)
+    joint = scipy.linalg.solve_continuous_lyapunov(drift, -np.diag(noise**2))
+    found = nested.mechanics(linear(drift, noise), Partition("c[:3]", "c[3]", "c[4]", "c[5:]"))
+    blanket, internal = rng.normal(size=2), rng.normal(size=3)
+    expected = joint[:, 3:5] @ np.linalg.solve(joint[3:5, 3:5], blanket)
+    assert found.expected_internal(blanket) == pytest.approx(expected[:3])
+    assert found.minimum(blanket) == pytest.approx(expected[:3])
+    assert found.synchronisation @ expected[:3] == pytest.approx(expected[5:])
+
+    particular, outer = (multivariate_normal(cov=joint[s, s]) for s in (slice(5), slice(5, 7)))
+    whole = multivariate_normal(cov=joint)
+    assert found.self_entropy == pytest.approx(particular.entropy())
+    assert found.relative_entropy == pytest.approx(
+        particular.entropy() + outer.entropy() - whole.entropy()
+    )
+    belief = multivariate_normal(
+        found.synchronise(internal), np.linalg.inv(np.linalg.inv(joint)[5:, 5:])
+    )
+    energy = 1 - whole.logpdf(np.r_[internal, blanket, belief.mean])  # 1 is half the dimension
+    assert found.free_energy(internal, blanket) == pytest.approx(energy - belief.entropy())
+
+    states = whole.rvs(200_000, random_state=seed)
+    nudged = [states[:, :3] + step * (states @ drift.T)[:, :3] for step in (1e-5, -1e-5)]
+    after, before = (found.free_energy(own, states[:, 3:5]) for own in nudged)
+    rates = (after - before) / 2e-5
+    assert found.descent.rate == pytest.approx(
+        rates.mean(), abs=4 * rates.std() / len(rates) ** 0.5
+    )
+
+
+def test_descent_is_everywhere_at_equilibrium_and_on_average_in_a_ring():
+    chain = four({"eta": "s/2", "s": "eta/2 + a/4", "a": "s/4 + mu/2", "mu": "a/2"})
+    roles = Partition("mu", "a", external=["s", "eta"])
+    assert nested.mechanics(chain, roles).descent.verdict == "everywhere"
+    ring = four({"eta": "-a", "s": "0", "a": "eta + mu", "mu": "-a/3"}, (2, 1, 1, 0.5))
+    descent = nested.mechanics(ring, roles).descent
+    assert (descent.verdict, descent.rests) == ("on average", False)
+
+
+def test_one_internal_state_cannot_stand_for_two_directions_of_the_blanket():
+    found = nested.mechanics(scales.loop())
+    assert found.synchronisation is None
+    with pytest.raises(nested.NestedError, match=r"no synchronisation map.*expected eta"):
+        found.free_energy([0], [0, 0])
+
+
+def test_discrete_descent_and_means_that_are_not_zero():
+    text = "e[t] = 0.8*e[t-1] + 1\nb[t] = e[t]\nm[t] = 0.5*m[t-1] + b[t-1]"
+    model = nested.unit(text, noise=dict.fromkeys("ebm", 1))
+    found = nested.mechanics(model, Partition("m", sensory="b", external="e"))
+    assert (*found.minimum([5]), *found.synchronise([10])) == pytest.approx((10, 5))
+    run = nested.simulate(model, 100_000, seed=0)
+    inner, blanket = run["m"][100:, None], run["b"][100:, None]
+    change = found.free_energy(0.5 * inner + blanket, blanket) - found.free_energy(inner, blanket)
+    assert found.descent.rate == pytest.approx(change.mean(), abs=0.02)

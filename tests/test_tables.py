@@ -1,0 +1,199 @@
+"""Matrices, edge lists and recordings, as people save them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.io
+import scipy.sparse
+
+import nested
+
+NAMES = ["V1", "Área 9", "46"]
+MATRIX = np.array([[0, 1.5, 0], [0.25, 0, 3], [0, 0, 0]])  # a row for each source
+FRAME = pd.DataFrame(MATRIX, NAMES, NAMES)
+EDGES = pd.DataFrame(
+    [[NAMES[a], NAMES[b], MATRIX[a, b]] for a, b in np.argwhere(MATRIX)],
+    columns=["Source", "Target", "Weight"],
+)
+SERIES = pd.DataFrame([[1.5, -2, 3], [4, np.nan, 6.25], [7, 8, 9], [1, 1, 1]], columns=NAMES)
+
+STYLES = [
+    lambda frame, **how: frame.to_csv(**how),
+    lambda frame, **how: frame.to_csv(sep="\t", na_rep="n/a", lineterminator="\r\n", **how),
+    lambda frame, **how: "\ufeffsep=;\n" + frame.to_csv(sep=";", decimal=",", **how),
+    lambda frame, **how: frame.to_csv(decimal=",", quoting=1, **how),
+    lambda frame, **how: frame.to_csv(sep=" ", quoting=2, **how),
+    lambda frame, **how: f"Study 1,,\n\n# note\n{frame.to_csv(**how)}\n,,\nEnd of export\n",
+    lambda frame, **how: frame.to_csv(**how).replace(",", "  , ").replace("\n", ",\n\n"),
+]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, name="data.csv"):
+        (tmp_path / name).write_text(text, "utf-8", newline="")
+        return tmp_path / name
+
+    return save
+
+
+def assert_is_the_example(found, labels=NAMES):
+    assert (list(found.labels), found.weights.tolist()) == (labels, MATRIX.T.tolist())
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_ways_of_saving_text(saved, style):
+    for how in ({}, {"index": False}, {"header": False}):
+        assert_is_the_example(nested.read_connectome(saved(style(FRAME, **how)), rows="source"))
+    assert_is_the_example(nested.read_connectome(saved(style(EDGES, index=False))))
+    assert_is_the_example(nested.read_connectome(saved(style(EDGES.iloc[:, ::-1]))))
+    for how in ({}, {"index": False}):
+        found = nested.read_recording(saved(style(SERIES, **how)))
+        pd.testing.assert_frame_equal(found.reset_index(drop=True), SERIES)
+    found = nested.read_recording(saved(style(SERIES.T)))
+    pd.testing.assert_frame_equal(found, SERIES)
+
+
+def test_spreadsheets_and_arrays(tmp_path):
+    FRAME.to_excel(tmp_path / "a.xlsx", startrow=2, startcol=1)
+    stored = {
+        "sc": scipy.sparse.csc_array(MATRIX),
+        "len": 2 * MATRIX,
+        "names": np.array(NAMES, object),
+    }
+    scipy.io.savemat(tmp_path / "b.mat", {"study": stored})
+    np.savez(tmp_path / "c.npz", weights=MATRIX, labels=NAMES)
+    for name in ("a.xlsx", "c.npz", "b.mat"):
+        assert_is_the_example(found := nested.read_connectome(tmp_path / name, rows="source"))
+    assert found.lengths.tolist() == (2 * MATRIX.T).tolist()
+    SERIES.to_excel(tmp_path / "d.xlsx", index=False)
+    scipy.io.savemat(tmp_path / "e.mat", {"tc": SERIES.to_numpy().T, "rois": NAMES, "tr": 2})
+    for name in ("d.xlsx", "e.mat"):
+        pd.testing.assert_frame_equal(nested.read_recording(tmp_path / name), SERIES)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("sc_labels.txt", "V1\nÁrea 9\n46\n"),
+        ("labels.csv", "V1, Área 9,46"),
+        ("scLabels.tsv", "index\tname\n1\tV1\n2\tÁrea 9\n3\t46\n"),
+    ],
+)
+def test_labels_beside_a_matrix(saved, tmp_path, name, text):
+    np.save(tmp_path / "sc_matrix.npy", MATRIX.T)
+    assert_is_the_example(
+        nested.read_connectome(tmp_path / "sc_matrix.npy", rows="target"), list("012")
+    )
+    saved(text, name)
+    assert_is_the_example(nested.read_connectome(tmp_path / "sc_matrix.npy", rows="target"))
+
+
+def test_labels_settle_order_and_a_corner_settles_direction(saved):
+    file = saved(FRAME.iloc[:, ::-1].to_csv(index_label="from/to"))
+    lengths = saved((FRAME.iloc[::-1, ::-1].T * 2).to_csv(index_label="target"), "mm.csv")
+    assert_is_the_example(found := nested.read_connectome(file, lengths=lengths))
+    assert found.lengths.tolist() == (2 * MATRIX.T).tolist()
+
+
+def test_gap_junctions_run_both_ways_however_they_are_listed(saved):
+    once = "pre,post,type,synapses\na,b,chemical,1\na,b,chemical,2\na,b,electrical,4\n"
+    for text in (once, once + "b,a,electrical,4\n"):
+        assert nested.read_connectome(saved(text)).weights.tolist() == [[0, 4], [7, 0]]
+    assert nested.read_connectome(saved(once), kinds="chemical").weights.tolist() == [
+        [0, 0],
+        [3, 0],
+    ]
+
+
+def test_bare_edge_lists_and_logarithms(saved):
+    found = nested.read_connectome(saved("10 2 -1\n2 7 0.5\n"), rows="both", log=True)
+    assert found.labels == ("2", "7", "10")
+    assert found.weights[0].tolist() == found.weights[:, 0].tolist() == [0, np.exp(0.5), np.exp(-1)]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("0,1\n2,0\n", "which way its edges run. Give rows="),
+        ("a b 1\nb c 2\n", "which way its edges run"),
+        ("0,1.5,2,1\n0.5,0,1,1\n2.5,1,0,1.5\n", "neither a square matrix nor a list"),
+        ("0,1,2\n1,0\n2,1,0\n", "line 2 has 2 cells"),
+        ("0,1,2\n1,0,n/a\n2,1,0\n", "line 2 has no number in column 3"),
+        ("0,1,2\n1,0,x\n2,1,0\n", "line 2 has 'x'"),
+        ("0;1,500\n1,500;0\n", "decimals or thousands. Give decimal="),
+        (",a,b\na,0,1\nc,1,0\n", "labels of the rows and columns differ, in 'b', 'c'"),
+        ("from,to,fa,md\na,b,1,2\n", "any of 'fa', 'md'. Name it with variable="),
+        ("from,to,weight\na,,1\n", "line 2 lacks one end"),
+        ("\n\n", "no data"),
+    ],
+)
+def test_connectomes_that_are_faulty_or_ambiguous(saved, text, message):
+    with pytest.raises(nested.NestedError, match=f"data.csv: .*{message}"):
+        nested.read_connectome(saved(text))
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "answer", "values"),
+    [
+        ("1.5,2\n3,4\n", "time=", {"time": "columns"}, [[1.5, 3], [2, 4]]),
+        ("7,9\n0.5,1\n", "header=", {"header": True, "time": "rows"}, [[0.5, 1]]),
+        ("a;b\n1,250;2\n", "decimal=", {"decimal": "."}, [[1250, 2]]),
+        ("a,b\n1,2\n,\n3,4\n", "empty_rows=", {"empty_rows": "skip"}, [[1, 2], [3, 4]]),
+        ("a,b\n1,2\n,\n3,4\n", "line 4", {"empty_rows": "missing"}, [[1, 2], [np.nan] * 2, [3, 4]]),
+    ],
+)
+def test_an_ambiguous_recording_names_the_argument_that_settles_it(
+    saved, text, message, answer, values
+):
+    with pytest.raises(nested.NestedError, match=message):
+        nested.read_recording(saved(text))
+    np.testing.assert_array_equal(nested.read_recording(saved(text), **answer), values)
+
+
+def test_a_time_column_is_the_index_and_numpy_headers_are_names(saved):
+    found = nested.read_recording(saved("# Time (s),a,b\n0.5,1,2\n1,3,4\n"))
+    assert (found.index.tolist(), found.columns.tolist()) == ([0.5, 1], ["a", "b"])
+
+
+def test_arrays_are_never_unpickled(tmp_path):
+    np.save(tmp_path / "a.npy", np.array([{}], object))
+    (tmp_path / "b.mat").write_bytes(b"MATLAB")
+    for name in ("a.npy", "b.mat"):
+        with pytest.raises(nested.NestedError, match="not a whole file of plain arrays"):
+            nested.read_recording(tmp_path / name)
+
+
+def test_real_connectomes(real_data):
+    folder = real_data / "neurolib" / "gw_NAP_001"
+    found = nested.read_connectome(
+        folder / "DTI_CM.mat", lengths=folder / "DTI_LEN.mat", rows="target"
+    )
+    assert np.array_equal(found.weights, scipy.io.loadmat(folder / "DTI_CM.mat")["sc"])
+    assert np.array_equal(found.lengths, scipy.io.loadmat(folder / "DTI_LEN.mat")["len"])
+    file = real_data / "schaefer_enigma" / "strucMatrix_ctx_schaefer_100.csv"
+    found = nested.read_connectome(file)
+    assert np.array_equal(found.weights, np.loadtxt(file, delimiter=","))
+    assert found.labels[0] == "7Networks_LH_Vis_1"
+    assert (
+        len(nested.read_connectome(real_data / "celegans" / "herm_full_edgelist.csv").labels) == 448
+    )
+    file = real_data / "celegans" / "aconnectome_white_1986_whole.csv"
+    rows, found = pd.read_csv(file, sep="\t"), nested.read_connectome(file, kinds="chemical")
+    assert found.weights.sum() == rows.synapses[rows.type == "chemical"].sum()
+
+
+def test_real_recordings(real_data):
+    bold = nested.read_recording(real_data / "neurolib/gw_NAP_001/BOLD_rsfMRI.mat", time="columns")
+    assert bold.shape == (355, 94)
+    for pattern, separator in (
+        ("roi*/nitime/*.csv", ","),
+        ("roi*/*/*.tsv", "\t"),
+        ("feed*/*/sim*", "\t"),
+    ):
+        for file in real_data.glob(pattern):
+            expected = pd.read_csv(
+                file,
+                sep=separator,
+            ).astype(float)
+            pd.testing.assert_frame_equal(nested.read_recording(file), expected, rtol=1e-12)
