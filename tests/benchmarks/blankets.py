@@ -90,7 +90,8 @@ def partitions(cells=100_000):
         roles.external,
     ]
     print(
-        f"partition, {wiring.nnz:,} edges: {ours:.3f} s, networkx {theirs:.2f} s, {theirs / ours:.0f} times"
+        f"partition, {wiring.nnz:,} edges: {ours:.3f} s, networkx {theirs:.2f} s, "
+        f"{theirs / ours:.0f} times"
     )
 
 

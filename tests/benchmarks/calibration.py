@@ -2,8 +2,9 @@
 
     python calibration.py [--repeats N] [word ...]
 
-Only the cases whose names hold every word are run. Each is a vector autoregression, so its exact
-information follows from its coefficients, with nothing from the library.
+Only the cases whose names hold every word are run, and those for power a quarter as often.
+Each is a vector autoregression, so its exact information follows from its coefficients,
+with nothing from the library.
 """
 
 import argparse
@@ -133,9 +134,8 @@ if __name__ == "__main__":
         for name, claim, process, samples in cases():
             if all(word in name for word in args.words):
                 work = partial(trials, claim, process, samples)
-                p, low, high, estimate = np.vstack(
-                    list(pool.map(work, range(args.repeats // 20)))
-                ).T
+                seeds = range(args.repeats // (80 if "power" in name else 20))
+                p, low, high, estimate = np.vstack(list(pool.map(work, seeds))).T
                 exact, given = process.exact(claim), ~np.isnan(p)
                 print(
                     f"{name:42} exact {exact:.4f}, mean {estimate.mean():.4f}, "
