@@ -87,10 +87,13 @@ def test_the_microcircuit(equal, nats):
     model = scales.hierarchy(2, delay=0, noise=1)
     for name in ("ss", "sp", "ii", "dp") * equal:
         tau = model.get(f"cols[0].{name}.tau")
-        model = model.replace(f"cols.{name}", scales.population(tau=tau, noise=1))
+        model = model.replace(f"cols.{name}", scales.population(tau=tau, noise=1e-3))
     leak = nested.leak(model, COLUMNS)
     assert (leak.instant.method, leak.history.information) == ("linearised", 0)
     assert leak.instant.information == pytest.approx(nats, rel=1e-6)
+    if equal:
+        measured = nested.leak(nested.simulate(model, 1e6, every=2, seed=0), COLUMNS).instant
+        assert (covers(measured, nats), covers(measured, 0)) == (True, False)
 
 
 def test_the_integral_agrees_that_sound_flow_leaks_no_history():

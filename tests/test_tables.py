@@ -121,6 +121,7 @@ def test_bare_edge_lists_and_logarithms(saved):
         ("0,1,2\n1,0\n2,1,0\n", "line 2 has 2 cells"),
         ("0,1,2\n1,0,n/a\n2,1,0\n", "line 2 has no number in column 3"),
         ("0,1,2\n1,0,x\n2,1,0\n", "line 2 has 'x'"),
+        ("0,1,2\n#DIV/0!,0,1\n2,1,0\n", "line 2 has '#DIV/0!'"),
         ("0;1,500\n1,500;0\n", "decimals or thousands. Give decimal="),
         (",a,b\na,0,1\nc,1,0\n", "labels of the rows and columns differ, in 'b', 'c'"),
         ("from,to,fa,md\na,b,1,2\n", "any of 'fa', 'md'. Name it with variable="),

@@ -1,6 +1,7 @@
 """Parse the command line, and turn errors into messages and exit codes."""
 
 import argparse
+import io
 import json
 import sys
 from collections.abc import Callable
@@ -89,6 +90,8 @@ def _check(args: argparse.Namespace) -> int:
 def main(argv: list[str] | None = None) -> int:
     # Values that follow an option arrive as leftovers.
     args, later = _parser().parse_known_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label must not stop the report
     args.values = [*args.values, *later]
     try:
         return int(args.act(args))

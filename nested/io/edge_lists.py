@@ -28,7 +28,9 @@ def from_grid(grid: Grid, variable: str | None, kinds: list[str] | None) -> Stor
     """Rows for one pair add up. A gap junction runs both ways, with the larger of its weights."""
     ends, top, last = named_ends(grid), texts(grid.cells[0]), texts(grid.cells[-1])
     if ends is None and not (
-        2 <= len(top) <= 6 and all(is_text(c) or c.isdecimal() for c in last[:2])
+        len(grid.cells) > 1
+        and 2 <= len(top) <= 6
+        and all(is_text(c) or c.isdecimal() for c in last[:2])
     ):
         raise NestedError(
             f"its {len(grid.cells):,} rows of {len(top):,} cells are neither a square matrix nor "

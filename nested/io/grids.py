@@ -16,18 +16,22 @@ from nested.io.files import the_one
 from nested.model.arrays import Array, require_memory
 from nested.model.errors import NestedError
 
-MISSING = frozenset({"", "n/a", "#n/a", "na", "nan", "null", "none", "-", "."})
+MISSING = frozenset({"", "n/a", "#n/a", "na", "nan", "null", "none"})
 BYTES_PER_BYTE = 20  # that reading a text file takes at its peak
 SAMPLED_LINES = 40
 
-_NUMBER = re.compile(r"[-+\u2212]?(?:[\d.,]*\d[\d.,]*(?:e[-+]?\d+)?|inf)", re.I)
+_NUMBER = re.compile(r"[-+]?(?:[\d.,]*\d[\d.,]*(?:e[-+]?\d+)?|inf)", re.I)
+_TYPESET = str.maketrans("\u2212", "-", "\u00a0\u202f")  # a minus, and spaces within numbers
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]$|N/A$)")  # a spreadsheet's #DIV/0! is a cell
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:\{}\d{{3}})+(?:\{}\d*)?"
 
 Row = tuple[int, list[str]]  # its line in the file, and its cells
 
 
 def is_text(cell: str) -> bool:
-    return cell.strip().lower() not in MISSING and not _NUMBER.fullmatch(cell.strip())
+    return cell.strip().lower() not in MISSING and not _NUMBER.fullmatch(
+        cell.strip().translate(_TYPESET)
+    )
 
 
 def texts(cells: Array) -> list[str]:
@@ -54,7 +58,7 @@ class Grid:
         with suppress(ValueError):
             if self.decimal != ",":
                 return cells.astype(float)
-        flat = [cell.strip().replace("\u2212", "-") for cell in cells.ravel()]
+        flat = [cell.strip().translate(_TYPESET) for cell in cells.ravel()]
         decimal = self.decimal or _decimal_mark(flat)
         group = "," if decimal == "." else "."
         grouped, values = re.compile(_GROUPED.format(group, decimal)), np.full(len(flat), np.nan)
@@ -140,7 +144,7 @@ def _text_rows(file: Path, fallback: str = " ") -> list[Row]:
 
 def _body(rows: list[Row]) -> list[Row]:
     """Rows of one width, from the header or the first row of data to the last."""
-    comments = [row for row in rows if row[1][0].startswith("#") and row[1][0] != "#N/A"]
+    comments = [row for row in rows if _COMMENT.match(row[1][0])]
     if comments:
         skipped = {at for at, _ in comments}
         rows = [row for row in rows if row[0] not in skipped]
