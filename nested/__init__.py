@@ -34,6 +34,13 @@ _ON_FIRST_USE = {
     "io.recordings": ("read_recording",),
     "linear.continuation": ("Branch", "follow"),
     "linear.linearisation": ("Linearisation", "jacobian", "linearise"),
+    "zoom.coarse": ("coarse_grain",),
+    "zoom.discovery": ("discover",),
+    "zoom.groups": ("regroup",),
+    "zoom.inward": ("boundary", "zoom_in"),
+    "zoom.outcomes": ("Zoom",),
+    "zoom.outward": ("zoom_out",),
+    "zoom.renormalisation": ("renormalise",),
 }
 
 if TYPE_CHECKING:
@@ -49,6 +56,13 @@ if TYPE_CHECKING:
     from nested.io.recordings import read_recording
     from nested.linear.continuation import Branch, follow
     from nested.linear.linearisation import Linearisation, jacobian, linearise
+    from nested.zoom.coarse import coarse_grain
+    from nested.zoom.discovery import discover
+    from nested.zoom.groups import regroup
+    from nested.zoom.inward import boundary, zoom_in
+    from nested.zoom.outcomes import Zoom
+    from nested.zoom.outward import zoom_out
+    from nested.zoom.renormalisation import renormalise
 else:
 
     def __getattr__(name: str) -> object:
@@ -80,10 +94,14 @@ __all__ = [
     "Sweep",
     "ThresholdCurve",
     "Violation",
+    "Zoom",
+    "boundary",
     "check",
     "clamp",
+    "coarse_grain",
     "compose",
     "cut",
+    "discover",
     "follow",
     "gains",
     "grade",
@@ -98,6 +116,8 @@ __all__ = [
     "partition",
     "read_connectome",
     "read_recording",
+    "regroup",
+    "renormalise",
     "repair",
     "role_changes",
     "scale_links",
@@ -106,4 +126,6 @@ __all__ = [
     "sweep",
     "threshold_curve",
     "unit",
+    "zoom_in",
+    "zoom_out",
 ]

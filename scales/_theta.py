@@ -60,6 +60,19 @@ def theta_population(
         outputs={name: f"cells.{name}" for name in ("rate", "x", "y")},
         blanket={"sensory": ["I"], "active": ["cells"]},
         scale="population",
+        closed_form=_closed_form(centre, width, coupling),
+    )
+
+
+def _closed_form(centre: float, width: float, coupling: float) -> nested.Particle:
+    """The coupling stays a link, so that its gain carries over."""
+    return nested.compose(
+        {"field": theta_mean_field(centre, width, 0)},
+        [nested.Link("I", "field.I"), nested.Link("rate", "field.I", coupling, name="recurrent")],
+        inputs=["I"],
+        outputs={name: f"field.{name}" for name in ("rate", "x", "y")},
+        blanket={"sensory": ["I"], "active": ["field"]},
+        scale="population",
     )
 
 

@@ -1,5 +1,6 @@
 """Tests on recordings. ``benchmarks/calibration.py`` measures their error rates closely."""
 
+import pickle
 import re
 import warnings
 
@@ -200,3 +201,72 @@ def area_under_curve(true, lacking):
 def test_feedback_simulations(real_data):
     true, lacking, _ = blanket_leaks(real_data / "feedback_sims", pooled=True)
     assert area_under_curve(true, lacking) >= 0.95
+
+
+THREE = Partition([0], [2], external=[1])
+
+
+def rejected(p_value, repeats=60):
+    with warnings.catch_warnings(action="ignore"):
+        return np.mean([p_value(seed) < 0.05 for seed in range(repeats)])
+
+
+def test_recordings_may_differ_in_gain():
+    def subjects(seed):
+        return [
+            gain * slow(6 * seed + at, 200, 3, 0.8) for at, gain in enumerate([1, 1, 1, 1, 1, 4])
+        ]
+
+    assert rejected(lambda seed: nested.leak(subjects(seed), THREE).history.p_value) < 0.12
+
+
+@pytest.mark.parametrize("loud", [slice(None, None, 50), slice(400, None)])
+def test_variance_that_moves_together_is_no_linear_dependence(loud):
+    def table(seed):
+        series = slow(seed, 500, 3, 0.3)
+        series[loud] *= 4
+        return series
+
+    assert rejected(lambda seed: nested.independence(table(seed), 0, 1, 2).p_value, 200) < 0.09
+    assert rejected(lambda seed: nested.independences(table(seed), [(0, 1)]).p_value[0], 200) < 0.09
+    assert rejected(lambda seed: nested.leak(table(seed), THREE).history.p_value or 1) < 0.14
+
+
+def test_the_nonlinear_test_on_many_short_recordings():
+    def p_value(seed):
+        pieces = np.split(slow(seed, 1500, 3, 0.5), 15)
+        tables = [{"x": z**2 + x, "y": z**2 + y, "z": z} for x, y, z in (own.T for own in pieces)]
+        return nested.independence(tables, "x", "y", "z", nonlinear=True).p_value
+
+    assert rejected(p_value) < 0.15
+
+
+def test_a_leak_with_a_long_delay_is_found_or_left_open():
+    def history(samples, delay):
+        series = slow(0, samples + delay, 3, 0.5)
+        series[delay:, 0] += series[:-delay, 1]
+        return nested.leak(series[delay:], THREE).history
+
+    found = history(20_000, 90)
+    assert (found.interval[0] < np.log(2) / 2 < found.interval[1], found.p_value < 1e-9) == (
+        True,
+        True,
+    )
+    assert history(2000, 200).under(0.1) is None
+
+
+def test_rows_that_an_index_skips_are_missing():
+    table = chain()
+    holed = table.mask(pd.Series(table.index % 3 == 0), axis=0)
+    dropped, masked = (nested.independence(own, "x", "x[t-1]") for own in (holed.dropna(), holed))
+    assert figures(dropped) == figures(masked).expected
+    with pytest.raises(nested.NestedError, match="index does not rise after row 799"):
+        nested.independence(pd.concat([table, table]), "x", "y")
+
+
+def test_observers_are_left_out_of_a_runs_leak():
+    cell = nested.unit("dx/dt = I - x", inputs=["I"], noise={"x": 1}, dt=0.1)
+    probe = nested.unit("dx/dt = I - x", inputs=["I"], observer=True)
+    model = nested.compose({"m": cell, "e": cell, "o": probe}, [nested.Link("e.x", "o.I")])
+    leak = nested.leak(nested.simulate(model, 500, seed=0), Partition(["m", "o"], external="e"))
+    assert pickle.loads(pickle.dumps(leak)).instant.p_value > 0.01

@@ -124,7 +124,10 @@ def test_bare_edge_lists_and_logarithms(saved):
         ("0,1,2\n#DIV/0!,0,1\n2,1,0\n", "line 2 has '#DIV/0!'"),
         ("0;1,500\n1,500;0\n", "decimals or thousands. Give decimal="),
         (",a,b\na,0,1\nc,1,0\n", "labels of the rows and columns differ, in 'b', 'c'"),
-        ("from,to,fa,md\na,b,1,2\n", "any of 'fa', 'md'. Name it with variable="),
+        ("from,to,fa,md\na,b,1,2\n", "may be in 'fa', 'md'. Name their column with variable="),
+        ("from,to,weight\na,b,3\nb,c,5\nc,a,#DIV/0!\n", "line 4 has '#DIV/0!'"),
+        ("a b {'weight': 3}\nb c {'weight': 5}\n", "holds dicts"),
+        ("0 1 0.5\n1 2 0.7\n2 0 0.2\n", "Give layout="),
         ("from,to,weight\na,,1\n", "line 2 lacks one end"),
         ("\n\n", "no data"),
     ],
@@ -198,3 +201,35 @@ def test_real_recordings(real_data):
                 sep=separator,
             ).astype(float)
             pd.testing.assert_frame_equal(nested.read_recording(file), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("text", "labels", "weights"),
+    [
+        (",1.5,2\n1.5,,3\n2,3,\n", "012", [[0, 1.5, 2], [1.5, 0, 3], [2, 3, 0]]),
+        (",node1,node2,weight\n0,a,b,2\n1,b,a,3\n", "ab", [[0, 3], [2, 0]]),
+        ("bodyId_pre,bodyId_post,weight\n7,9,2\n", "79", [[0, 0], [2, 0]]),
+        ("1,2\n2,3\n3,1\n", "123", [[0, 0, 1], [1, 0, 0], [0, 1, 0]]),
+        (
+            "PRE,POST,X\n0,1,0\n2,0,0\n0,0,0\n",
+            ["PRE", "POST", "X"],
+            [[0, 2, 0], [1, 0, 0], [0, 0, 0]],
+        ),
+    ],
+)
+def test_tables_that_look_like_something_else(saved, text, labels, weights):
+    found = nested.read_connectome(saved(text), rows="source")
+    assert (found.labels, found.weights.tolist()) == (tuple(labels), weights)
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("1.5,,2\n3,,4\n", [[1.5, np.nan, 2], [3, np.nan, 4]]),
+        ('x\n""\n1.5\n""\n3\n""\n', [[np.nan], [1.5], [np.nan], [3], [np.nan]]),
+        ("time,a,b\n09:00,1,2\n09:01,3,4\n09:02,,\n", [[1, 2], [3, 4], [np.nan] * 2]),
+    ],
+)
+def test_nothing_missing_is_dropped(saved, text, values):
+    found = nested.read_recording(saved(text), time="rows", empty_rows="missing")
+    np.testing.assert_array_equal(found, values)

@@ -10,11 +10,11 @@ from nested.blankets.nodes import ModelNodes, Nodes, nodes_of
 from nested.blankets.partitions import EXTERNAL, INTERNAL, ROLES, Partition, require_partition
 from nested.blankets.promises import THROUGH, Promise
 from nested.blankets.reports import Breaches, Report, Tally, Verdict
-from nested.model.arrays import Array, joined
+from nested.model.arrays import Array, joined, read_only
 from nested.model.errors import NestedError, listing
 from nested.model.flatten import census
 from nested.model.kinds import OBSERVER, STATE, kinds
-from nested.model.layout import Layout
+from nested.model.layout import Layout, per_layout
 from nested.model.naming import paths_of
 from nested.model.particle import Particle
 from nested.model.tree import counted
@@ -70,13 +70,14 @@ def _outside_observers(layout: Layout, particle: Layout, bases: Array) -> Array:
     return bases[kinds(layout)[bases + unmarked[0]] & OBSERVER == 0] if len(unmarked) else bases[:0]
 
 
+@per_layout
 def promised_roles(particle: Layout) -> Array:
     flags = kinds(particle)
     roles = np.where(flags & STATE, INTERNAL, THROUGH).astype(np.int8)
     for role, addresses in declared_roles(particle).items():
         roles[addresses] = ROLES.index(role)
     roles[flags & OBSERVER > 0] = THROUGH
-    return roles
+    return read_only(roles)
 
 
 def declared_partition(model: Particle) -> Partition:

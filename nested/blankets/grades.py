@@ -34,7 +34,7 @@ class Breach:
     """The edges in one forbidden direction.
 
     Attributes:
-        share: Their part of all the weight that leaves the role they start from.
+        share: Their part of the weight that runs from their role to any other.
         shuffled: The median share when the roles are dealt out to the nodes at random.
         worst: The heaviest, as ``(source, target, weight)``.
         between: Their weight for each pair of groups, the heaviest first.
@@ -146,10 +146,7 @@ def _role_notes(graph: Weighted, roles: Array, torn: Array) -> list[str]:
 def weight_notes(graph: Weighted) -> list[str]:
     notes, total = [], graph.weights.sum()
     if total and abs(graph.matrix - graph.matrix.T).sum() <= SYMMETRIC * total:
-        notes.append(
-            "The wiring is symmetric, so it cannot tell sensory from active: they are just the "
-            "second and first rings around the internal nodes."
-        )
+        notes.append("The wiring is symmetric, so it cannot tell sensory from active.")
     if isinstance(graph.nodes, ConnectomeNodes) and (graph.signed < 0).any():
         notes.append(
             "Negative weights count by their size. If they are logarithms, read with log=True."

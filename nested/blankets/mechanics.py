@@ -158,7 +158,10 @@ class Mechanics:
         """
         inner, outer = self._errors
         errors = self._scaled(internal, self._mu, "internal") @ inner.T
-        errors = errors + self._scaled(blanket, self._b, "blanket") @ outer.T
+        try:
+            errors = errors + self._scaled(blanket, self._b, "blanket") @ outer.T
+        except ValueError:
+            raise NestedError("Give as many internal vectors as blanket ones, or one.") from None
         return ((errors**2).sum(axis=-1) - self._particular.stop) / 2 + self.self_entropy
 
     def minimum(self, blanket: Any) -> Array:

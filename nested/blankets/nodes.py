@@ -58,7 +58,7 @@ class ModelNodes(Nodes):
         self.owner = np.full(model.layout.size, NONE, np.int32)
         self.owner[self.states] = np.arange(len(self.states))
         if scale != "state":
-            paths, starts = particles_at(model.layout, scale)
+            paths, starts, _ = particles_at(model.layout, scale)
             holder = np.searchsorted(starts, self.states, "right") - 1
             used, self.owner[self.states] = np.unique(holder, return_inverse=True)
             self.names = [paths[at] for at in used.tolist()]
@@ -66,6 +66,15 @@ class ModelNodes(Nodes):
     @cached_property
     def names(self) -> list[Any]:  # type: ignore[override]
         return self.name(self.states)
+
+    def holders(self, addresses: Array) -> Array:
+        """The node that holds each variable, whether a state or not, or ``NONE``."""
+        if self.scale == "state":
+            return np.asarray(self.owner[addresses])
+        paths, starts, stops = particles_at(self.model.layout, self.scale)
+        at = np.searchsorted(starts, addresses, "right") - 1
+        nodes = np.array([self.index.get(path, NONE) for path in paths])
+        return np.where((at >= 0) & (addresses < np.array(stops)[at]), nodes[at], NONE)
 
     def variables(self, entry: Any) -> Array:
         return variables(self.model.layout, entry).names
@@ -87,19 +96,20 @@ def _labels(layout: Layout) -> frozenset[str | None]:
     return frozenset({layout.scale}).union(*map(_labels, layout.positions))
 
 
-def particles_at(root: Layout, scale: str) -> tuple[list[str], list[int]]:
+def particles_at(root: Layout, scale: str) -> tuple[list[str], list[int], list[int]]:
     """The outermost particles with a label, and the largest that contain none, in order."""
-    paths, starts = [], []
+    paths, starts, stops = [], [], []
     pending = [("", root, 0)]
     while pending:
         path, layout, start = pending.pop()
         if layout.scale == scale or scale not in _labels(layout):
             paths.append(path)
             starts.append(start)
+            stops.append(start + layout.size)
             continue
         for at, offset in reversed(list(enumerate(layout.offsets[:-1].tolist()))):
             pending.append((join(path, layout.child_name(at)), layout.child(at), start + offset))
-    return paths, starts
+    return paths, starts, stops
 
 
 class GraphNodes(Nodes):
@@ -125,6 +135,8 @@ class GraphNodes(Nodes):
         )
 
     def variables(self, entry: Any) -> Array:
+        if isinstance(entry, bool | np.bool_):
+            raise NestedError("Name the nodes themselves, and not a mask of them.")
         if isinstance(entry, Hashable) and entry in self.index:
             return np.array([self.index[entry]])
         pattern = _steps(entry)
@@ -168,6 +180,11 @@ class ConnectomeNodes(GraphNodes):
             )
         elif isinstance(entry, int | np.integer) and not isinstance(entry, bool):
             found = [int(entry)] * (0 <= int(entry) < len(self.labels))
+            if self._labelled.get(str(entry), found) != found:
+                raise NestedError(
+                    f"{entry} may be a position, or the label '{entry}' of another region. "
+                    "Give labels, as text."
+                )
         if not found:
             raise NestedError(
                 f"The connectome has no region {entry!r:.200}; {suggestion(entry, self.labels)}"

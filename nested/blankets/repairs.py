@@ -54,7 +54,7 @@ class Repair:
     def __repr__(self) -> str:
         if self.partition is None:
             return f"impossible: {' '.join(self.notes)}"
-        change, kind = "no node moves, and no edge is cut", "edge" if self.cut else "node"
+        change, kind = "just derive active and sensory afresh", "edge" if self.cut else "node"
         if self.cut:
             change = f"cut {counted(len(self.cut), 'edge')} of weight {self.weight:.4g}"
         elif self.moved:

@@ -42,6 +42,8 @@ class ThresholdCurve:
 
     def partition(self, at: int) -> Partition:
         """The roles at the threshold in this position."""
+        if at not in range(-len(self._roles), len(self._roles)):
+            raise NestedError(f"There are {len(self._roles)} thresholds, and none is at {at!r}.")
         return partition_of(self._names, self._roles[at])
 
     def __repr__(self) -> str:

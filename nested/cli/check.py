@@ -21,6 +21,8 @@ def checked(
 ) -> Outcome:
     if roles:
         return _graded(source, roles, scale)
+    if scale != "state":
+        raise nested.NestedError("--scale applies to a partition. Give one with --internal.")
     if isinstance(source, nested.Connectome):
         advice = "A connectome declares no blanket. Name some regions with --internal."
         return Outcome(f"vacuous: {advice}", {"verdict": "vacuous", "notes": [advice]})
@@ -55,12 +57,13 @@ def _graded(source: Any, roles: dict[str, list[str]], scale: str) -> Outcome:
     }
     if grade.verdict == "broken":
         mended = nested.repair(source, partition, scale)
-        lines.append(f"repaired, it would be {mended}".replace("be holds", "hold", 1))
+        lines.append(f"The least repair\n{mended}")
         facts["repair"] = {
             "verdict": mended.verdict,
             "moved": sorted(mended.moved),
             "direct_only": sorted(mended.direct_only),
             "exact": mended.exact,
+            "partition": mended.partition and _listed(mended.partition),
         }
     return Outcome("\n".join(lines), facts)
 

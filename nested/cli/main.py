@@ -3,6 +3,7 @@
 import argparse
 import io
 import json
+import re
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +15,8 @@ from nested.cli.loading import load_model, load_source
 from nested.cli.report import STEPS, report
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
+
+ASSIGNMENT = re.compile(r"[a-z_]\w*=")
 
 _EXAMPLES = {
     "report": [
@@ -81,7 +84,9 @@ def _report(args: argparse.Namespace) -> int:
 
 def _check(args: argparse.Namespace) -> int:
     """Check declared blankets, or a partition. Exit with 0 if they hold, and else with 1."""
-    roles = {role: nodes for role in ROLES if (nodes := getattr(args, role))}
+    words = {role: given for role in ROLES if (given := getattr(args, role))}
+    args.values += [word for given in words.values() for word in given if ASSIGNMENT.match(word)]
+    roles = {role: [w for w in given if not ASSIGNMENT.match(w)] for role, given in words.items()}
     outcome = checked(load_source(args.model, args.values), roles, args.scale)
     print(json.dumps(outcome.facts, indent=2) if args.json else outcome.text, flush=True)
     return 0 if outcome.facts["verdict"] == "holds" else FAILED

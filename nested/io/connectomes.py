@@ -32,6 +32,7 @@ def read_connectome(
     kinds: str | Iterable[str] | None = None,
     variable: str | None = None,
     decimal: Literal[".", ","] | None = None,
+    layout: Literal["matrix", "edges"] | None = None,
 ) -> Connectome:
     """Read a matrix, a list of edges, or a connectivity zip of The Virtual Brain.
 
@@ -47,13 +48,15 @@ def read_connectome(
         kinds: Keep only these values of an edge list's ``type`` column.
         variable: The array, sheet or column that holds the weights.
         decimal: The decimal mark, where commas could be read either way.
+        layout: What a table is, where a few rows of whole numbers could be either.
     """
     require_choice(rows, "rows", ("source", "target", "both"))
     require_choice(decimal, "decimal", (".", ","))
+    require_choice(layout, "layout", ("matrix", "edges"))
     require_choice(log, "log", (True, False))
     wanted = None if kinds is None else list(path_list(kinds, "A kind"))
     with named_in_errors(file) as path:
-        stored = _stored(path, variable, wanted, decimal)
+        stored = _stored(path, variable, wanted, decimal, layout)
         if stored.rows and rows not in (None, "both", stored.rows):
             raise NestedError("it says itself which way its edges run. Leave rows= out.")
         rows_are, weights = rows or stored.rows, stored.weights
@@ -87,6 +90,7 @@ def _stored(
     variable: str | None,
     kinds: list[str] | None,
     decimal: str | None,
+    layout: str | None,
     lengths: bool = False,
 ) -> Stored:
     suffix = file.suffix.lower()
@@ -97,7 +101,12 @@ def _stored(
         stored = matrices.from_arrays(file, variable, lengths)
     else:
         grid = read_grid(file, variable, decimal)
-        found = None if edge_lists.named_ends(grid) else matrices.from_grid(grid)
+        if layout is None and edge_lists.may_be_edges(grid):
+            raise NestedError("it may be a matrix or a list. Give layout='matrix' or 'edges'.")
+        listed = layout == "edges" or (layout is None and edge_lists.named_ends(grid))
+        found = None if listed else matrices.from_grid(grid)
+        if found is None and layout == "matrix":
+            raise NestedError(f"its cells, of shape {grid.cells.shape}, are no square matrix.")
         if found is None:
             return edge_lists.from_grid(grid, None if suffix == ".xlsx" else variable, kinds)
         stored = found
@@ -112,7 +121,7 @@ def _lengths(given: Any, weights: Stored, decimal: str | None) -> Array:
     if not isinstance(given, str | os.PathLike):
         return real_array(given, "lengths")
     with named_in_errors(given) as path:
-        stored = _stored(path, None, None, decimal, lengths=True)
+        stored = _stored(path, None, None, decimal, None, lengths=True)
         matrix = stored.weights if stored.lengths is None else stored.lengths
         if stored.labels and weights.labels and stored.labels != weights.labels:
             order = matrices.order_of(stored.labels, weights.labels, "lengths and the weights")

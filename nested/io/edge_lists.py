@@ -10,53 +10,53 @@ from nested.io.files import the_one
 from nested.io.grids import Grid, is_text, texts
 from nested.io.matrices import LENGTH, SOURCE, TARGET, Stored
 from nested.model.arrays import Array, require_memory
-from nested.model.errors import NestedError, suggestion
+from nested.model.errors import NestedError, listing, suggestion
 
-WEIGHT = re.compile(r"weight|synapses|strength|count|value", re.I)
+WEIGHT = re.compile(r"(\w+[ _])?(weights?|synapses|strength|count)\b.*|w|value", re.I)
 KIND = re.compile(r"(?:\w+[ _])?(?:type|kind)", re.I)
 BOTH_WAYS = re.compile(r"electric|gap|gj$|ej$|undirected", re.I)
+FIRST_END = re.compile(r"(node|u)\W?_?[1a]?", re.I)
 
 
 def named_ends(grid: Grid) -> tuple[int, int] | None:
-    """The columns of the sources and the targets, if the header names them."""
-    top = texts(grid.cells[0])
+    """The columns of the sources and the targets, if the header names them and no regions."""
+    top, (rows, columns) = texts(grid.cells[0]), grid.cells.shape
     ends = [[at for at, name in enumerate(top) if end.match(name)] for end in (SOURCE, TARGET)]
-    return (ends[0][0], ends[1][0]) if all(ends) and len(top) < 30 else None
+    if not all(ends):
+        return None
+    figures = grid.cells[1:, [ends[0][0], ends[1][0]]].ravel()
+    like_matrix = rows - columns in (0, 1) and not any(map(is_text, figures))
+    if like_matrix and not any(map(WEIGHT.fullmatch, top)) and columns > 2:
+        return None
+    return ends[0][0], ends[1][0]
+
+
+def may_be_edges(grid: Grid) -> bool:
+    """Whether a small square of numbers could just as well be a list of numbered edges."""
+    ends, diagonal = texts(grid.cells[:, :2].ravel()), texts(grid.cells.diagonal())
+    loops = any(cell.strip("0.") for cell in diagonal)
+    return grid.cells.shape in ((2, 2), (3, 3)) and all(map(str.isdecimal, ends)) and loops
 
 
 def from_grid(grid: Grid, variable: str | None, kinds: list[str] | None) -> Stored:
     """Rows for one pair add up. A gap junction runs both ways, with the larger of its weights."""
-    ends, top, last = named_ends(grid), texts(grid.cells[0]), texts(grid.cells[-1])
-    if ends is None and not (
-        len(grid.cells) > 1
-        and 2 <= len(top) <= 6
-        and all(is_text(c) or c.isdecimal() for c in last[:2])
-    ):
-        raise NestedError(
-            f"its {len(grid.cells):,} rows of {len(top):,} cells are neither a square matrix nor "
-            "a list of edges, which needs the columns source and target."
-        )
-    headed = ends is not None or any(
-        is_text(a) > is_text(b) for a, b in zip(top, last, strict=True)
-    )
-    if not headed and len(top) == 2 and re.fullmatch(r"(node|from|u)\W?_?[1a]?", top[0], re.I):
-        headed = True
+    if not grid.cells[0, 0].strip():  # the index of a data frame
+        grid = grid.without(0, 1)
+    ends = named_ends(grid)
+    headed = ends is not None or _has_header(grid)
     body = grid.without(int(headed), 0)
     if not len(body.cells):
         raise NestedError("it lists no edge.")
-    names = top if headed else [f"column {at + 1}" for at in range(len(top))]
+    names = (
+        texts(grid.cells[0])
+        if headed
+        else [f"column {at + 1}" for at in range(grid.cells.shape[1])]
+    )
     others = {name: at for at, name in enumerate(names) if at not in (ends or (0, 1)) and name}
     labels, first, second = _numbered(body, ends or (0, 1))
-    figures = [name for name, at in others.items() if not is_text(last[at])]
-    lengths = [name for name in figures if LENGTH.search(name) and name != variable]
-    weights = [n for n in figures if WEIGHT.search(n)] or [n for n in figures if n not in lengths]
-    values = np.ones(len(first))
-    if weights or variable:
-        values = _filled(body, others[the_one(variable, figures, weights, "column of weights")])
-
     require_memory(32.0 * len(labels) ** 2, "Its matrix", "Read it into a networkx graph instead.")
-    typed = [n for n in others if KIND.fullmatch(n) or (not headed and n not in figures)]
-    types = np.array(texts(body.cells[:, others[typed[0]]]) if typed else [""] * len(first))
+    values, lengths, types = _columns(body, others, headed, variable)
+
     present = np.unique(types).tolist()
     for kind in set(kinds or ()) - set(present):
         raise NestedError(
@@ -67,10 +67,45 @@ def from_grid(grid: Grid, variable: str | None, kinds: list[str] | None) -> Stor
         own, part = types == kind, np.zeros_like(matrix)
         np.add.at(part, (first[own], second[own]), values[own])
         matrix += mirrored(part) if BOTH_WAYS.match(kind) else part
-    if lengths:
-        tracts[second, first] = tracts[first, second] = given = _filled(body, others[lengths[0]])
-        tracts[first, second] = given
-    return Stored(matrix, labels, "source" if ends else None, tracts if lengths else None)
+    if lengths is not None:
+        tracts[second, first] = lengths  # for edges that run both ways
+        tracts[first, second] = lengths
+    return Stored(matrix, labels, "source" if ends else None, None if lengths is None else tracts)
+
+
+def _has_header(grid: Grid) -> bool:
+    top, last = texts(grid.cells[0]), texts(grid.cells[-1])
+    nodes = all(is_text(cell) or cell.isdecimal() for cell in last[:2])
+    if len(grid.cells) < 2 or not 2 <= len(top) <= 6 or not nodes:
+        raise NestedError(
+            f"its {len(grid.cells):,} rows of {len(top):,} cells are neither a square matrix nor "
+            "a list of edges, which needs the columns source and target."
+        )
+    above_numbers = any(is_text(a) and not is_text(b) for a, b in zip(top, last, strict=True))
+    return above_numbers or (FIRST_END.fullmatch(top[0]) is not None and len(top) == 2)
+
+
+def _columns(
+    body: Grid, others: dict[str, int], headed: bool, variable: str | None
+) -> tuple[Array, Array | None, Array]:
+    """Each edge's weight, length and kind."""
+    worded = [name for name, at in others.items() if all(map(is_text, body.cells[:, at]))]
+    for name in (name for name in worded if body.cells[0, others[name]].lstrip().startswith("{")):
+        raise NestedError(f"its {name} holds dicts. Save it with networkx.write_weighted_edgelist.")
+    lengths = [name for name in others if LENGTH.search(name) and name != variable]
+    figures = [name for name in others if name not in (*worded, *lengths)]
+    weights = [name for name in others if WEIGHT.fullmatch(name)] if headed else figures
+    if figures and not weights and variable is None:
+        raise NestedError(
+            f"the weights may be in {listing(figures)}. Name their column with variable=, or "
+            "give variable='' for weights of 1."
+        )
+    values = np.ones(len(body.cells))
+    if variable or (weights and variable is None):
+        values = _filled(body, others[the_one(variable, others, weights, "column of weights")])
+    typed = list(filter(KIND.fullmatch, others)) if headed else worded
+    types = np.array(texts(body.cells[:, others[typed[0]]]) if typed else [""] * len(values))
+    return values, _filled(body, others[lengths[0]]) if lengths else None, types
 
 
 def mirrored(matrix: Array) -> Array:

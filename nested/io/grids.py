@@ -94,10 +94,9 @@ def read_grid(file: Path, sheet: str | None = None, decimal: str | None = None) 
     rows = _sheet_rows(file, sheet) if file.suffix.lower() == ".xlsx" else _text_rows(file)
     body = _body([row for row in rows if "".join(row[1]).strip()])
     cells, lines = np.array([row for _, row in body], object), np.array([at for at, _ in body])
-    used = [any(cell.strip() for cell in column) for column in cells.T]
-    empty = [at for at, row in rows if len(row) > 1 and not "".join(row).strip()]
-    gaps = np.searchsorted(lines, empty)
-    return Grid(cells[:, used], lines, gaps[gaps < len(lines)], decimal)
+    used = np.flatnonzero([any(cell.strip() for cell in column) for column in cells.T])
+    empty = [at for at, row in rows if len(row) == cells.shape[1] and not "".join(row).strip()]
+    return Grid(cells[:, used[0] : used[-1] + 1], lines, np.searchsorted(lines, empty), decimal)
 
 
 def read_cells(file: Path) -> list[list[str]]:
@@ -159,7 +158,10 @@ def _body(rows: list[Row]) -> list[Row]:
         return is_text(filled[0]) and (len(row) != width or filled == row[:1])
 
     start = next((at for at, (_, row) in enumerate(rows) if not is_title(row)), 0)
-    stop = next((at for at in range(len(rows), 0, -1) if not _is_footer(rows[at - 1][1], width)), 1)
+    named = is_text(rows[(start + len(rows)) // 2][1][0])
+    stop = next(
+        (at for at in range(len(rows), 0, -1) if not _is_footer(rows[at - 1][1], width, named)), 1
+    )
     above, rows = rows[:start], rows[start : max(stop, start + 1)]
     if not any(map(is_text, rows[0][1][1:] or rows[0][1])):
         rows = _lost_header(comments, above, rows, width) + rows
@@ -173,8 +175,9 @@ def _body(rows: list[Row]) -> list[Row]:
     return rows
 
 
-def _is_footer(row: list[str], width: int) -> bool:
-    alone = not "".join(row[1:]).strip() and width > 1
+def _is_footer(row: list[str], width: int, named: bool) -> bool:
+    """Where rows are ``named``, a name with empty cells after it is a row of missing values."""
+    alone = not "".join(row[1:]).strip() and width > 1 and not named
     return is_text(row[0]) and (alone or (len(row) != width and all(map(is_text, row[:2]))))
 
 

@@ -20,10 +20,14 @@ from nested.io.grids import Grid, is_text, read_cells, texts
 from nested.model.arrays import Array
 from nested.model.errors import NestedError, listing
 
-SOURCE = re.compile(r"(source|src|from|pre(synaptic)?|origin|sender)(?![a-z])", re.I)
-TARGET = re.compile(r"(target|tgt|dst|dest(ination)?|to|post(synaptic)?|receiver)(?![a-z])", re.I)
+SOURCE = re.compile(r"(\w+_)?(source|src|from|pre(synaptic)?|origin|sender)(?![a-z])", re.I)
+TARGET = re.compile(
+    r"(\w+_)?(target|tgt|dst|dest(ination)?|to|post(synaptic)?|receiver)(?![a-z])", re.I
+)
 LENGTH = re.compile(r"(?<![a-z])(len|dist)", re.I)
-LABEL = re.compile(r"(?:(?:roi|region|node|area)[ _]?)?(?:label|name)s?|roi|region|node|area", re.I)
+LABEL = re.compile(
+    r"(?:(?:roi|region|node|area)[ _]?)?(?:label|name)s?|roi|region|node|area|channel", re.I
+)
 LABEL_FILES = (".csv", ".tsv", ".txt", ".xlsx", *ARRAY_FILES)
 
 
@@ -53,16 +57,8 @@ def from_arrays(file: Path, variable: str | None, lengths: bool) -> Stored:
 def from_grid(grid: Grid) -> Stored | None:
     """``None`` if the cells are no square matrix, with or without labels."""
     top, side = texts(grid.cells[0]), texts(grid.cells[:, 0])
-    corner = not top[0] or is_text(top[0])
-    if len(top) == len(side) > 1 and corner and (top[0] or top[1:] == side[1:] or is_text(top[1])):
-        skips = 1, 1
-    elif len(side) == len(top) + 1 and _are_names(top):
-        skips = 1, 0
-    elif len(top) == len(side) + 1 > 3 - any(map(is_text, side)) and _are_names(side):
-        skips = 0, 1
-    elif len(top) == len(side):
-        skips = 0, 0
-    else:
+    skips = _labelled_sides(grid)
+    if skips is None:
         return None
     body = grid.without(*skips)
     if is_text(body.cells[-1, 0]) and is_text(body.cells[0, 0]):
@@ -84,8 +80,27 @@ def from_grid(grid: Grid) -> Stored | None:
     return Stored(values[:, order_of(top[1:], side[1:], "rows and columns")], side[1:], rows)
 
 
-def _are_names(cells: list[str]) -> bool:
-    numbered = all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells)
+def _labelled_sides(grid: Grid) -> tuple[int, int] | None:
+    """Whether the first row, and the first column, hold labels."""
+    top, side = texts(grid.cells[0]), texts(grid.cells[:, 0])
+    if len(side) == len(top) + 1:
+        return (1, 0) if _are_names(top) else None
+    if len(top) == len(side) + 1:
+        return (0, 1) if _are_names(side) else None
+    if len(top) != len(side):
+        return None
+    if len(top) > 1 and (is_text(top[0]) or any(map(is_text, top[1:]))):
+        return 1, 1
+    if top[0] or len(top) == 1 or not _are_names(top[1:], 1):
+        return 0, 0
+    counting = [str(int(top[1]) + at) for at in range(len(top) - 1)]
+    if any(texts(grid.cells.diagonal())) or (top[1:] == counting and len(top) > 3):
+        return 1, 1
+    return 0, 0  # the corner is empty because the whole diagonal is
+
+
+def _are_names(cells: list[str], fewest: int = 3) -> bool:
+    numbered = all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells) >= fewest
     return numbered or any(map(is_text, cells))
 
 

@@ -21,6 +21,7 @@ from nested.io.files import (
     the_one,
 )
 from nested.io.grids import Grid, is_text, read_grid, texts
+from nested.io.matrices import LABEL
 from nested.model.arrays import Array
 from nested.model.errors import NestedError
 
@@ -104,6 +105,7 @@ def _from_grid(grid: Grid, time: str | None, header: bool | None, empty_rows: st
         skip = (
             named_columns
             or timed
+            or LABEL.fullmatch(top[0]) is not None
             or not top[0]
             or (header if header is not None else _counts(top[1:]))
         )
@@ -168,7 +170,7 @@ def _numbers_are_names(grid: Grid) -> bool:
 
 
 def _with_gaps(frame: pd.DataFrame, body: Grid, empty_rows: str | None) -> pd.DataFrame:
-    gaps = body.gaps[body.gaps > 0]
+    gaps = body.gaps[(body.gaps >= 0) & ((body.gaps < len(frame)) | (empty_rows == "missing"))]
     if not len(gaps) or empty_rows == "skip" or not isinstance(frame.index, pd.RangeIndex):
         return frame
     if empty_rows is None:

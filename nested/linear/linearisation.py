@@ -276,7 +276,7 @@ def linearise(
     >>> import nested
     >>> leaky = nested.unit("dx/dt = 3 - 2*x", noise={"x": 1})
     >>> near = linearise(leaky)
-    >>> near["x"], near.eigenvalues, float(near.covariance("x"))
+    >>> round(near["x"], 9), near.eigenvalues, float(near.covariance("x"))
     (1.5, array([-2.+0.j]), 0.25)
     """
     system = system_of(model, inputs, time, delays)

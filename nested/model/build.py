@@ -78,7 +78,7 @@ def unit(
     for name, size in noise.items():
         if not isinstance(size, str):
             values[parsed.slots[noise_parameter(name)]] = _finite(size, f"The noise of {name!r}")
-    return Particle(_shared(Unit(parsed, dt, **_traits(scale, blanket, observer))), values)
+    return Particle(_shared(Unit(parsed, dt, **traits_of(scale, blanket, observer))), values)
 
 
 def compose(
@@ -90,6 +90,7 @@ def compose(
     blanket: Mapping[str, Paths] | Blanket | None = None,
     scale: str | None = None,
     observer: bool = False,
+    closed_form: Particle | None = None,
 ) -> Particle:
     """Join particles into a larger one.
 
@@ -101,6 +102,7 @@ def compose(
         blanket: The paths promised to be ``sensory``, ``active`` or ``external``.
         scale: A label for this level, such as ``"column"``.
         observer: Leave the composite out of blanket analysis.
+        closed_form: A smaller particle with the same inputs and outputs, for ``zoom_out`` to try.
 
     >>> cell = unit("dx/dt = -x + I", inputs=["I"])
     >>> compose({"a": cell, "b": cell}, [Link("a.x", "b.I")], scale="pair")
@@ -126,7 +128,13 @@ def compose(
         {"a part": layouts, "an input": inputs, "an output": means, "a link": named_links}
     )
 
-    layout = Assembly(layouts, links, inputs, means, **_traits(scale, blanket, observer))
+    coarse = None
+    if closed_form is not None:
+        coarse = (
+            require_particle(closed_form, "closed_form").layout,
+            tuple(closed_form.values.tolist()),
+        )
+    layout = Assembly(layouts, links, inputs, means, coarse, **traits_of(scale, blanket, observer))
     refuse_size(layout.size)
     layout = _shared(layout)
     own = [0.0] * len(layout.own.inputs) + [1.0] * len(layout.own.params)
@@ -155,7 +163,7 @@ def _finite(value: object, what: str) -> float:
     return number
 
 
-def _traits(
+def traits_of(
     scale: str | None, blanket: Mapping[str, Paths] | Blanket | None, observer: bool
 ) -> dict[str, Any]:
     if scale is not None and (not isinstance(scale, str) or scale in ("", "state")):

@@ -35,11 +35,16 @@ class Blanket:
 
 @frozen(eq=False, kw_only=True)
 class Layout:
-    """What units, assemblies and copies have in common. Equal layouts have equal keys."""
+    """What units, assemblies and copies have in common. Equal layouts have equal keys.
+
+    ``origins`` marks a group that ``regroup`` made, whose name is no part of any noise stream. In
+    a group of copies, it holds the label or the position that each had before.
+    """
 
     scale: str | None = None
     blanket: Blanket | None = None
     observer: bool = False
+    origins: tuple[int | str, ...] | None = None
 
     @cached_property
     def memo(self) -> dict[object, Any]:
@@ -48,7 +53,8 @@ class Layout:
 
     @cached_property
     def key(self) -> bytes:
-        content = type(self).__name__, self.scale, self.blanket, self.observer, self._content()
+        traits = self.scale, self.blanket, self.observer, self.origins
+        content = type(self).__name__, traits, self._content()
         return hashlib.sha256(repr(content).encode()).digest()
 
     def __eq__(self, other: object) -> bool:
@@ -123,10 +129,12 @@ class Assembly(Layout):
     links: tuple[Link, ...] = ()
     inputs: tuple[str, ...] = ()
     outputs: Mapping[str, tuple[str, ...]] = field(factory=dict)
+    closed_form: tuple[Layout, tuple[float, ...]] | None = None  # a particle's layout and values
 
     def _content(self) -> object:
         parts = [(name, part.key) for name, part in self.parts.items()]
-        return parts, [link.key for link in self.links], self.inputs, self.outputs
+        coarse = self.closed_form and (self.closed_form[0].key, self.closed_form[1])
+        return parts, [link.key for link in self.links], self.inputs, self.outputs, coarse
 
     @cached_property
     def gains(self) -> tuple[str, ...]:

@@ -1,5 +1,7 @@
 """Swap parts of a model, keeping the links to them and every other value."""
 
+from typing import cast
+
 import numpy as np
 from attrs import evolve
 
@@ -75,7 +77,7 @@ def with_children(layout: Layout, changed: dict[int, Layout]) -> Layout:
         return evolve(layout, parts=dict(zip(layout.parts, children, strict=True)))
     variants: dict[Layout, int] = {}
     which = np.array([variants.setdefault(child, len(variants)) for child in children], np.int32)
-    return Copies(tuple(variants), which, layout.labels if isinstance(layout, Copies) else None)
+    return evolve(cast(Copies, layout), variants=tuple(variants), which=which)
 
 
 def _refuse_lost_ends(

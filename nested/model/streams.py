@@ -29,12 +29,25 @@ def path_identities(layout: Layout) -> Array:
 
 def _inherit(parent: Layout, rows: Array, positions: Array) -> Array:
     """A row holds an instance's first address and the hash of its path."""
-    if isinstance(parent, Copies) and parent.labels is None:
-        steps = mix(positions.astype(np.uint64) + np.uint64(1))
-    else:
-        steps = text_hashes(map(parent.child_name, positions.tolist()))
     starts = shifted(rows[:, 0], parent.offsets[positions])
-    return np.column_stack([starts, _extend(rows[:, 1], steps).view(np.int64)])
+    if parent.child(positions[0]).origins is not None:
+        return np.column_stack([starts, np.repeat(rows[:, 1], len(positions))])
+    steps = origins_of(parent, positions)
+    hashes = (
+        text_hashes(steps)
+        if isinstance(steps[0], str)
+        else mix(np.uint64(1) + np.array(steps, np.uint64))
+    )
+    return np.column_stack([starts, _extend(rows[:, 1], hashes).view(np.int64)])
+
+
+def origins_of(parent: Layout, positions: Array) -> Any:
+    """The name, or in a repeat with no labels the position, by which each child draws noise."""
+    if parent.origins:
+        return [parent.origins[at] for at in positions.tolist()]
+    if isinstance(parent, Copies) and parent.labels is None:
+        return positions
+    return list(map(parent.child_name, positions.tolist()))
 
 
 def _extend(paths: Array, steps: Array) -> Array:

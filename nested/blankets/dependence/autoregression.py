@@ -16,6 +16,8 @@ from scipy.special import fdtrc
 
 from nested.model.arrays import Array
 
+ECHO_VALUES = 2**25
+FALSE_ECHOES = 1e-3
 SURROGATES = 8
 SURROGATE_TERMS = 150  # the fewest tested coefficients, over all surrogates
 
@@ -33,6 +35,16 @@ class Windows:
             self.ends.append(start + lags + np.flatnonzero(whole))
         self.count = sum(map(len, self.ends))
 
+    def innovations(self, gram: Array) -> Array:
+        """What the past leaves of each sample, whitened, as ``[channel, time]``, and 0 at gaps."""
+        size, ends = self._series.shape[1], np.concatenate(self.ends)
+        weights = np.linalg.inv(gram)[:size]
+        weights = np.linalg.solve(np.linalg.cholesky(weights[:, :size]), weights)
+        filled, found = np.nan_to_num(self._series), np.zeros_like(self._series)
+        for lag, own in enumerate(np.split(weights, self.lags + 1, axis=1)):
+            found[ends] += filled[ends - lag] @ own.T
+        return np.asarray(found.T * np.sqrt(self.count))
+
     def grams(self, blocks: int) -> Array:
         width = (self.lags + 1) * self._series.shape[1]
         found = np.zeros((blocks, width, width))
@@ -43,6 +55,23 @@ class Windows:
                 rows = self._series[piece[:, None] - np.arange(self.lags + 1)].reshape(-1, width)
                 total += rows.T @ rows
         return found
+
+
+def longest_echo(innovations: Array, horizon: int) -> int:
+    """The longest lag at which innovations still correlate beyond chance, or 0."""
+    rows = np.clip(innovations[:, : max(4 * horizon, ECHO_VALUES // len(innovations) ** 2)], -4, 4)
+    length = scipy.fft.next_fast_len(rows.shape[1] + horizon, real=True)
+    spectra = scipy.fft.rfft(rows.astype(np.float32), length)
+    peaks = np.max(
+        [
+            np.abs(scipy.fft.irfft(spectra * own.conj(), length)[:, 1 : horizon + 1]).max(axis=0)
+            for own in spectra
+        ],
+        axis=0,
+    )
+    spread = np.sqrt((rows[:, 1:] ** 2 @ (rows[:, :-1] ** 2).T).max())
+    chance = np.sqrt(2 * np.log(horizon * len(rows) ** 2 / FALSE_ECHOES))
+    return int(np.flatnonzero(peaks > chance * spread).max(initial=-1)) + 1
 
 
 def precisions(gram: Array, size: int) -> tuple[Array, Array]:
@@ -59,10 +88,12 @@ def inverse_spectrum(joint: Array, past: Array) -> Array:
     return np.array([np.trace(joint - past, k, axis1=0, axis2=2) for k in range(-order, order + 1)])
 
 
-def p_value(series: list[Array], order: int, first: int, second: int, rescale: bool) -> float:
+def p_value(
+    series: list[Array], order: int, first: int, second: int, rescale: bool, inflation: float
+) -> float:
     """Of Wald's test. Many or slow series bias its statistic, by a factor that surrogates show."""
     windows, terms = Windows(series, order), (2 * order + 1) * first * second
-    statistic = _wald(windows, first, second)
+    statistic = _wald(windows, first, second) / inflation
     if not rescale:
         return float(fdtrc(terms, windows.count * terms, statistic))
     # One seed for all data would make one error in every test, instead of averaging out.
@@ -112,13 +143,21 @@ def _wald(windows: Windows, first: int, second: int) -> float:
 
 def _wishart_spread(precision: Array, x: slice, y: slice) -> Array:
     """The covariance of the coefficients between x and y, if this were a Wishart matrix."""
-    count = len(precision)
-    shifted = np.arange(count) + np.arange(2 * count - 1)[:, None]  # [power, lag], once padded
-    padded = np.pad(precision[:, : y.stop, :, : y.stop], [(count - 1,) * 2, (0, 0)] * 2)
-    lags = slice(count - 1, 2 * count - 1)
-    both = padded[:, y, :, y][shifted][:, :, :, shifted]
-    across = padded[lags, x, :, y][:, :, shifted]
-    straight = np.einsum("lamc,klbjmd->kabjcd", precision[:, x, :, x], both, optimize=True)
-    crossed = np.einsum("lajmd,mcklb->kabjcd", across, across, optimize=True)
+    lags = (2 * len(precision) - 1,) * 2
+
+    def transformed(block: Array) -> Array:
+        return np.asarray(scipy.fft.rfft2(block, lags, axes=(0, 1)))
+
+    def correlated(first: Array, second: Array, order: str) -> Array:
+        """Summed over both lags, for every shift of each."""
+        product = np.einsum(
+            f"kj{order[:2]},kj{order[2:]}->kabjcd", transformed(first).conj(), transformed(second)
+        )
+        return np.asarray(scipy.fft.fftshift(scipy.fft.irfft2(product, lags, axes=(0, 3)), (0, 3)))
+
+    by_lag = precision.swapaxes(1, 2)
+    across = by_lag[:, :, x, y]
+    straight = correlated(by_lag[:, :, x, x], by_lag[:, :, y, y], "acbd")
+    crossed = correlated(across, across.swapaxes(0, 1), "adcb")[:, :, :, ::-1]
     side = int(np.prod(straight.shape[:3]))
     return np.asarray((straight + crossed).reshape(side, side))

@@ -105,6 +105,7 @@ class Null:
     bias: Array
     effective_samples: Array
     p_value: Array
+    inflation: Array
 
 
 def null_of(
@@ -115,7 +116,8 @@ def null_of(
     trace: Array,
     shape: tuple[int, int],
     freedom: float,
-    cospectrum: Array | None = None,
+    cospectrum: Array | None,
+    inflation: Array,
 ) -> Null:
     """Judge Pillai's ``trace``, the sum of the squared canonical correlations.
 
@@ -138,7 +140,7 @@ def null_of(
     )
     size, smaller = shape[0] * shape[1], min(shape)
     base = np.maximum(apart.sum(axis=1), 0.25 * size / bands.samples)
-    mean = np.clip(base + together, base / 8, 0.9 * smaller)
+    mean = np.clip((base + together) * inflation, base / 8, 0.9 * smaller)
     effective = size / mean
     ratio = trace / mean * (smaller - mean) / np.maximum(smaller - trace, 1e-300)
     if cospectrum is not None:
@@ -148,6 +150,7 @@ def null_of(
         _bias(effective, *shape),
         effective,
         np.where(enough, fdtrc(freedom, freedom * (smaller / mean - 1), ratio), np.nan),
+        inflation,
     )
 
 

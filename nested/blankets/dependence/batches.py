@@ -18,6 +18,7 @@ from nested.blankets.dependence.instant import (
 )
 from nested.blankets.dependence.recordings import Column, Stretch
 from nested.blankets.dependence.results import Independence
+from nested.blankets.dependence.volatility import inflation, shared_variance, surprises
 from nested.model.arrays import Array
 
 TESTS_AT_ONCE = 1024  # so that the arrays of a test for each band stay in cache
@@ -31,6 +32,8 @@ class Batch:
             np.ascontiguousarray(p.T) for p in (spectra.real, spectra.imag)
         )
         self._gram = self._real.sum(axis=1)
+        new = np.hstack([surprises(one.values) for one in stretches])
+        self._inflation = inflation(shared_variance(new, new), new.shape[1]).ravel()
         self._waves = slow_waves(stretches) * self._bands.scales[:, None, None]
 
     def figures(self, orders: Array) -> Array:
@@ -86,7 +89,15 @@ class Batch:
         weighted = cospectrum.sum(axis=1)
         squares = real * real, imaginary * imaginary
         null: Null = null_of(
-            self._bands, leverage, (first, second), squares, weighted**2, (1, 1), 1.0, cospectrum
+            self._bands,
+            leverage,
+            (first, second),
+            squares,
+            weighted**2,
+            (1, 1),
+            1.0,
+            cospectrum,
+            self._inflation[pairs[:, -2, -1]],
         )
 
         def result() -> Independence:

@@ -63,7 +63,7 @@ def history(
 ) -> Independence:
     """The rate is an integral of the partial coherence. Where the flow rules hold, that is zero."""
     near.require_noise("information rate")
-    unit = "nats per step" if near.terms.discrete else "nats per unit of time"
+    unit = "nats per unit of time"
     return _result(near, 0.0 if holds else information_rate(near, first, second, given), unit=unit)
 
 

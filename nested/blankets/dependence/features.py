@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 from scipy.stats import rankdata
 
-from nested.blankets.dependence.recordings import Stretch
+from nested.blankets.dependence.recordings import Stretch, without
 from nested.model.arrays import Array
 
 TESTED_DEGREE = 4
@@ -39,25 +39,15 @@ def _functions_of(given: Array) -> Array:
     return np.array(found[:room]).reshape(-1, given.shape[1])
 
 
-def expanded(stretches: list[Stretch], given: int, first: int) -> tuple[list[Stretch], int, int]:
-    """Functions of the given rows, and of what those leave of the others' mean and spread."""
-    whole = np.hstack([one.values for one in stretches])
-    known = _functions_of(whole[:given])
-    basis = np.vstack([np.ones(whole.shape[1]), known]).T
+def expanded(stretch: Stretch, given: int) -> Stretch:
+    """Functions of what the given rows leave of the others' mean and spread, row by row.
 
-    def fitted(rows: Array) -> Array:
-        return np.asarray((basis @ np.linalg.lstsq(basis, rows.T, rcond=1e-9)[0]).T)
-
-    left = whole[given:] - fitted(whole[given:])
+    Each recording has a mean of its own, so it has its own functions of the given rows too.
+    """
+    known = np.vstack([_functions_of(stretch.values[:given]), stretch.nuisance])
+    left = without(stretch.values[given:], known).values
     sizes = np.abs(left)
-    left /= np.maximum(fitted(sizes), 0.1 * sizes.mean(axis=1, keepdims=True) + 1e-300)
-    sides = [
-        _polynomials(side, TESTED_DEGREE).reshape(-1, whole.shape[1])
-        for side in np.split(left, [first])
-    ]
-    cuts = np.cumsum([one.values.shape[1] for one in stretches])[:-1]
-    pieces = zip(np.split(np.vstack([known, *sides]), cuts, axis=1), stretches, strict=True)
-    centred = [
-        Stretch(rows - rows.mean(axis=1, keepdims=True), one.nuisance) for rows, one in pieces
-    ]
-    return centred, len(known), len(sides[0])
+    usual = sizes - without(sizes, known).values
+    left /= np.maximum(usual, 0.1 * sizes.mean(axis=1, keepdims=True) + 1e-300)
+    features = _polynomials(left, TESTED_DEGREE).swapaxes(0, 1).reshape(-1, left.shape[1])
+    return without(features, known)

@@ -14,11 +14,14 @@ from nested.blankets.dependence.gaussian import standardised, whiten
 from nested.blankets.dependence.intervals import interval
 from nested.blankets.dependence.recordings import Recordings
 from nested.blankets.dependence.results import Independence
+from nested.blankets.dependence.volatility import group_inflation, surprises
 from nested.model.arrays import Array
 from nested.model.errors import NestedError
 
 BLOCKS = 20
-MOST_LAGS = 40
+MOST_LAGS = 40  # at first; an echo further back brings more
+HORIZON = 2000
+ECHO_MARGIN = 10
 MOST_COLUMNS = 2000  # variables times lags
 MOST_RESTRICTIONS = 4000
 SEARCH_OPERATIONS = 2e10
@@ -49,31 +52,47 @@ def estimate(recordings: Recordings, groups: list[list[Any]], lags: int | None) 
     recordings.require_samples(
         list(map(len, Windows(series, order + 1).ends)), size * (order + 2) + spent
     )
-    order = lags or _order(Windows(series, max(1, longest)), names)
-    windows = Windows(series, order)
-    grams = windows.grams(BLOCKS)
-    whole = grams.sum(axis=0)
-    _innovations(whole, names)
-
-    notes = []
-    if lags is None and order >= longest > 1:
-        notes.append(f"The memory may be longer than the {order} lags that were fitted. Try lags=.")
+    changes = surprises(np.nan_to_num(np.hstack(series))[: first + second])
+    [caution] = group_inflation(changes[:first], changes[first:])
+    if lags is None:
+        order = _order(Windows(series, max(1, longest)), names, caution)
+    windows, grams, new = _fitted(series, order, names)
+    echo = autoregression.longest_echo(new, min(HORIZON, samples // 8))
+    room = min(
+        MOST_COLUMNS // size - 2,
+        samples // (SAMPLES_PER_COEFFICIENT * size),
+        min(one.shape[1] for one in series) // 4,
+    )
+    if lags is None and order < echo <= room and Windows(series, echo).count > samples / 2:
+        order = _order(Windows(series, min(room, echo + ECHO_MARGIN)), names, caution)
+        windows, grams, new = _fitted(series, order, names)
+        echo = autoregression.longest_echo(new, min(HORIZON, samples // 8))
+    whole, notes = grams.sum(axis=0), []
     raw, bias, variance = _jackknifed(whole, grams, size, first, second)
     memory = _memory(whole, size)
     effective, restrictions = windows.count * size / memory, (2 * order + 1) * first * second
     p_value, bounds = None, (0.0, math.inf)
-    if windows.count < 3 * size * (order + 2) + spent or effective < size + 4:
+    if echo > order and lags is None:
+        notes.append(
+            f"Dependence reaches {echo} samples back, beyond the {order} lags that could be "
+            "fitted. Sample less often, record for longer, or choose lags= yourself."
+        )
+    elif windows.count < 3 * size * (order + 2) + spent or effective < size + 4:
         notes.append(
             f"The {samples:,} samples are too few or too alike to judge the histories of {size} "
             "variables. Record for longer, or use fewer."
         )
     else:
         bounds = interval(raw, bias, variance, BLOCKS - 1)
+        if echo > order:
+            notes.append(f"Dependence reaches {echo} samples back, beyond the lags fitted.")
         if restrictions > MOST_RESTRICTIONS:
             notes.append(f"A p-value would test {restrictions:,} coefficients, which is too many.")
         else:
             biased = order * memory / windows.count * math.sqrt(restrictions) > NEGLIGIBLE_BIAS
-            p_value = autoregression.p_value(series, order, first, second, biased)
+            new = new[:, np.concatenate(windows.ends)]
+            [shared] = group_inflation(new[:first], new[first : first + second])
+            p_value = autoregression.p_value(series, order, first, second, biased, shared)
     rate = 1 / (recordings.interval or 1)
     return Independence(
         information=max(raw - bias, 0) * rate,
@@ -84,8 +103,15 @@ def estimate(recordings: Recordings, groups: list[list[Any]], lags: int | None) 
         samples=windows.count,
         effective_samples=effective,
         notes=tuple(notes),
-        unit="nats per unit of time" if recordings.interval else "nats per sample",
+        unit="nats per unit of time" if recordings.interval else "nats per row",
     )
+
+
+def _fitted(series: list[Array], order: int, names: list[Any]) -> tuple[Windows, Array, Array]:
+    windows = Windows(series, order)
+    grams = windows.grams(BLOCKS)
+    _innovations(grams.sum(axis=0), names)
+    return windows, grams, windows.innovations(grams.sum(axis=0))
 
 
 def _series(
@@ -108,7 +134,9 @@ def _series(
     kept = np.r_[kept[kept >= given], kept[kept < given]]
     first = int(((kept >= given) & (kept < given + len(groups[0]))).sum())
     scale = np.sqrt(gram.diagonal()[kept, None])
-    series = [values[kept] / scale for values, _ in cleaned]
+    # Each recording counts by its length, whatever its gain.
+    gains = [np.sqrt(np.mean((one[kept] / scale) ** 2)) or 1 for one in complete]
+    series = [values[kept] / scale / gain for (values, _), gain in zip(cleaned, gains, strict=True)]
     return series, [names[at] for at in kept], (first, int((kept >= given).sum()) - first), spent
 
 
@@ -128,7 +156,7 @@ def _innovations(gram: Array, names: list[Any]) -> list[Array]:
     return list(gram[:size, :size] - explained)
 
 
-def _order(windows: Windows, names: list[Any]) -> int:
+def _order(windows: Windows, names: list[Any], caution: float) -> int:
     """By Akaike's criterion, corrected for small samples (Hurvich and Tsai 1993)."""
     size, count = len(names), windows.count
     fits = np.array(
@@ -136,7 +164,7 @@ def _order(windows: Windows, names: list[Any]) -> int:
     )
     used = size * np.arange(1, windows.lags + 1)
     penalty = size * (count + used) / np.maximum(count - used - size - 1, 1e-9)
-    return int((fits + penalty + LUCKY_LAG * used / size / count).argmin()) + 1
+    return int((fits / caution + penalty + LUCKY_LAG * used / size / count).argmin()) + 1
 
 
 def _memory(gram: Array, size: int) -> float:

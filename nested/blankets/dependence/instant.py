@@ -12,6 +12,7 @@ from nested.blankets.dependence.gaussian import Whitening, information_of, stand
 from nested.blankets.dependence.intervals import interval
 from nested.blankets.dependence.recordings import Column, Stretch, spelled
 from nested.blankets.dependence.results import Independence
+from nested.blankets.dependence.volatility import group_inflation, surprises
 from nested.model.arrays import Array
 from nested.model.errors import NestedError
 
@@ -70,6 +71,7 @@ def estimate(white: list[Stretch], given: int, first: int, method: str = "linear
     spectra = bands.cross(np.vstack(sides))
     cross, powers = spectra[:, :first, first:], np.einsum("bii->bi", spectra).real
     canonical = np.linalg.svd(np.tensordot(leverage.weights[0], cross.real, 1), compute_uv=False)
+    new = np.hstack([surprises(one.values[given:]) for one in white])
     null = null_of(
         bands,
         leverage,
@@ -79,6 +81,8 @@ def estimate(white: list[Stretch], given: int, first: int, method: str = "linear
         (first, size - first),
         _freedom(sides[0] * weights, sides[1] * weights),
         leverage.weights * cross[:, 0, 0].real if size == 2 else None,
+        # To the non-linear test, variance in common is dependence.
+        group_inflation(new[:first], new[first:]) if method == "linear" else np.ones(1),
     )
     waves = slow_waves(white)[None, given:]
     notes = warn_of_drift(waves[:, :first], waves[:, first:])
@@ -113,7 +117,9 @@ def summarised(
         )
         parts = restore * (bands.widths * squares - traces**2) / (bands.widths**2 - 1)
         doubt = (parts**2 / bands.widths).sum() / max(parts.sum() ** 2, 1e-300)
-        bounds = interval(raw, bias, float(parts.sum()), 1 / max(doubt, 1e-9))
+        bounds = interval(
+            raw, bias, float(parts.sum() * null.inflation[test]), 1 / max(doubt, 1e-9)
+        )
     effective = float(null.effective_samples[test])
     if math.isnan(p_value):
         notes += (

@@ -82,11 +82,13 @@ def _of_data(
     white = instant.residuals(stretches, columns, len(known), len(first))
     if not nonlinear:
         return instant.estimate(*white)
-    from nested.blankets.dependence.features import expanded  # scipy.stats is slow to import
+    from nested.blankets.dependence import features  # scipy.stats is slow to import
 
-    features, *sizes = expanded(stretches, len(known), len(first))
-    recordings.require_samples([one.values.shape[1] for one in features], len(features[0].values))
-    return instant.estimate(*instant.residuals(features, None, *sizes), "nonlinear")
+    curved = [features.expanded(one, len(known)) for one in stretches]
+    spent = len(curved[0].values) + sum(len(one.nuisance) for one in curved)
+    recordings.require_samples([one.values.shape[1] for one in curved], spent)
+    white = instant.residuals(curved, None, 0, features.TESTED_DEGREE * len(first))
+    return instant.estimate(*white, "nonlinear")
 
 
 def _require_apart(first: list[Column], second: list[Column]) -> None:
@@ -199,7 +201,7 @@ def leak(
     >>> import scales
     >>> leak(scales.loop())
     instant: 0.000151 nats, correlation -0.0174, exact
-    history: 0 nats per step, exact
+    history: 0 nats per unit of time, exact
     """
     if near := linearised(source, confounds=confounds, nonlinear=nonlinear, lags=lags):
         partition, (internal, blanket, external) = variables_by_role(near, partition)
@@ -216,8 +218,11 @@ def leak(
     )
     first = recordings.tables[0]
     roles = _required(partition, first.run.model if isinstance(first, RunTable) else None)
-    sets = roles.internal, roles.external, roles.blanket
+    sets: Any = roles.internal, roles.external, roles.blanket
+    if isinstance(first, RunTable):
+        sets = [first.unobserved(entries(own)) for own in sets]
     columns = [recordings.columns(own) for own in sets]
+    _require_apart(*columns[:2])
     recordings.stretches([column for own in columns for column in own])  # refuses bad data now
 
     def of_history() -> Independence:

@@ -12,10 +12,12 @@ from attrs import frozen
 from nested.engine.run import Run
 from nested.model.arrays import Array
 from nested.model.errors import NestedError, suggestion
+from nested.model.kinds import OBSERVER, kinds, variables
 from nested.model.lags import split_lag
 
 SPARE_SAMPLES = 10
 SHORTEST_RECORDING = 8
+LONGEST_GAP = 2000
 
 Column = tuple[Any, int]  # a name, and how many rows back it is read
 
@@ -36,6 +38,7 @@ class Table:
     """A data frame, a dict of columns, or an array ``[time, channel]``."""
 
     interval: float | None = None
+    places: Array | None = None  # of the rows, where an index shows that some are missing
 
     def __init__(self, data: Any) -> None:
         if isinstance(data, np.ndarray) and data.dtype.names:
@@ -49,8 +52,13 @@ class Table:
             )
         self._data = data
         self.names = dict.fromkeys(data if isinstance(data, Mapping) else data.columns)
+        self.places = (
+            _places(data.index) if hasattr(data, "columns") and hasattr(data, "index") else None
+        )
 
     def expand(self, name: Any) -> list[Any]:
+        if isinstance(name, str) and name not in self.names and name.isdecimal():
+            name = int(name)  # as an unlabelled connectome names its regions
         if not isinstance(name, Hashable) or name not in self.names:
             hint = suggestion(name, map(str, self.names))
             raise NestedError(f"The table has no column {name!r:.200}; {hint}")
@@ -84,6 +92,28 @@ class Table:
         return column
 
 
+def _places(index: Any) -> Array | None:
+    times = np.asarray(index)
+    if times.dtype.kind not in "iufmM" or len(times) < 3:
+        return None
+    steps = np.diff(times.astype(float) if times.dtype.kind in "iuf" else times.view(np.int64))
+    if not (steps > 0).all():
+        raise NestedError(
+            f"The table's index does not rise after row {int((steps > 0).argmin())}. Pass "
+            "separate recordings as a list, or reset the index if its rows are in order."
+        )
+    rows = np.clip(np.rint(steps / np.quantile(steps, 0.25, method="lower")), 1, LONGEST_GAP)
+    return np.r_[0, np.cumsum(rows, dtype=int)] if rows.max() > 1 else None
+
+
+def _spaced(rows: Array, places: Array | None) -> Array:
+    if places is None:
+        return rows
+    spaced = np.full((len(rows), places[-1] + 1), np.nan)
+    spaced[:, places] = rows
+    return spaced
+
+
 class RunTable(Table):
     """A run's variables. A sample off the regular grid, at either end, is left out."""
 
@@ -99,6 +129,16 @@ class RunTable(Table):
         paths = self.run.paths(name)
         self._paths |= {path: (name, at) for at, path in enumerate(paths)}
         return list(paths)
+
+    def unobserved(self, paths: list[Any]) -> list[Any]:
+        """Paths that match the same, less what belongs to observers."""
+        layout, kept = self.run.model.layout, list[Any]()
+        for path in paths:
+            watching = (
+                kinds(layout)[variables(layout, split_lag(path, True)[0]).names] & OBSERVER > 0
+            )
+            kept += np.array(self.run.paths(path))[~watching].tolist() if watching.any() else [path]
+        return kept
 
     def read(self, names: list[Any]) -> Array:
         places = [self._paths.get(name, (name, 0)) for name in names]
@@ -171,10 +211,10 @@ class Recordings:
             present = ~np.isnan(values)
             whole = present.all(axis=1)
             if whole.any():
-                values[whole] = _without(values[whole], nuisance).values
+                values[whole] = without(values[whole], nuisance).values
             for row, kept in zip(np.flatnonzero(~whole), present[~whole], strict=True):
-                values[row, kept] = _without(values[row : row + 1, kept], nuisance[:, kept]).values
-            found.append((values, nuisance))
+                values[row, kept] = without(values[row : row + 1, kept], nuisance[:, kept]).values
+            found.append((_spaced(values, table.places), _spaced(nuisance, table.places)))
         return found
 
     def stretches(self, columns: Sequence[Column], at_once: int | None = None) -> list[Stretch]:
@@ -186,28 +226,23 @@ class Recordings:
             length = max(0, values.shape[1] - back - ahead)
             lagged = np.array([values[names[name], back - lag :][:length] for name, lag in columns])
             kept = ~np.isnan(lagged).any(axis=0)
-            found.append(_without(lagged[:, kept], nuisance[:, back:][:, :length][:, kept]))
+            found.append(without(lagged[:, kept], nuisance[:, back:][:, :length][:, kept]))
         self.require_samples(
             [one.values.shape[1] for one in found],
             (at_once or len(columns)) + sum(len(one.nuisance) for one in found),
         )
         return found
 
-    def require_samples(self, lengths: list[int], variables: int) -> None:
-        channels = len(self.tables[0].names)
-        if (
-            sum(lengths) < variables + SPARE_SAMPLES * len(lengths)
-            or min(lengths) < SHORTEST_RECORDING
-        ):
+    def require_samples(self, lengths: list[int], spent: int) -> None:
+        first = self.tables[0]
+        if sum(lengths) < spent + SPARE_SAMPLES * len(lengths) or min(lengths) < SHORTEST_RECORDING:
             shortest = f", {min(lengths):,} in the shortest recording" * (len(lengths) > 1)
-            hint = (
-                f"The table has {channels:,} channels, so it may be transposed: a row is a time."
-                if channels > lengths[0]
-                else "Use fewer variables, lags or confounds, or a longer recording."
-            )
+            hint = "Look for missing samples, use fewer variables or lags, or record for longer."
+            if first.names and len(first.names) > first.read(list(first.names)[:1]).size:
+                hint = f"With {len(first.names):,} channels, it may be transposed: a row is a time."
             raise NestedError(
                 f"There are only {sum(lengths):,} complete samples{shortest}, which is too few "
-                f"for {variables:,} variables. {hint}"
+                f"for {spent:,} variables. {hint}"
             )
 
 
@@ -215,7 +250,8 @@ def _confounds_of(table: Table, confounds: Any) -> Array | None:
     if confounds is None:
         return None
     if isinstance(confounds, np.ndarray) or (hasattr(confounds, "ndim") and confounds.ndim == 1):
-        confounds = np.asanyarray(confounds).reshape(len(confounds), -1)
+        confounds = np.atleast_1d(confounds)
+        confounds = confounds[:, None] if confounds.ndim == 1 else confounds
     if isinstance(confounds, np.ndarray | Mapping) or hasattr(confounds, "columns"):
         table = Table(confounds)
         names = list(table.names)
@@ -224,13 +260,13 @@ def _confounds_of(table: Table, confounds: Any) -> Array | None:
     return table.read(names) if names else None
 
 
-def _without(values: Array, nuisance: Array) -> Stretch:
+def without(values: Array, nuisance: Array) -> Stretch:
     """What the mean and the confounds explain entirely becomes exactly zero."""
     if not values.shape[1]:
         return Stretch(values, nuisance[:0])
     centred = values - values.mean(axis=1, keepdims=True)
     if len(nuisance):
-        nuisance = _without(nuisance, nuisance[:0]).values
+        nuisance = without(nuisance, nuisance[:0]).values
         sizes = np.maximum(np.linalg.norm(nuisance, axis=1, keepdims=True), 1e-300)
         _, strengths, directions = np.linalg.svd(nuisance / sizes, full_matrices=False)
         nuisance = directions[strengths > 1e-8]

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, cast
 
 import numpy as np
 from attrs import field, frozen
 
 from nested.model.arrays import Array, positive_number
 from nested.model.errors import NestedError
+
+CLAIMS = ("instant", "history")
 
 
 @frozen(repr=False)
@@ -70,8 +72,9 @@ class Independences(Sequence[Independence]):
         return len(self.information)
 
     def __getitem__(self, at: Any) -> Any:
-        chosen = range(len(self))[at]
-        return list(map(self._item, chosen)) if isinstance(chosen, range) else self._item(chosen)
+        """One result, or a list for a slice, a mask or several positions."""
+        chosen = np.arange(len(self))[at].tolist()
+        return list(map(self._item, chosen)) if isinstance(chosen, list) else self._item(chosen)
 
     def __repr__(self) -> str:
         return f"<{len(self):,} tests of independence>"
@@ -102,11 +105,21 @@ class Leak:
     def history(self) -> Independence:
         return self._history()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The results go to another process, and the recordings do not."""
+        return Leak, tuple(partial(_replayed, self._outcome(claim)) for claim in CLAIMS)
+
+    def _outcome(self, claim: str) -> Independence | NestedError:
+        try:
+            return cast(Independence, getattr(self, claim))
+        except NestedError as error:
+            return error
+
     def __repr__(self) -> str:
-        lines = []
-        for claim in ("instant", "history"):
-            try:
-                lines.append(f"{claim}: {getattr(self, claim)}")
-            except NestedError as error:
-                lines.append(f"{claim}: {error}")
-        return "\n".join(lines)
+        return "\n".join(f"{claim}: {self._outcome(claim)}" for claim in CLAIMS)
+
+
+def _replayed(outcome: Independence | NestedError) -> Independence:
+    if isinstance(outcome, NestedError):
+        raise outcome
+    return outcome

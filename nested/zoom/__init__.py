@@ -1,0 +1,1 @@
+"""Moving between scales: coarse views, smaller models, and parts on their own."""

@@ -1,0 +1,84 @@
+"""What crosses the edge of a part, and the part on its own."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+from attrs import frozen
+
+from nested.model.arrays import Array, distinct, joined, ranges
+from nested.model.errors import NestedError
+from nested.model.layout import Layout
+from nested.model.particle import Particle
+from nested.model.paths import Paths, path_list
+from nested.model.select import select
+from nested.model.wires import Edges
+from nested.zoom.surgery import BARE, DEAF, MUTE, REMOVED, Surgery
+
+
+def spanned(layout: Layout, paths: Paths) -> Array:
+    """Mark every address of the particles at some paths."""
+    inside = np.zeros(layout.size, bool)
+    for path in path_list(paths, "A path"):
+        match = select(layout, path)
+        if len(match.names):
+            raise NestedError(f"{path!r} names a variable or a parameter. Name a particle.")
+        for part, bases in match.particles:
+            inside[ranges(np.ravel(bases), np.full(np.size(bases), part.size))] = True
+    return inside
+
+
+@frozen(eq=False)
+class Ports:
+    """Where signals enter and leave some marked addresses.
+
+    A port is a variable inside or, where the links across are taken as part of the inside, the
+    variable at their far end.
+    """
+
+    inside: Array
+    inputs: Array
+    outputs: Array
+
+    @cached_property
+    def far_inputs(self) -> Array:
+        return np.asarray(self.inputs[~self.inside[self.inputs]])
+
+    @cached_property
+    def far_outputs(self) -> Array:
+        return np.asarray(self.outputs[~self.inside[self.outputs]])
+
+    def at(self, addresses: Array, moved: Array) -> Ports:
+        """In another model, given the address here of each there, and the reverse."""
+        return Ports(np.r_[self.inside, False][addresses], moved[self.inputs], moved[self.outputs])
+
+
+def ports_of(
+    edges: Edges, inside: Array, inputs: Array, outputs: Array, absorbable: Array | None = None
+) -> Ports:
+    """With these ports besides. Far ends serve if they are ``absorbable``, and far fewer."""
+    entering = edges[~inside[edges.source] & inside[edges.target]]
+    leaving = edges[inside[edges.source] & ~inside[edges.target]]
+    sides = []
+    for near, far, other in (
+        (entering.target, entering.source, leaving.target),
+        (leaving.source, leaving.target, entering.source),
+    ):
+        near, far = distinct(near), distinct(far)
+        free = absorbable is not None and absorbable[far].all() and not np.isin(far, other).any()
+        sides.append(far if free and 2 * len(far) < len(near) else near)
+    given = (own[inside[own]] for own in (inputs, outputs))
+    return Ports(inside, *(distinct(joined(both)) for both in zip(sides, given, strict=True)))
+
+
+def isolated(
+    model: Particle, inside: Array, sources: Array, targets: Array
+) -> tuple[Particle, Array]:
+    """The marked part, with some variables that feed it or are fed by it, as plain inputs."""
+    surgery = Surgery.on(model)
+    surgery.marks[~inside] = REMOVED
+    surgery.marks[sources] |= BARE | DEAF
+    surgery.marks[targets] |= BARE | MUTE
+    surgery.piece[~inside] = 0
+    return surgery.done()

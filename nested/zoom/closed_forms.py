@@ -1,0 +1,55 @@
+"""Put the smaller particle that a composite supplies in its place."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nested.linear.system import System
+from nested.model.arrays import lookup
+from nested.model.errors import NestedError
+from nested.model.flatten import link_edges
+from nested.model.kinds import OUTPUT, PARAMETER, STATE, kinds
+from nested.model.particle import Particle
+from nested.model.streams import path_identities
+from nested.zoom.jobs import Job
+from nested.zoom.outcomes import Attempt, Unsuitable, count_states, silenced
+from nested.zoom.surgery import Surgery
+from nested.zoom.trials import Conditions, Trial
+
+
+def closed_form(job: Job, conditions: Conditions, most: int | None) -> Iterator[Attempt]:
+    supplied = getattr(job.part.layout, "closed_form", None)
+    if supplied is None:
+        raise Unsuitable("it supplies no closed form")
+    small = _started_like(Particle(supplied[0], np.array(supplied[1])), job.part)
+    if count_states(small) > (most or job.states):
+        raise Unsuitable(f"its closed form has {count_states(small):,} states")
+    try:
+        job.ports_in(small)
+    except NestedError as error:
+        raise Unsuitable(f"its closed form lacks a variable that is needed. {error}") from None
+    rungs = list(
+        Trial(job, conditions, shared=True).ladder(
+            silenced(job.part), silenced(small), conditions.tolerance
+        )
+    )
+    surgery = Surgery.on(job.part)
+    surgery.swaps[""] = small
+    yield Attempt(surgery, count_states(small), max(error for _, error in rungs), rungs[-1][0])
+
+
+def _started_like(small: Particle, full: Particle) -> Particle:
+    """Parameters and initial values go by path, or through an output that is just one state."""
+    flags, point = kinds(small.layout), System(full, None, 0.0, False).settled(full.values)
+    same = lookup(path_identities(full.layout), path_identities(small.layout))
+    edges = link_edges(small.layout)
+    edges = edges[
+        (flags[edges.target] & OUTPUT > 0) & (flags[edges.source] & STATE > 0) & (edges.weight == 1)
+    ]
+    same[edges.source] = same[edges.target]
+    return Particle(
+        small.layout,
+        np.where((same >= 0) & (flags & (STATE | PARAMETER) > 0), point[same], small.values),
+    )

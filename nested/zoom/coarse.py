@@ -1,0 +1,184 @@
+"""``coarse_grain``: a model seen at one scale, with roles derived afresh from its wiring."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import numpy as np
+import scipy.sparse
+
+from nested.blankets.nodes import NONE, ModelNodes
+from nested.blankets.partitions import ACTIVE, EXTERNAL, INTERNAL, SENSORY, Partition, partition_of
+from nested.blankets.weights import Weighted
+from nested.engine.run import Run
+from nested.model.arrays import Array
+from nested.model.errors import NestedError, suggestion
+from nested.model.kinds import variables
+from nested.model.naming import paths_of
+from nested.model.particle import Particle, require_particle
+from nested.model.paths import join
+from nested.model.tree import counted
+
+if TYPE_CHECKING:
+    import networkx as nx
+    import pandas as pd
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+class Derived(Mapping[K, V], Generic[K, V]):
+    """A mapping whose values are worked out when read, from the position of their key."""
+
+    def __init__(self, keys: Sequence[K], derive: Callable[[int], V]) -> None:
+        self._positions, self._derive = {key: at for at, key in enumerate(keys)}, derive
+
+    def __getitem__(self, key: K) -> V:
+        if key not in self._positions:
+            hint = suggestion(key, map(str, self._positions))
+            raise _NoSuchKey(f"There is no node {key!r:.100}; {hint}")
+        return self._derive(self._positions[key])
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._positions
+
+    def __iter__(self) -> Iterator[K]:
+        return iter(self._positions)
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def __repr__(self) -> str:
+        return f"<a mapping of {counted(len(self), 'node')}>"
+
+
+class _NoSuchKey(NestedError, KeyError):
+    __str__ = Exception.__str__
+
+
+class Tiling:
+    """Nodes that each hold some parts. ``matrix[target, source]`` joins the parts."""
+
+    def __init__(
+        self, matrix: Any, parts: Sequence[Any], nodes: Sequence[Any], holder: Array
+    ) -> None:
+        self._matrix, self._parts, self._nodes, self._holder = matrix, parts, nodes, holder
+
+    @cached_property
+    def up(self) -> dict[Any, Any]:
+        """The node that holds each part."""
+        return dict(zip(self._parts, map(self._nodes.__getitem__, self._holder), strict=True))
+
+    @cached_property
+    def down(self) -> dict[Any, frozenset[Any]]:
+        """The parts of each node."""
+        members: dict[Any, list[Any]] = {node: [] for node in self._nodes}
+        for part, node in self.up.items():
+            members[node].append(part)
+        return {node: frozenset(parts) for node, parts in members.items()}
+
+    @cached_property
+    def _crossing(self) -> tuple[Array, Array, Array]:
+        targets, sources = self._matrix.nonzero()
+        return sources, targets, self._holder[sources] != self._holder[targets]
+
+    def _marked(self, parts: Array) -> Array:
+        return np.bincount(parts, minlength=len(self._holder)) > 0
+
+    @cached_property
+    def _own(self) -> Array:
+        sources, targets, crossing = self._crossing
+        sensory = self._marked(targets[crossing])
+        active = self._marked(sources[crossing | sensory[targets]])
+        return np.select([sensory, active], [SENSORY, ACTIVE], INTERNAL)
+
+    @cached_property
+    def own_roles(self) -> Mapping[Any, Partition]:
+        """Roles with the blanket inside each node, so that the nodes tile the whole.
+
+        Sensory parts have a parent outside. Active ones are the others with a child that is
+        outside or sensory.
+        """
+        return Derived(
+            self._nodes,
+            lambda at: partition_of(self._parts, np.where(self._holder == at, self._own, EXTERNAL)),
+        )
+
+    @cached_property
+    def roles(self) -> Mapping[Any, Partition]:
+        """The paper's view, in which neighbours' blankets overlap.
+
+        A node's parts with a child outside it are active, and their parents outside it sensory.
+        """
+
+        def around(at: int) -> Partition:
+            (sources, targets, crossing), inside = self._crossing, self._holder == at
+            active, sensory = (
+                self._marked(sources[crossing & inside[end]]) for end in (sources, targets)
+            )
+            roles = np.select([active, inside, sensory], [ACTIVE, INTERNAL, SENSORY], EXTERNAL)
+            return partition_of(self._parts, roles)
+
+        return Derived(self._nodes, around)
+
+
+class CoarseGraining(Tiling):
+    def __init__(self, model: Particle, scale: str, of: str) -> None:
+        self.model, self.scale, self.of = model, scale, of
+        self._coarse, fine = ModelNodes(model, scale), ModelNodes(model, of)
+        holder = np.empty(len(fine.names), int)
+        holder[fine.owner[fine.states]] = self._coarse.owner[fine.states]
+        if (holder[fine.owner[fine.states]] != self._coarse.owner[fine.states]).any():
+            raise NestedError(f"The scale {of!r} is not within the scale {scale!r}. Swap them.")
+        super().__init__(Weighted(fine).matrix, fine.names, self._coarse.names, holder)
+
+    @cached_property
+    def graph(self) -> nx.DiGraph[str]:
+        from nested.blankets.graphs import graph
+
+        return graph(self.model, self.scale)
+
+    def project(self, run: Run, path: str = "") -> pd.DataFrame:
+        """Within each node, the mean of the variables of one name that a path matches.
+
+        By default, that is of every state. A column is named like ``cols[0].v``.
+        """
+        import pandas as pd
+
+        if not isinstance(run, Run):
+            raise NestedError(f"Expected a run, got {type(run).__name__}.")
+        layout, paths = self.model.layout, run.paths(path)
+        addresses = variables(layout, path).names
+        if paths != paths_of(layout, addresses):
+            raise NestedError("The run is of a model with other variables. Coarse-grain run.model.")
+        columns: dict[str, int] = {}
+        places = zip(self._coarse.holders(addresses).tolist(), paths, strict=True)
+        names = [
+            None if at == NONE else join(self._nodes[at], p.rpartition(".")[2]) for at, p in places
+        ]
+        kept = [at for at, name in enumerate(names) if name]
+        if not kept:
+            raise NestedError(f"Nothing that {path!r} matches lies in a node at this scale.")
+        column = np.array([columns.setdefault(name, len(columns)) for name in names if name])
+        means = scipy.sparse.csr_array(
+            (1 / np.bincount(column)[column], (kept, column)), (len(paths), len(columns))
+        )
+        values = run[path].reshape(len(run.time), -1) @ means
+        return pd.DataFrame(values, pd.Index(run.time, name="time"), list(columns))
+
+    def __repr__(self) -> str:
+        nodes, parts = counted(len(self._nodes), "node"), counted(len(self._parts), "part")
+        return f"<{nodes} at the scale {self.scale!r}, of {parts} at the scale {self.of!r}>"
+
+
+def coarse_grain(model: Particle, scale: str, of: str = "state") -> CoarseGraining:
+    """The graph at a scale, and each node's roles, given to its parts at the scale ``of``.
+
+    >>> import scales
+    >>> middle = coarse_grain(scales.hierarchy(3), "column", of="population").roles["cols[1]"]
+    >>> sorted(middle.active), sorted(middle.sensory)
+    (['cols[1].dp', 'cols[1].sp'], ['cols[0].sp', 'cols[2].dp'])
+    """
+    return CoarseGraining(require_particle(model, "The model"), scale, of)

@@ -1,0 +1,151 @@
+"""``zoom_in``: run one part again on its own, driven by what a run recorded around it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import make_interp_spline
+
+from nested.engine.run import Run, read_path, simulate
+from nested.engine.stimuli import Stimulus
+from nested.model.arrays import Array, distinct, lookup
+from nested.model.errors import NestedError
+from nested.model.flatten import link_edges
+from nested.model.kinds import INPUT, VARIABLE, kinds, named
+from nested.model.naming import paths_of
+from nested.model.particle import Particle, require_particle
+from nested.model.paths import Paths
+from nested.model.streams import path_identities
+from nested.zoom.boundaries import isolated, spanned
+
+
+def boundary(model: Particle, path: Paths) -> list[str]:
+    """The variables that feed a part, which is all that ``zoom_in`` needs a run to record.
+
+    >>> import scales
+    >>> boundary(scales.hierarchy(3), "cols[1]")
+    ['cols[0].sp.rate', 'cols[2].dp.rate']
+    """
+    return paths_of(require_particle(model, "The model").layout, _cut(model, path)[1])
+
+
+def _cut(model: Particle, path: Paths) -> tuple[Array, Array]:
+    """Inputs on the way count as inside, so that their stimuli arrive as they are."""
+    inside, edges = spanned(model.layout, path), link_edges(model.layout)
+    edges = edges[edges.weight * model.values[edges.gain] != 0]
+    while True:
+        sources = distinct(edges.source[inside[edges.target] & ~inside[edges.source]])
+        relays = sources[kinds(model.layout)[sources] & INPUT > 0]
+        if not len(relays):
+            return inside, sources
+        inside[relays] = True
+
+
+def zoom_in(
+    model: Particle,
+    path: Paths,
+    run: Run,
+    *,
+    record: Paths | None = None,
+    every: float | None = None,
+    interpolate: bool = False,
+) -> Run:
+    """Run a part of ``model`` in full, with the run's own seed, step, scheme and stimuli.
+
+    Args:
+        model: The detailed model.
+        path: The part, or a list of parts.
+        run: Of this model, or of one that is zoomed out. It needs ``boundary(model, path)``.
+        record: As for ``simulate``. The result answers to the whole model's paths.
+        every: As for ``simulate``.
+        interpolate: Accept a run that did not record every step, and draw curves through it.
+    """
+    require_particle(model, "The model")
+    if not isinstance(run, Run):
+        raise NestedError(f"Expected a run, got {type(run).__name__}.")
+    if run.time[0] != 0 or len(run.time) < 2:
+        raise NestedError("zoom_in needs a run from time 0, when the part's state is known.")
+    inside, sources = _cut(model, path)
+    complete = len(run.time) == round(run.time[-1] / run.dt) + 1
+    if len(sources) and not complete and not interpolate:
+        raise NestedError(
+            "The run did not record every step, so the part's inputs are not known between its "
+            "samples. Run with record=nested.boundary(model, path), or pass interpolate=True."
+        )
+    part, origin = isolated(model, inside, sources, sources[:0])
+    stimuli = list(_stimuli(run, part, np.isin(origin, sources)))
+    if len(inputs := dict(stimuli)) < len(stimuli):
+        raise NestedError("Two of the run's stimuli meet in one input of the part. Join them.")
+    for name, values in zip(*_recorded(run, model, sources), strict=True):
+        held = complete and run.method == "euler" and not model.discrete
+        inputs[name] = values[:-1] if held else _curve(run, values)
+    options: dict[str, Any] = {
+        "dt": run.dt,
+        "seed": run.seed,
+        "dtype": run._settings.numerics.dtype,
+    }
+    options |= {} if model.discrete else {"method": run.method}
+    return simulate(part, run.time[-1], record=record, every=every, inputs=inputs, **options)
+
+
+def _in_run(run: Run, identities: Array) -> Array:
+    return lookup(path_identities(run.model.layout), identities)
+
+
+def _recorded(run: Run, model: Particle, sources: Array) -> tuple[list[str], Array]:
+    names, at = (
+        paths_of(model.layout, sources),
+        _in_run(run, path_identities(model.layout)[sources]),
+    )
+    for name in np.array(names)[(at < 0) | (kinds(run.model.layout)[at] & VARIABLE == 0)][:1]:
+        raise NestedError(
+            f"The part reads {str(name)!r}, which the run's model lacks. Zoom out with "
+            "keep=nested.boundary(model, path)."
+        )
+    values = np.empty((len(run.time), len(at)), run._data.dtype)
+    if names:
+        read_path(run, names[0], at, run.model.values, run._data, values)
+    return names, values.T
+
+
+def _curve(run: Run, values: Array) -> Callable[[float], float]:
+    """Tabulated at each half step, which is where the stages of every scheme fall."""
+    halves = np.arange(2 * round(run.time[-1] / run.dt) + 1) * run.dt / 2
+    degree = 3 if len(values) > 3 and not run.model.discrete else 1
+    table, rate = make_interp_spline(run.time, values, degree)(halves).tolist(), 2 / run.dt
+    return lambda time: table[round(time * rate)]
+
+
+def _stimuli(run: Run, part: Particle, fed: Array) -> Iterator[tuple[str, Stimulus]]:
+    """The run's stimuli, for the inputs that the part has."""
+    here = _in_run(run, path_identities(part.layout))
+    here[fed] = -1  # what was recorded of these has their stimuli in it
+    for path, stimulus in run._settings.inputs.items():
+        columns = lookup(named(run.model.layout, path, INPUT, ""), here)
+        if (columns >= 0).any():
+            yield from _share(
+                part, path, stimulus, columns[columns >= 0], np.flatnonzero(columns >= 0)
+            )
+
+
+def _share(
+    part: Particle, path: str, stimulus: Any, columns: Array, addresses: Array
+) -> Iterator[tuple[str, Stimulus]]:
+    def picked(values: Any, at: Any) -> Any:
+        return np.asarray(values)[..., at] if np.shape(values)[-1:] not in ((), (1,)) else values
+
+    try:
+        same = np.array_equal(named(part.layout, path, INPUT, ""), addresses)
+    except NestedError:
+        same = False
+    for name, at in (
+        [(path, columns)]
+        if same
+        else zip(paths_of(part.layout, addresses), columns[:, None], strict=True)
+    ):
+        if callable(stimulus):
+            yield name, lambda time, at=at: picked(stimulus(time), at)  # type: ignore[misc]
+        else:
+            yield name, picked(stimulus, at) if np.ndim(stimulus) == 2 else stimulus

@@ -1,0 +1,241 @@
+"""Replace a part by a small linear one, role by role where blankets call for that."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from functools import cache
+
+import numpy as np
+from attrs import frozen
+
+from nested.linear.eigenvalues import growth
+from nested.linear.linearisation import Linearisation, linearise
+from nested.model.arrays import Array, distinct
+from nested.model.editing import unused
+from nested.model.errors import NestedError
+from nested.model.flatten import link_edges
+from nested.model.kinds import STATE, kinds, state_addresses
+from nested.model.layout import Layout
+from nested.model.link import Link
+from nested.model.naming import path_of, paths_of
+from nested.model.particle import Particle
+from nested.zoom.balancing import StateSpace, balanced
+from nested.zoom.boundaries import Ports, ports_of
+from nested.zoom.cores import core
+from nested.zoom.jobs import Job, site_of
+from nested.zoom.open_systems import OpenSystem, Samples
+from nested.zoom.outcomes import Attempt, Unsuitable, count_states, silenced
+from nested.zoom.relinking import GONE
+from nested.zoom.slow_modes import slow_modes
+from nested.zoom.surgery import BARE, DEAF, MUTE, REMOVED, SHOWN, Graft, Surgery
+from nested.zoom.trials import Conditions, Trial
+
+MOST_PORTS = 128
+SEARCH_POINTS = 128
+FASTEST = 1.0  # times the step's reciprocal; faster modes would not be integrated well
+
+
+@frozen(eq=False)
+class _Piece:
+    ports: Ports
+    system: OpenSystem
+    whole: StateSpace
+    states: int
+
+
+class LinearPart:
+    def __init__(self, job: Job, conditions: Conditions, method: str) -> None:
+        self.job, self.conditions, self._method = job, conditions, method
+        self._accuracy = min(conditions.tolerance, 0.02) / 50
+        _require_few(job.ports)
+        try:
+            self._near = self._linearised(job.part)
+            self._near.require_stable("linear part to stand for one that may oscillate or spike")
+        except NestedError as error:
+            raise Unsuitable(str(error).partition(" Change")[0].rstrip(".")) from None
+        self._samples = self._sampled(job.ports)
+        self._pieces = list(self._found_pieces())
+        if not self._pieces:
+            raise Unsuitable("the states of each unit have different roles in a blanket")
+        self._checked = cache(self._check)
+
+    def _linearised(self, model: Particle) -> Linearisation:
+        return linearise(
+            model, inputs=dict(zip(self.job.names[0], self.conditions.levels, strict=True))
+        )
+
+    def _sampled(self, ports: Ports) -> Samples:
+        dt = self.conditions.dt
+        return Samples.of(OpenSystem.of(self._near, ports, dt), dt, self._accuracy)
+
+    def _found_pieces(self) -> Iterator[_Piece]:
+        job, layout = self.job, self.job.part.layout
+        numbers, edges = np.full(layout.size, GONE), link_edges(layout)
+        _number_pieces(layout, np.unique(job.mixable, return_inverse=True)[1], numbers)
+        numbers[~job.ports.inside] = GONE
+        for number in distinct(numbers[numbers != GONE]):
+            inside = numbers == number
+            _, holder, start = site_of(layout, *np.flatnonzero(inside)[[0, -1]])
+            within = np.zeros(layout.size, bool)
+            within[start : start + holder.size] = job.absorbs
+            ports = ports_of(
+                edges, inside, job.ports.inputs, job.ports.outputs, within & (numbers == GONE)
+            )
+            _require_few(ports)
+            own = ("inside", "inputs", "outputs")
+            same = all(
+                np.array_equal(getattr(ports, name), getattr(job.ports, name)) for name in own
+            )
+            states = int(np.count_nonzero(inside & (kinds(layout) & STATE > 0)))
+            if len(ports.outputs):
+                samples = self._samples if same else self._sampled(ports)
+                whole = (
+                    slow_modes(samples.system)
+                    if self._method == "modes"
+                    else balanced(samples, self._accuracy, states + 20)
+                )
+                yield _Piece(ports, samples.system, whole, states)
+
+    def _counts(self, total: int) -> tuple[int, ...]:
+        """The states of most worth, shared out. A piece that would gain nothing stays as it is."""
+        worths = np.sort(np.concatenate([piece.whole.worth for piece in self._pieces]))[::-1]
+        least = worths[total] if total < len(worths) else 0.0
+        return tuple(min(int((p.whole.worth > least).sum()), p.states) for p in self._pieces)
+
+    def _states(self, counts: tuple[int, ...]) -> int:
+        return self.job.states - sum(
+            p.states - n for p, n in zip(self._pieces, counts, strict=True)
+        )
+
+    def _check(self, counts: tuple[int, ...], points: int) -> tuple[float, Surgery, float]:
+        """The error over frequency, the surgery, and the slowest time constant."""
+        surgery, slowest, dt = Surgery.on(self.job.part), 0.0, self.conditions.dt
+        discrete = self.job.part.discrete
+        for number, (piece, count) in enumerate(zip(self._pieces, counts, strict=True)):
+            if count < piece.states:
+                small = piece.whole.truncated(count, discrete)
+                values = np.linalg.eigvals(small.drift)
+                rate = growth(values, discrete).max(initial=-np.inf)
+                if rate >= 0 or (
+                    not discrete and np.abs(values).max(initial=0) * dt > self._fastest
+                ):
+                    return math.inf, surgery, 0.0
+                slowest = max(slowest, -1 / rate + float(piece.system.terms.lag.max(initial=0)))
+                _graft(surgery, number, piece, core(small, piece.system, dt))
+        model = surgery.done()[0]
+        system = OpenSystem.of(self._linearised(model), self.job.ports_in(model), dt)
+        return self._samples.error(system, points), surgery, slowest
+
+    @property
+    def _fastest(self) -> float:
+        return max(FASTEST, min(1.8, 1.1 * self._near.terms.fastest_rate * self.conditions.dt))
+
+    def attempts(self, most: int | None) -> Iterator[Attempt]:
+        """The fewest states within the tolerance, then within less, to leave room for the trial."""
+        limit = min(most or self.job.states, self.job.states - 1)
+        everything = (
+            self._counts(n) for n in range(sum(len(p.whole.worth) for p in self._pieces) + 1)
+        )
+        ladder = [counts for counts in dict.fromkeys(everything) if self._states(counts) <= limit]
+        if not ladder:
+            raise Unsuitable(f"what blankets keep apart needs more than {limit:,} states")
+
+        def error(at: int) -> float:
+            return self._checked(ladder[at], SEARCH_POINTS)[0]
+
+        last = len(ladder) - 1
+        for share in () if most else (0.9, 0.5, 0.25, 0.1):
+            found = _first(last, error, share * self.conditions.tolerance)
+            if found is None:
+                break
+            yield self._tried(ladder[found])
+        yield self._tried(ladder[min(range(last, max(-1, last - 4), -1), key=error)])
+
+    def _tried(self, counts: tuple[int, ...]) -> Attempt:
+        error, surgery, slowest = self._checked(counts, len(self._samples.omega))
+        if math.isinf(error):
+            return Attempt(surgery, self._states(counts), error, 0.0)
+        small, trial = surgery.done()[0], Trial(self.job, self.conditions, slowest)
+        # With a number of states and no tolerance, the range ends where the error doubles.
+        tolerance = (
+            self.conditions.tolerance
+            if self.conditions.tolerance < math.inf
+            else max(2 * error, 1e-3)
+        )
+        rungs = trial.ladder(
+            silenced(self._near.model), silenced(self._linearised(small).model), tolerance
+        )
+        within = [next(rungs)]
+        if not self._near.exact:
+            # A rough stand-in would differ at rest in any case, so the part is held to its own.
+            if why := trial.unrest(self.job.part, small if error < 0.2 else self._near.model):
+                raise Unsuitable(why)
+            within += rungs
+        amplitude = math.inf if self._near.exact else within[-1][0]
+        return Attempt(surgery, count_states(small), max(error, *(e for _, e in within)), amplitude)
+
+
+def _first(last: int, error: Callable[[int], float], limit: float) -> int | None:
+    """A small position whose error is within a limit, supposing that later ones mostly are."""
+
+    def good(at: int) -> bool:
+        return error(at) <= limit
+
+    low, high = -1, min(2, last)
+    while not good(high):
+        if high == last:
+            return next((at for at in range(max(0, last - 3), last) if good(at)), None)
+        low, high = high, min(2 * high, last)
+    while high - low > 1 + high // 25:
+        middle = (low + high) // 2
+        low, high = (low, middle) if good(middle) else (middle, high)
+    return high
+
+
+def _require_few(ports: Ports) -> None:
+    if max(len(ports.inputs), len(ports.outputs)) > MOST_PORTS:
+        raise Unsuitable(
+            f"it has {len(ports.inputs):,} inputs and {len(ports.outputs):,} outputs, and the "
+            f"limit is {MOST_PORTS} of each"
+        )
+
+
+def _number_pieces(layout: Layout, classes: Array, numbers: Array) -> None:
+    """Give each largest particle whose states are of one class the number of that class."""
+    own = distinct(classes[state_addresses(layout)])
+    if len(own) == 1:
+        numbers[:] = own[0]
+    elif len(own):
+        for at, (start, stop) in enumerate(zip(layout.offsets, layout.offsets[1:], strict=False)):
+            _number_pieces(layout.child(at), classes[start:stop], numbers[start:stop])
+
+
+def _graft(surgery: Surgery, number: int, piece: _Piece, part: Particle) -> None:
+    layout, ports = surgery.model.layout, piece.ports
+    both = np.intersect1d(ports.inputs, ports.outputs)
+    for address in both[
+        np.isin(piece.system.inputs[np.isin(ports.inputs, both)], piece.system.terms.target)
+    ][:1]:
+        raise Unsuitable(f"{path_of(layout, address)} is fed from inside and outside it, and read")
+    surgery.marks[ports.inside], surgery.piece[ports.inside] = REMOVED, number
+    inputs, outputs = (own[ports.inside[own]] for own in (ports.inputs, ports.outputs))
+    surgery.marks[inputs] |= BARE | DEAF * bool(len(ports.far_inputs))
+    surgery.marks[outputs] |= BARE | SHOWN | MUTE * bool(len(ports.far_outputs))
+
+    path, holder, start = site_of(layout, *np.flatnonzero(ports.inside)[[0, -1]])
+    taken = {
+        *holder.slots,
+        *getattr(holder, "parts", ()),
+        *(g.name for g in surgery.grafts if g.holder == path),
+    }
+    name, (before, after) = unused("reduced", taken), piece.system.delays
+    links, passed = [], 1.0 * ~np.isin(ports.outputs, both)
+    if len(ports.inputs):
+        sources = paths_of(holder, ports.inputs - start)
+        links.append(Link(sources, f"{name}.senses.signal", delay=before, pairwise=True))
+    targets = paths_of(holder, ports.outputs[passed > 0] - start)
+    if targets:
+        sources = [f"{name}.acts[{at}].value" for at in np.flatnonzero(passed)]
+        links.append(Link(sources, targets, delay=after[passed > 0], pairwise=True))
+    surgery.grafts.append(Graft(path, name, part, tuple(links), number))

@@ -1,0 +1,263 @@
+"""``zoom_out``: choose the parts, see what they are fed, reduce each, and put them back."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from nested.blankets.checks import check
+from nested.blankets.nodes import particles_at
+from nested.engine.run import read_path, simulate
+from nested.engine.settings import make_numerics, steps_in
+from nested.linear.fixed_points import fixed_point
+from nested.linear.system import System
+from nested.model.arrays import Array, distinct, joined, positive_number, whole_number
+from nested.model.errors import NestedError, listing
+from nested.model.kinds import INPUT, OBSERVER, STATE, kinds, named, variables
+from nested.model.naming import paths_of
+from nested.model.particle import Particle, require_particle, require_scale
+from nested.model.paths import Paths, path_list
+from nested.zoom.boundaries import spanned
+from nested.zoom.closed_forms import closed_form
+from nested.zoom.jobs import Job, Placed, Planner, site_of
+from nested.zoom.linear_parts import LinearPart
+from nested.zoom.lumping import Lumping
+from nested.zoom.outcomes import Attempt, Reduction, Unsuitable, Zoom
+from nested.zoom.surgery import Surgery, place_of
+from nested.zoom.trials import STEPS, Conditions
+
+METHODS = ("closed form", "balanced", "lumping", "modes")
+TOLERANCE = 0.01
+WORTHWHILE = 4  # by default, exact lumping comes first if it shrinks a part this many times
+
+
+def zoom_out(
+    model: Particle,
+    path: Paths | None = None,
+    tolerance: float | None = None,
+    *,
+    scale: str | None = None,
+    around: Paths = (),
+    states: int | None = None,
+    method: str | None = None,
+    keep: Paths = (),
+    inputs: Mapping[str, Any] | None = None,
+    amplitude: float = 0.0,
+    dt: float | None = None,
+    duration: float | None = None,
+) -> Zoom:
+    """Replace parts by smaller ones with the same connections, and measure the error.
+
+    Args:
+        model: Any particle.
+        path: The part, or a list of parts. By default, the whole model.
+        tolerance: The largest error in a part's outputs, as a share of their peak. The default
+            is 0.01, unless ``states`` is given.
+        scale: Instead of a path, every particle with this label, each on its own.
+        around: Parts to leave in full. With no path or scale, all the rest is reduced together.
+        states: The most states that each part may keep.
+        method: ``"balanced"``, ``"lumping"``, ``"closed form"`` or ``"modes"``. By default, the
+            first that suits the part.
+        keep: Further variables to stimulate or record.
+        inputs: Steady stimuli, under which the parts must hold.
+        amplitude: The size of further signals, such as stimuli, under which they must hold.
+        dt: The step of the runs that test the parts. By default, the model's.
+        duration: The length of those runs. By default, 4,000 steps or ten time constants.
+
+    >>> import scales
+    >>> zoom_out(scales.population(100))
+    the model: lumping, 200 to 2 states, error 0.00% for any input
+    """
+    layout = require_particle(model, "The model").layout
+    if method not in (None, *METHODS):
+        raise NestedError(f"method must be one of {listing(METHODS)}, got {method!r:.60}.")
+    states = None if states is None else whole_number(states, "states")
+    if tolerance is None:
+        tolerance = math.inf if states else TOLERANCE
+    else:
+        tolerance = positive_number(tolerance, "tolerance")
+    amplitude = amplitude and positive_number(amplitude, "amplitude")
+    system = System(model, inputs, 0.0, True)
+    dt = make_numerics(model, dt or model.dt or _step_for(system), "heun", "float64").dt
+    steps = (
+        None
+        if duration is None
+        else steps_in(positive_number(duration, "duration"), dt, "duration")
+    )
+    kept = joined(
+        [
+            *(variables(layout, own).names for own in path_list(keep, "keep")),
+            named(layout, list(inputs or ()), INPUT, ""),
+        ]
+    )
+    parts = list(_parts(Planner(model, distinct(kept)), path, scale, path_list(around, "around")))
+    if not parts:
+        raise NestedError("There is no state to zoom out of, observers aside.")
+
+    alike: dict[object, list[tuple[Placed, Array, float]]] = {}
+    for placed, (levels, size) in zip(parts, _feeds(model, system, inputs, parts, dt), strict=True):
+        alike.setdefault((placed.job.key, levels.tobytes()), []).append((placed, levels, size))
+    surgery, reductions = Surgery.on(model), {}
+    for same in alike.values():
+        first, levels, _ = same[0]
+        conditions = Conditions(
+            levels, max(amplitude, *(size for *_, size in same)), dt, tolerance, steps
+        )
+        attempt, reduction = _reduced(first, conditions, method, states)
+        for placed, *_ in same:
+            reductions[placed.name] = reduction
+            if attempt:
+                surgery.add(attempt.surgery, placed.addresses, placed.site)
+    if all(reduction.method == "kept" for reduction in reductions.values()):
+        name, reduction = next(iter(reductions.items()))
+        raise NestedError(f"Cannot zoom out of {name or 'the model'}: {reduction.note}.")
+    small = surgery.done()[0]
+    _require_blankets(model, small)
+    return Zoom(small, {placed.name: reductions[placed.name] for placed in parts})
+
+
+def _step_for(system: System) -> float:
+    """A round one, for a model that declares none."""
+    rate = system.terms(system.settled(system.model.values)).fastest_rate
+    return float(10.0 ** np.floor(np.log10(0.2 / max(rate, 1e-6))))
+
+
+def _parts(
+    planner: Planner, path: Paths | None, scale: str | None, around: tuple[str, ...]
+) -> Iterator[Placed]:
+    model, layout = planner.model, planner.model.layout
+    spared, counted = spanned(layout, around), kinds(layout) & (STATE | OBSERVER) == STATE
+    if path is not None and (scale is not None or around):
+        raise NestedError("Give a path, or else scale= or around=, but not both.")
+    if scale is not None:
+        require_scale(model, scale)
+        for name, start, stop in zip(*particles_at(layout, scale), strict=True):
+            part = place_of(layout, name)[0]
+            if part.scale == scale and counted[start:stop].any() and not spared[start:stop].any():
+                site = site_of(layout, start, stop - 1)
+                own = np.arange(site[1].size) + site[2]
+                yield planner.placed(name, site, (own >= start) & (own < stop), False)
+        return
+    taken = np.zeros(layout.size, bool)
+    for name in path_list("" if path is None else path, "A path"):
+        inside = spanned(layout, name) & ~spared
+        if (inside & taken).any():
+            raise NestedError(f"{name!r} overlaps another of the parts. List each once.")
+        taken |= inside
+        if (inside & counted).any():
+            ends = (0, layout.size - 1) if around else np.flatnonzero(inside)[[0, -1]]
+            site = site_of(layout, *ends)
+            label = f"all but {', '.join(around)}" if around else name
+            yield planner.placed(
+                label, site, inside[site[2] : site[2] + site[1].size], bool(around)
+            )
+
+
+def _feeds(
+    model: Particle,
+    system: System,
+    inputs: Mapping[str, Any] | None,
+    parts: list[Placed],
+    dt: float,
+) -> Iterator[tuple[Array, float]]:
+    """Each part's steady inputs, and how far they stray in a run of the whole once it has settled.
+
+    A fixed point serves as the steady value if the run stays about it.
+    """
+    far = (part.addresses[part.job.ports.far_inputs] for part in parts)
+    sources = distinct(joined([*(part.feeding.source for part in parts), *far]))
+    signals, centre = np.zeros((1, len(sources))), np.zeros(len(sources))
+    if len(sources):
+        names = paths_of(model.layout, sources)
+        steady = {
+            path: (lambda _, value=value: value) if np.ndim(value) else value
+            for path, value in (inputs or {}).items()
+        }
+        run = simulate(
+            model,
+            STEPS * dt,
+            dt=dt,
+            every=10 * dt,
+            record=names,
+            inputs=steady,
+            seed=0,
+            progress=False,
+        )
+        signals = np.empty((len(run.time), len(sources)))
+        read_path(run, "", sources, model.values, run._data, signals)
+        early, signals = np.array_split(signals, 2)
+        centre = signals.mean(axis=0)
+        try:
+            rest = fixed_point(system, model.values)[sources]
+            if (
+                np.abs(rest - centre)
+                <= 2 * np.ptp(signals, axis=0) + np.ptp(early, axis=0) / 10 + 1e-12
+            ).all():
+                centre = rest
+        except NestedError:
+            pass
+    for part in parts:
+        ports, edges = part.addresses[part.job.ports.inputs], part.feeding
+        weights = np.zeros((len(ports), len(sources)))
+        direct = np.isin(ports, sources) & ~part.job.ports.inside[part.job.ports.inputs]
+        weights[direct, np.searchsorted(sources, ports[direct])] = 1
+        edges = edges[np.isin(edges.target, ports)]
+        at = np.searchsorted(ports, edges.target), np.searchsorted(sources, edges.source)
+        np.add.at(weights, at, edges.weight * model.values[edges.gain])
+        strays = (signals - centre) @ weights.T
+        yield weights @ centre + system.drive[ports] * ~direct, float(np.abs(strays).max(initial=0))
+
+
+def _attempts(job: Job, conditions: Conditions, method: str, most: int | None) -> Iterator[Attempt]:
+    if method == "closed form":
+        yield from closed_form(job, conditions, most)
+    elif method == "lumping":
+        yield from Lumping(job, conditions).attempts(most)
+    elif method == "exact":
+        lumping = Lumping(job, conditions)
+        if lumping.states(lumping.exact) <= (most or job.states / WORTHWHILE):
+            yield lumping.attempt(lumping.exact)
+    else:
+        yield from LinearPart(job, conditions, method).attempts(most)
+
+
+def _reduced(
+    placed: Placed, conditions: Conditions, method: str | None, most: int | None
+) -> tuple[Attempt | None, Reduction]:
+    job, reasons = placed.job, {}
+    levels = dict(zip(job.names[0], conditions.levels.tolist(), strict=True))
+    for name in [method] if method else ("closed form", "exact", "balanced", "lumping"):
+        shown, best = name.replace("exact", "lumping"), None
+        try:
+            for one in _attempts(job, conditions, name, most):
+                if one.error <= conditions.tolerance and math.isfinite(one.error):
+                    return one, Reduction(
+                        shown, one.states, job.states, one.error, levels, one.amplitude
+                    )
+                if best is None or one.error < best.error:
+                    best = one
+                    reasons[shown] = (
+                        f"the best error is {one.error:.2%}, with {one.states:,} states"
+                    )
+        except Unsuitable as error:
+            reasons[shown] = str(error)
+    note = "; ".join(f"by {name}, {reason}" for name, reason in reasons.items())
+    if placed.blankets:
+        names = ", ".join(path or "the model" for path in placed.blankets)
+        note += f". Its states have different roles in the blanket of {names}, and are kept apart"
+    return None, Reduction("kept", job.states, job.states, 0.0, levels, math.inf, note)
+
+
+def _require_blankets(full: Particle, small: Particle) -> None:
+    if (after := check(small)).verdict != "broken":
+        return
+    broken = {violation.particle for violation in check(full).violations}
+    for violation in (v for v in after.violations if v.particle not in broken):
+        raise NestedError(
+            f"That would break the blanket of {violation.particle or 'the model'}: "
+            f"{violation.source} -> {violation.target} would be {violation.kind}. Zoom out of "
+            "smaller parts."
+        )

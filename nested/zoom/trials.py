@@ -1,0 +1,126 @@
+"""Run a part and its stand-in side by side, and see how far they differ."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from attrs import frozen
+
+from nested.engine.run import DivergenceError, simulate
+from nested.model.arrays import Array
+from nested.model.particle import Particle
+from nested.zoom.jobs import Job
+from nested.zoom.open_systems import FAINT
+
+STEPS = 4000
+MOST_STEPS = 100_000
+MOST_SAMPLES = 2000
+TONES = 24
+PULSE = 40  # steps from its peak to 1/e of that
+SMALL = 2.0**-10
+RUNGS = 8
+RESTING_STEPS = 10  # times those of a probe, for noise to show its size
+
+
+@frozen(eq=False)
+class Conditions:
+    """Each input's steady ``level``, and the ``amplitude`` of the signals about it."""
+
+    levels: Array
+    amplitude: float
+    dt: float
+    tolerance: float
+    steps: int | None
+
+
+def _probes(steps: int, inputs: int) -> list[Array]:
+    """Tones from the length of the run up to what the step follows well, and then pulses."""
+    rng, times = np.random.default_rng(0), np.arange(steps)[:, None]
+    angles = times * np.geomspace(2 * np.pi / steps, 0.1, TONES)
+    tones = np.c_[np.sin(angles), np.cos(angles)] @ rng.standard_normal((2 * TONES, inputs))
+    tones *= np.minimum(times / 50, 1)
+    onsets = 5 * PULSE + np.arange(inputs) * steps * 0.7 / max(1, inputs)
+    pulses = np.exp(-(((times - onsets) / PULSE) ** 2))
+    return [tones / np.maximum(np.abs(tones).max(axis=0), 1e-300), pulses]
+
+
+class Trial:
+    """With ``shared``, errors are taken beside the widest range of any output."""
+
+    def __init__(
+        self, job: Job, conditions: Conditions, slowest: float = 0.0, shared: bool = False
+    ) -> None:
+        self.job, self.conditions, self._shared = job, conditions, shared
+        self.steps = conditions.steps or int(
+            min(max(STEPS, 10 * slowest / conditions.dt), MOST_STEPS)
+        )
+        self._known: dict[tuple[Particle, float, int], Array] = {}
+        self._probes = _probes(self.steps, len(conditions.levels))
+
+    def _outputs(self, model: Particle, steps: int, signals: Array) -> Array:
+        inputs, outputs = self.job.names
+        dt, period = self.conditions.dt, max(1, steps // MOST_SAMPLES)
+        stimuli = dict(zip(inputs, signals.T, strict=True))
+        try:
+            run = simulate(
+                model,
+                steps * dt,
+                dt=dt,
+                every=period * dt,
+                record=outputs,
+                inputs=stimuli,
+                seed=0,
+                progress=False,
+            )
+        except DivergenceError:
+            return np.full((1, len(outputs)), np.nan)
+        return np.column_stack([run[name] for name in outputs])
+
+    def error(self, full: Particle, small: Particle, amplitude: float) -> float:
+        """The worst difference in an output, over the range that it covers. Neither has noise."""
+        errors = []
+        for at, probe in enumerate(self._probes):
+            signals, key = self.conditions.levels + amplitude * probe, (full, amplitude, at)
+            if key not in self._known:
+                self._known[key] = self._outputs(full, self.steps, signals)
+            wanted, found = self._known[key], self._outputs(small, self.steps, signals)
+            spans = np.ptp(wanted, axis=0)
+            floor = max(
+                spans.max() * (1 if self._shared else FAINT), 1e-9 * np.abs(wanted).max(), 1e-300
+            )
+            errors.append((np.abs(found - wanted) / np.maximum(spans, floor)).max())
+        return float(np.nan_to_num(np.max(errors), nan=math.inf, posinf=math.inf))
+
+    def ladder(
+        self, full: Particle, small: Particle, tolerance: float
+    ) -> Iterator[tuple[float, float]]:
+        """The amplitude that is needed and its error, then larger ones while they are within."""
+        amplitude = self.conditions.amplitude or SMALL
+        error = self.error(full, small, amplitude)
+        if error > tolerance and not self.conditions.amplitude:  # the part's units may be small
+            amplitude, error = SMALL**2, self.error(full, small, SMALL**2)
+        yield amplitude, error
+        for _ in range(RUNGS * bool(len(self.conditions.levels) and error <= tolerance)):
+            if (error := self.error(full, small, amplitude := 4 * amplitude)) > tolerance:
+                return
+            yield amplitude, error
+
+    def unrest(self, full: Particle, small: Particle) -> str | None:
+        """How the two differ when left alone, with their noise, from their initial values."""
+        steps = min(RESTING_STEPS * self.steps, MOST_STEPS)
+        wanted, found = (self._outputs(own, steps, self.conditions.levels) for own in (full, small))
+        slack = 1e-3 * np.ptp(wanted, axis=0) + 1e-9 * np.abs(wanted).max(axis=0)
+        wanted, found = (own[len(own) // 3 :] for own in (wanted, found))
+        spread, other = wanted.std(axis=0), found.std(axis=0)
+        alike = np.abs(spread - other) <= 0.5 * np.maximum(spread, other) + slack
+        alike &= np.abs(wanted.mean(axis=0) - found.mean(axis=0)) <= spread + slack
+        if alike.all():
+            return None
+        at = int(alike.argmin())
+        sizes = [f"{own[:, at].mean():.3g} ± {own[:, at].std():.2g}" for own in (wanted, found)]
+        return (
+            f"left alone, {self.job.names[1][at]} is {sizes[0]} in full and {sizes[1]} reduced: "
+            "the part oscillates, spikes or settles elsewhere"
+        )
