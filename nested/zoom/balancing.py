@@ -5,6 +5,8 @@ It needs no matrix of the full system, so delays and size make no difference to 
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import scipy.linalg
 from attrs import evolve, frozen
@@ -32,15 +34,30 @@ class StateSpace:
     direct: Array | None = None
     steady: Array | None = None  # the gain through the states, which truncation must keep
 
-    def truncated(self, count: int, discrete: bool) -> StateSpace:
-        kept = slice(count)
-        cut = evolve(
-            self,
-            drift=self.drift[kept, kept],
-            inputs=self.inputs[kept],
-            outputs=self.outputs[:, kept],
-            noise=self.noise[kept],
-            worth=self.worth[kept],
+    def truncated(self, count: int, discrete: bool, fastest: float) -> StateSpace:
+        """The first states, less any mode that grows or is faster than a limit."""
+        right, left = np.eye(len(self.drift), count), np.eye(count, len(self.drift))
+
+        def sound(value: Any) -> Any:
+            return abs(value) < 1 if discrete else (np.real(value) < 0) & (abs(value) <= fastest)
+
+        if not sound(np.linalg.eigvals(block := self.drift[:count, :count])).all():
+            form, turn, kept = scipy.linalg.schur(block, sort=lambda a, b: sound(complex(a, b)))
+            apart = (
+                scipy.linalg.solve_sylvester(
+                    form[:kept, :kept], -form[kept:, kept:], form[:kept, kept:]
+                )
+                if kept
+                else np.zeros((0, count))
+            )
+            right, left = right @ turn[:, :kept], np.c_[np.eye(kept), apart] @ turn.T @ left
+        cut = StateSpace(
+            left @ self.drift @ right,
+            left @ self.inputs,
+            self.outputs @ right,
+            left @ self.noise,
+            self.worth @ right**2,
+            self.direct,
         )
         return (
             cut

@@ -114,13 +114,8 @@ class LinearPart:
         discrete = self.job.part.discrete
         for number, (piece, count) in enumerate(zip(self._pieces, counts, strict=True)):
             if count < piece.states:
-                small = piece.whole.truncated(count, discrete)
-                values = np.linalg.eigvals(small.drift)
-                rate = growth(values, discrete).max(initial=-np.inf)
-                if rate >= 0 or (
-                    not discrete and np.abs(values).max(initial=0) * dt > self._fastest
-                ):
-                    return math.inf, surgery, 0.0
+                small = piece.whole.truncated(count, discrete, self._fastest / dt)
+                rate = growth(np.linalg.eigvals(small.drift), discrete).max(initial=-np.inf)
                 slowest = max(slowest, -1 / rate + float(piece.system.terms.lag.max(initial=0)))
                 _graft(surgery, number, piece, core(small, piece.system, dt))
         model = surgery.done()[0]
@@ -154,8 +149,6 @@ class LinearPart:
 
     def _tried(self, counts: tuple[int, ...]) -> Attempt:
         error, surgery, slowest = self._checked(counts, len(self._samples.omega))
-        if math.isinf(error):
-            return Attempt(surgery, self._states(counts), error, 0.0)
         small, trial = surgery.done()[0], Trial(self.job, self.conditions, slowest)
         # With a number of states and no tolerance, the range ends where the error doubles.
         tolerance = (
