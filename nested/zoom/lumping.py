@@ -27,6 +27,8 @@ from nested.zoom.outcomes import (
 from nested.zoom.surgery import REMOVED, Surgery
 from nested.zoom.trials import Conditions, Trial
 
+LEAST_GAIN = 0.75  # lumps that keep more of the states than this are not worth a trial
+
 
 @per_layout
 def _repeats(layout: Layout) -> bool:
@@ -166,7 +168,7 @@ class Lumping:
         fitting = None
         for count in (*ladder, finest):
             classes = self.clusters(count)
-            if self.states(classes) > (most or self.job.states - 1):
+            if self.states(classes) > (most or self.job.states * LEAST_GAIN):
                 break
             fitting = classes
             if not most:
