@@ -9,6 +9,7 @@ from nested.blankets.reports import Report, Violation
 from nested.engine.run import DivergenceError, Run, simulate
 from nested.engine.sweeps.result import Sweep
 from nested.engine.sweeps.sweep import sweep
+from nested.model.attach import attach
 from nested.model.build import compose, unit
 from nested.model.clamps import clamp, mix
 from nested.model.connectome import Connectome
@@ -30,6 +31,11 @@ _ON_FIRST_USE = {
     "blankets.mechanics": ("Mechanics", "mechanics"),
     "blankets.repairs": ("Repair", "repair", "separate"),
     "blankets.thresholds": ("ThresholdCurve", "threshold_curve"),
+    "inference.estimates": ("estimate",),
+    "inference.fits": ("Fit", "compare", "fit"),
+    "inference.priors": ("LogNormal", "Normal"),
+    "inference.problems": ("Condition",),
+    "inference.spectra": ("CrossSpectra", "cross_spectra"),
     "io.connectomes": ("read_connectome",),
     "io.recordings": ("read_recording",),
     "linear.continuation": ("Branch", "follow"),
@@ -52,6 +58,11 @@ if TYPE_CHECKING:
     from nested.blankets.mechanics import Mechanics, mechanics
     from nested.blankets.repairs import Repair, repair, separate
     from nested.blankets.thresholds import ThresholdCurve, threshold_curve
+    from nested.inference.estimates import estimate
+    from nested.inference.fits import Fit, compare, fit
+    from nested.inference.priors import LogNormal, Normal
+    from nested.inference.problems import Condition
+    from nested.inference.spectra import CrossSpectra, cross_spectra
     from nested.io.connectomes import read_connectome
     from nested.io.recordings import read_recording
     from nested.linear.continuation import Branch, follow
@@ -77,15 +88,20 @@ else:
 
 __all__ = [
     "Branch",
+    "Condition",
     "Connectome",
+    "CrossSpectra",
     "DivergenceError",
+    "Fit",
     "Grade",
     "Independence",
     "Leak",
     "Linearisation",
     "Link",
+    "LogNormal",
     "Mechanics",
     "NestedError",
+    "Normal",
     "Particle",
     "Partition",
     "Repair",
@@ -95,13 +111,18 @@ __all__ = [
     "ThresholdCurve",
     "Violation",
     "Zoom",
+    "attach",
     "boundary",
     "check",
     "clamp",
     "coarse_grain",
+    "compare",
     "compose",
+    "cross_spectra",
     "cut",
     "discover",
+    "estimate",
+    "fit",
     "follow",
     "gains",
     "grade",

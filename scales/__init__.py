@@ -13,13 +13,16 @@ from scales._masses import jansen_rit, wilson_cowan
 from scales._network import hierarchy, network
 from scales._neuron import neuron, neuron_pair
 from scales._newton import newtonian
+from scales._observers import balloon, sensor, with_bold, with_field_potentials, with_sensors
 from scales._population import population
+from scales._regions import regions
 from scales._rigs import current_clamp, voltage_clamp
 from scales._synapses import gap_junctions, synaptic_cell
 from scales._theta import theta_mean_field, theta_neuron, theta_population
 
 __all__ = [
     "attention",
+    "balloon",
     "basal_ganglia",
     "brain",
     "column",
@@ -39,6 +42,8 @@ __all__ = [
     "neuron_pair",
     "newtonian",
     "population",
+    "regions",
+    "sensor",
     "synaptic_cell",
     "theta_mean_field",
     "theta_neuron",
@@ -46,4 +51,7 @@ __all__ = [
     "two_brains",
     "voltage_clamp",
     "wilson_cowan",
+    "with_bold",
+    "with_field_potentials",
+    "with_sensors",
 ]

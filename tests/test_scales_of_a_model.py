@@ -229,3 +229,21 @@ def test_renormalising_keeps_the_slowest_rate():
         assert sorted(state for own in level.particles for state in own) == sorted(model.states)
         assert nested.simulate(level.model, 1, seed=0)[""].shape == (11, level.basis.shape[1])
     assert np.all(np.diff([np.median(level.time_constants) for level in levels]) > 0)
+
+
+def test_a_stimulus_to_a_lump_reaches_all_its_cells():
+    model, options = (
+        scales.hierarchy(3, neurons=4),
+        {"inputs": {"cols[1].sp.cells.I": 1}, "method": "euler"},
+    )
+    coarse = nested.simulate(nested.zoom_out(model, scale="column").model, 20, **options)
+    found = nested.zoom_in(model, "cols[1]", coarse)["cols[1].sp.v"]
+    np.testing.assert_allclose(
+        found, nested.simulate(model, 20, **options)["cols[1].sp.v"], atol=1e-13
+    )
+
+
+def test_discovered_particles_become_a_scale():
+    model = scales.hierarchy(2)
+    grouped = nested.regroup(model, "cols", nested.discover(model, particles=2).labels)
+    assert sorted(nested.graph(grouped, "group")) == ["cols[group0]", "cols[group1]"]

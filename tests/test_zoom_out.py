@@ -292,3 +292,43 @@ def test_no_zoom_breaks_a_blanket_that_held(seed):
 def test_bad_input(options, message):
     with pytest.raises(nested.NestedError, match=message):
         nested.zoom_out(scales.hierarchy(2), **options)
+
+
+def test_noise_that_parts_spiking_cells_bounds_the_claim():
+    text = "dv/dt = v - v**3/3 - w + I; dw/dt = (v + 0.7 - 0.8*w)/12.5"
+    cell = nested.unit(text, inputs=["I"], init={"v": -1.2, "w": -0.625}, noise={"v": 0.05}, dt=0.1)
+    full = nested.compose(
+        {"c": cell.repeat(100)}, [Link("I", "c.I")], inputs=["I"], outputs={"v": "c.v"}
+    )
+    assert nested.zoom_out(full).parts[""].amplitude < 0.3
+    with pytest.raises(nested.NestedError, match="spikes"):
+        nested.zoom_out(full, amplitude=0.35)
+
+
+def test_slow_differences_are_waited_for():
+    cell = nested.unit(
+        "dx/dt = I - x - a; da/dt = (g*x - a)/5000", params={"g": 0}, inputs=["I"], dt=0.2
+    )
+    cells = cell.repeat(20).set({"g": np.linspace(0, 8, 20)})
+    full = nested.compose({"c": cells}, [Link("I", "c.I")], inputs=["I"], outputs={"x": "c.x"})
+    assert (
+        misfit(
+            *responses((nested.zoom_out(full, method="lumping").model, full), {"I": 1}, "x", 20_000)
+        )
+        < 0.02
+    )
+
+
+def test_what_is_gone_cannot_be_named():
+    zoom = nested.zoom_out(scales.population(20).set({"cells.tau": np.repeat([2, 20], 10)}))
+    assert (zoom.lumps["cells[19].v"], zoom.model.get("cells[10].tau")) == ("cells[10].v", 20)
+    full = scales.hierarchy(6).set({"forward.gain": 2})
+    rest = nested.zoom_out(full, around="cols[:2]").model
+    for model, path in (
+        (zoom.model, "cells[1].tau"),
+        (rest, "forward.gain"),
+        (rest, "cols[-1].dp"),
+    ):
+        with pytest.raises(nested.NestedError, match="matches nothing"):
+            model.get(path)
+    assert misfit(*responses((rest, full), {"cols[0].stimulus": pulse(1)}, "cols[1].dp.v")) < 0.01

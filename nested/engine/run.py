@@ -28,7 +28,7 @@ from nested.engine.stimuli import Stimulus, stimulated_addresses
 from nested.model.arrays import Array, lookup, read_only
 from nested.model.errors import NestedError
 from nested.model.kinds import DEFINED, kinds, state_addresses, variables
-from nested.model.naming import path_of, paths_of
+from nested.model.naming import path_of
 from nested.model.particle import Particle, require_particle
 from nested.model.paths import Paths
 from nested.model.streams import path_identities
@@ -86,7 +86,7 @@ class Run:
 
     def paths(self, path: str) -> list[str]:
         """The path of each column of ``run[path]``."""
-        return paths_of(self.model.layout, variables(self.model.layout, path).names)
+        return self.model.paths(path)
 
     def __getitem__(self, path: str) -> Array:
         match = variables(self.model.layout, path)
@@ -163,7 +163,7 @@ def read_path(
     for address in readout.derived if run._settings.average else readout.missing:
         raise NestedError(
             f"{path_of(run.model.layout, address)!r} was not recorded, and cannot be worked "
-            f"out from what was. Add {path!r} to record=."
+            f"out from what was. Add {repr(path) if path else 'it'} to record=."
         )
     numerics = run._settings.numerics
     readout.read(data, numerics.scheme.time(run._steps(), 0, numerics.dt), out)

@@ -105,6 +105,10 @@ class System:
     def smooth(self) -> bool:
         return all(calculus.smooth for calculus, _ in self._units)
 
+    @property
+    def timed(self) -> bool:
+        return any(calculus.timed for calculus, _ in self._units)
+
     def driven(self, drive: Array) -> System:
         other = copy.copy(self)
         other.drive = drive

@@ -115,16 +115,13 @@ def compose(
         checked_name(name, "a part"): require_particle(part, f"The part {name!r}").layout
         for name, part in parts.items()
     }
-    links = tuple(links) if isinstance(links, Iterable) else (links,)
-    for link in links:
-        if not isinstance(link, Link):
-            raise NestedError(f"links must hold Link(source, target) objects, got {link!r:.60}.")
+    links = checked_links(links)
     inputs = path_list(inputs, "inputs")
     means = {
         name: path_list(p, f"Output {name!r}") for name, p in _dict(outputs, "outputs").items()
     }
     named_links = dict.fromkeys(link.name for link in links if link.name)
-    _refuse_clashes(
+    refuse_clashes(
         {"a part": layouts, "an input": inputs, "an output": means, "a link": named_links}
     )
 
@@ -139,6 +136,14 @@ def compose(
     layout = _shared(layout)
     own = [0.0] * len(layout.own.inputs) + [1.0] * len(layout.own.params)
     return Particle(layout, np.concatenate([own, *(part.values for part in parts.values())]))
+
+
+def checked_links(links: Iterable[Link] | Link) -> tuple[Link, ...]:
+    listed = tuple(links) if isinstance(links, Iterable) else (links,)
+    for link in listed:
+        if not isinstance(link, Link):
+            raise NestedError(f"links must hold Link(source, target) objects, got {link!r:.60}.")
+    return listed
 
 
 def _shared(layout: L) -> L:
@@ -181,7 +186,7 @@ def traits_of(
     return {"scale": scale, "blanket": blanket, "observer": bool(observer)}
 
 
-def _refuse_clashes(names: Mapping[str, Iterable[str]]) -> None:
+def refuse_clashes(names: Mapping[str, Iterable[str]]) -> None:
     seen: dict[str, str] = {}
     for role, listed in names.items():
         for name in listed:

@@ -53,8 +53,16 @@ class Layout:
 
     @cached_property
     def key(self) -> bytes:
-        traits = self.scale, self.blanket, self.observer, self.origins
-        content = type(self).__name__, traits, self._content()
+        # Stores name a model by this key, so a field that is seldom used counts only if it is set.
+        seldom = (self.origins,) * (self.origins is not None)
+        content = (
+            type(self).__name__,
+            self.scale,
+            self.blanket,
+            self.observer,
+            self._content(),
+            *seldom,
+        )
         return hashlib.sha256(repr(content).encode()).digest()
 
     def __eq__(self, other: object) -> bool:
@@ -133,8 +141,8 @@ class Assembly(Layout):
 
     def _content(self) -> object:
         parts = [(name, part.key) for name, part in self.parts.items()]
-        coarse = self.closed_form and (self.closed_form[0].key, self.closed_form[1])
-        return parts, [link.key for link in self.links], self.inputs, self.outputs, coarse
+        coarse = (self.closed_form[0].key, self.closed_form[1]) if self.closed_form else ()
+        return parts, [link.key for link in self.links], self.inputs, self.outputs, *coarse
 
     @cached_property
     def gains(self) -> tuple[str, ...]:

@@ -20,7 +20,7 @@ from nested.model.arrays import (
 )
 from nested.model.errors import NestedError, suggestion
 from nested.model.flatten import census, declared_dt
-from nested.model.kinds import PARAMETER, STATE, kinds, named, state_addresses
+from nested.model.kinds import PARAMETER, STATE, kinds, named, state_addresses, variables
 from nested.model.layout import Assembly, Blanket, Layout, copies_of
 from nested.model.link import Link
 from nested.model.naming import paths_of, refuse_reordered
@@ -70,6 +70,10 @@ class Particle:
     def states(self) -> tuple[str, ...]:
         """The path of every state."""
         return tuple(paths_of(self.layout, state_addresses(self.layout)))
+
+    def paths(self, path: str) -> list[str]:
+        """The path of each variable that a path matches. A particle stands for its states."""
+        return paths_of(self.layout, variables(self.layout, path).names)
 
     @property
     def links(self) -> tuple[Link, ...]:

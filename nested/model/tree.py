@@ -37,7 +37,7 @@ def _branches(layout: Layout) -> list[tuple[str, Layout]]:
         runs = groupby(range(len(layout.parts)), layout.child)
         groups = [(child, list(at)) for child, at in runs]
     else:
-        groups = [(child, at.tolist()) for child, at in layout.positions.items()]
+        groups = [(child, at.tolist()) for child, at in layout.positions.items() if child.size]
     return [(_some([layout.child_name(i) for i in at]), child) for child, at in groups]
 
 

@@ -17,6 +17,7 @@ from nested.zoom.open_systems import LARGEST_HANKEL, Samples
 
 MOST_STATES = 800
 FACTOR_STEPS = 50
+SLOW = 0.2  # radians in a step; a faster mode must be stable under Euler's scheme too
 
 
 @frozen(eq=False)
@@ -34,12 +35,14 @@ class StateSpace:
     direct: Array | None = None
     steady: Array | None = None  # the gain through the states, which truncation must keep
 
-    def truncated(self, count: int, discrete: bool, fastest: float) -> StateSpace:
-        """The first states, less any mode that grows or is faster than a limit."""
+    def truncated(self, count: int, discrete: bool, dt: float) -> StateSpace:
+        """The first states, less any mode that would grow, or that the step could not follow."""
         right, left = np.eye(len(self.drift), count), np.eye(count, len(self.drift))
 
         def sound(value: Any) -> Any:
-            return abs(value) < 1 if discrete else (np.real(value) < 0) & (abs(value) <= fastest)
+            z = value * dt
+            followed = (abs(1 + z + z * z / 2) < 1) & ((abs(1 + z) < 1) | (abs(z) < SLOW))
+            return abs(value) < 1 if discrete else followed & (np.real(value) < 0)
 
         if not sound(np.linalg.eigvals(block := self.drift[:count, :count])).all():
             form, turn, kept = scipy.linalg.schur(block, sort=lambda a, b: sound(complex(a, b)))

@@ -11,10 +11,11 @@ from nested.model.arrays import lookup
 from nested.model.errors import NestedError
 from nested.model.flatten import link_edges
 from nested.model.kinds import OUTPUT, PARAMETER, STATE, kinds
+from nested.model.noises import is_noisy, silenced
 from nested.model.particle import Particle
 from nested.model.streams import path_identities
 from nested.zoom.jobs import Job
-from nested.zoom.outcomes import Attempt, Unsuitable, count_states, silenced
+from nested.zoom.outcomes import Attempt, Unsuitable, count_states
 from nested.zoom.surgery import Surgery
 from nested.zoom.trials import Conditions, Trial
 
@@ -28,16 +29,14 @@ def closed_form(job: Job, conditions: Conditions, most: int | None) -> Iterator[
         raise Unsuitable(f"its closed form has {count_states(small):,} states")
     try:
         job.ports_in(small)
-    except NestedError as error:
-        raise Unsuitable(f"its closed form lacks a variable that is needed. {error}") from None
-    rungs = list(
-        Trial(job, conditions, shared=True).ladder(
-            silenced(job.part), silenced(small), conditions.tolerance
-        )
-    )
-    surgery = Surgery.on(job.part)
-    surgery.swaps[""] = small
-    yield Attempt(surgery, count_states(small), max(error for _, error in rungs), rungs[-1][0])
+    except NestedError as fault:
+        raise Unsuitable(f"its closed form lacks a variable that is needed. {fault}") from None
+    trial, surgery = Trial(job, conditions, shared=True), Surgery.on(job.part)
+    rungs = list(trial.ladder(silenced(job.part), silenced(small), conditions.tolerance))
+    (_, error), (amplitude, _), surgery.swaps[""] = rungs[0], rungs[-1], small
+    if is_noisy(job.part) or is_noisy(small):
+        amplitude = trial.within_noise(job.part, small, amplitude)
+    yield Attempt(surgery, count_states(small), error, amplitude, trial.steps * conditions.dt)
 
 
 def _started_like(small: Particle, full: Particle) -> Particle:

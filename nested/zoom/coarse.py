@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -36,13 +36,13 @@ class Derived(Mapping[K, V], Generic[K, V]):
         self._positions, self._derive = {key: at for at, key in enumerate(keys)}, derive
 
     def __getitem__(self, key: K) -> V:
-        if key not in self._positions:
+        if key not in self:
             hint = suggestion(key, map(str, self._positions))
             raise _NoSuchKey(f"There is no node {key!r:.100}; {hint}")
         return self._derive(self._positions[key])
 
     def __contains__(self, key: object) -> bool:
-        return key in self._positions
+        return isinstance(key, Hashable) and key in self._positions
 
     def __iter__(self) -> Iterator[K]:
         return iter(self._positions)

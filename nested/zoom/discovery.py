@@ -33,9 +33,13 @@ class Communities:
     """A graph with its nodes in an order that their wiring gives, and their names break ties."""
 
     def __init__(self, matrix: Any, names: Sequence[Any], seed: int) -> None:
-        self._order, self._seed = np.lexsort((text_hashes(map(str, names)), _colours(matrix))), seed
+        self._order, self._seed = (
+            np.lexsort((text_hashes(map(str, names)), _colours(matrix))),
+            whole_number(seed, "seed", 0) % 2**64,
+        )
         both = scipy.sparse.csr_array(matrix + matrix.T)[self._order][:, self._order]
         both.sort_indices()
+        both.data /= both.data.max(initial=0) or 1
         self._both: Any = both / (both.data.mean() if both.nnz else 1)
 
     def at(self, resolution: float) -> Array:
@@ -46,7 +50,7 @@ class Communities:
             arrays = both.indptr.astype(np.int64), both.indices.astype(np.int32), both.data
             trials = max(1, min(MOST_TRIALS, WORK // both.nnz))
             _, given = leiden_csr(
-                *arrays, size, resolution, iterations=2, seed=self._seed, trials=trials
+                *arrays, size, min(resolution, 1e15), iterations=2, seed=self._seed, trials=trials
             )
             found = np.array([given.get(at, size + at) for at in range(size)])
         _, first, found, sizes = np.unique(
@@ -177,7 +181,7 @@ def discover(
         matrix, names = graph.matrix, graph.names
     if not names:
         raise NestedError("There is no node to put in a particle.")
-    search = Communities(matrix, names, whole_number(seed, "seed", 0) % 2**64)
+    search = Communities(matrix, names, seed)
     if particles is not None:
         return Discovery(
             matrix, names, search, *search.nearest(whole_number(particles, "particles"))

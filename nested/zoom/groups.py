@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from nested.model.arrays import Array, joined, ranges
 from nested.model.build import traits_of
 from nested.model.equations import checked_name
 from nested.model.errors import NestedError
+from nested.model.kinds import state_addresses
 from nested.model.layout import Assembly, Copies, Layout
 from nested.model.particle import Particle, require_particle
 from nested.model.replace import with_children
@@ -33,6 +35,8 @@ def regroup(model: Particle, path: str, groups: Labelling, scale: str = "group")
         path: The repeat or the composite. ``cols[V1]`` becomes ``cols[visual][V1]``, and a
             composite's ``a`` becomes ``visual.a``.
         groups: The group of each, as a list, or as a dict or function of its label or position.
+            An array may have an entry for each state, as from ``discover``; the most frequent
+            wins. A number is put after the scale, as in ``group3``.
         scale: The label of the groups.
 
     >>> import scales
@@ -47,7 +51,9 @@ def regroup(model: Particle, path: str, groups: Labelling, scale: str = "group")
         raise NestedError(f"The groups need a scale of their own, and {scale!r} is not new.")
     members: dict[str, list[int]] = {}
     for position, group in enumerate(_labelled(part, groups)):
-        members.setdefault(str(group), []).append(position)
+        members.setdefault(
+            f"{scale}{group}" if isinstance(group, int | np.integer) else str(group), []
+        ).append(position)
     layout, origin = _within(model.layout, start, part, _grouped(part, members, scale))
     return Particle(layout, np.where(origin == GONE, 1.0, model.values[origin]))
 
@@ -57,6 +63,12 @@ def _labelled(part: Layout, groups: Labelling) -> list[Any]:
     names = list(
         part.parts if isinstance(part, Assembly) else getattr(part, "labels", None) or range(count)
     )
+    states = state_addresses(part)
+    if isinstance(groups, np.ndarray) and len(groups) == len(states) != count:
+        by_child = np.split(groups, np.searchsorted(states, part.offsets[1:-1]))
+        return [
+            Counter(own.tolist() or groups[:1].tolist()).most_common(1)[0][0] for own in by_child
+        ]
     if hasattr(groups, "items"):
         given = dict(groups.items())
         for name in (name for name in names if name not in given):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,8 @@ def zoom_in(
             "samples. Run with record=nested.boundary(model, path), or pass interpolate=True."
         )
     part, origin = isolated(model, inside, sources, sources[:0])
-    stimuli = list(_stimuli(run, part, np.isin(origin, sources)))
+    # What was recorded of the sources has their stimuli in it.
+    stimuli = list(_stimuli(run, model, part, np.where(np.isin(origin, sources), -1, origin)))
     if len(inputs := dict(stimuli)) < len(stimuli):
         raise NestedError("Two of the run's stimuli meet in one input of the part. Join them.")
     for name, values in zip(*_recorded(run, model, sources), strict=True):
@@ -118,12 +120,23 @@ def _curve(run: Run, values: Array) -> Callable[[float], float]:
     return lambda time: table[round(time * rate)]
 
 
-def _stimuli(run: Run, part: Particle, fed: Array) -> Iterator[tuple[str, Stimulus]]:
-    """The run's stimuli, for the inputs that the part has."""
-    here = _in_run(run, path_identities(part.layout))
-    here[fed] = -1  # what was recorded of these has their stimuli in it
+def _stimuli(
+    run: Run, model: Particle, part: Particle, origin: Array
+) -> Iterator[tuple[str, Stimulus]]:
+    """The run's stimuli, for the inputs of the part whose ``origin`` in the model is given.
+
+    One that is the same for every match goes to all that its path matches in the model, of which
+    a zoomed-out run has fewer.
+    """
+    here = np.where(origin < 0, -1, _in_run(run, path_identities(part.layout)))
     for path, stimulus in run._settings.inputs.items():
         columns = lookup(named(run.model.layout, path, INPUT, ""), here)
+        if np.shape(stimulus(0.0) if callable(stimulus) else np.atleast_1d(stimulus)[0]) in (
+            (),
+            (1,),
+        ):
+            with suppress(NestedError):
+                columns = np.where(np.isin(origin, named(model.layout, path, INPUT, "")), 0, -1)
         if (columns >= 0).any():
             yield from _share(
                 part, path, stimulus, columns[columns >= 0], np.flatnonzero(columns >= 0)

@@ -11,6 +11,7 @@ from attrs import frozen
 
 from nested.linear.eigenvalues import growth
 from nested.linear.linearisation import Linearisation, linearise
+from nested.linear.system import System
 from nested.model.arrays import Array, distinct
 from nested.model.editing import unused
 from nested.model.errors import NestedError
@@ -19,13 +20,14 @@ from nested.model.kinds import STATE, kinds, state_addresses
 from nested.model.layout import Layout
 from nested.model.link import Link
 from nested.model.naming import path_of, paths_of
+from nested.model.noises import silenced
 from nested.model.particle import Particle
 from nested.zoom.balancing import StateSpace, balanced
 from nested.zoom.boundaries import Ports, ports_of
 from nested.zoom.cores import core
 from nested.zoom.jobs import Job, site_of
 from nested.zoom.open_systems import OpenSystem, Samples
-from nested.zoom.outcomes import Attempt, Unsuitable, count_states, silenced
+from nested.zoom.outcomes import Attempt, Unsuitable, count_states
 from nested.zoom.relinking import GONE
 from nested.zoom.slow_modes import slow_modes
 from nested.zoom.surgery import BARE, DEAF, MUTE, REMOVED, SHOWN, Graft, Surgery
@@ -33,7 +35,6 @@ from nested.zoom.trials import Conditions, Trial
 
 MOST_PORTS = 128
 SEARCH_POINTS = 128
-FASTEST = 1.0  # times the step's reciprocal; faster modes would not be integrated well
 
 
 @frozen(eq=False)
@@ -49,11 +50,14 @@ class LinearPart:
         self.job, self.conditions, self._method = job, conditions, method
         self._accuracy = min(conditions.tolerance, 0.02) / 50
         _require_few(job.ports)
+        if System(job.part, None, 0.0, True).timed:
+            raise Unsuitable("its equations read t, so it has no operating point")
         try:
             self._near = self._linearised(job.part)
-            self._near.require_stable("linear part to stand for one that may oscillate or spike")
         except NestedError as error:
-            raise Unsuitable(str(error).partition(" Change")[0].rstrip(".")) from None
+            raise Unsuitable(str(error).rstrip(".")) from None
+        if not self._near.stable:
+            raise Unsuitable("its operating point is not stable, so it may oscillate or spike")
         self._samples = self._sampled(job.ports)
         self._pieces = list(self._found_pieces())
         if not self._pieces:
@@ -114,7 +118,7 @@ class LinearPart:
         discrete = self.job.part.discrete
         for number, (piece, count) in enumerate(zip(self._pieces, counts, strict=True)):
             if count < piece.states:
-                small = piece.whole.truncated(count, discrete, self._fastest / dt)
+                small = piece.whole.truncated(count, discrete, dt)
                 rate = growth(np.linalg.eigvals(small.drift), discrete).max(initial=-np.inf)
                 slowest = max(slowest, -1 / rate + float(piece.system.terms.lag.max(initial=0)))
                 _graft(surgery, number, piece, core(small, piece.system, dt))
@@ -122,19 +126,17 @@ class LinearPart:
         system = OpenSystem.of(self._linearised(model), self.job.ports_in(model), dt)
         return self._samples.error(system, points), surgery, slowest
 
-    @property
-    def _fastest(self) -> float:
-        return max(FASTEST, min(1.8, 1.1 * self._near.terms.fastest_rate * self.conditions.dt))
-
     def attempts(self, most: int | None) -> Iterator[Attempt]:
         """The fewest states within the tolerance, then within less, to leave room for the trial."""
         limit = min(most or self.job.states, self.job.states - 1)
         everything = (
             self._counts(n) for n in range(sum(len(p.whole.worth) for p in self._pieces) + 1)
         )
-        ladder = [counts for counts in dict.fromkeys(everything) if self._states(counts) <= limit]
+        ladder = [
+            counts for counts in dict.fromkeys(everything) if 0 < self._states(counts) <= limit
+        ]
         if not ladder:
-            raise Unsuitable(f"what blankets keep apart needs more than {limit:,} states")
+            raise Unsuitable(f"its modes do not go into {limit:,} states")
 
         def error(at: int) -> float:
             return self._checked(ladder[at], SEARCH_POINTS)[0]
@@ -166,7 +168,9 @@ class LinearPart:
                 raise Unsuitable(why)
             within += rungs
         amplitude = math.inf if self._near.exact else within[-1][0]
-        return Attempt(surgery, count_states(small), max(error, *(e for _, e in within)), amplitude)
+        starts = (self._near.model.values, self.job.part.values)
+        note = "" if np.allclose(*starts) else "it starts at its operating point"
+        return Attempt(surgery, count_states(small), max(error, within[0][1]), amplitude, note=note)
 
 
 def _first(last: int, error: Callable[[int], float], limit: float) -> int | None:

@@ -10,22 +10,17 @@ from functools import cached_property
 import numpy as np
 from scipy.cluster.vq import kmeans2
 
+from nested.linear.system import System
 from nested.model.arrays import Array, joined
 from nested.model.flatten import census, link_edges
 from nested.model.kinds import OBSERVER, STATE, kinds, state_addresses
 from nested.model.layout import Copies, Layout, per_layout
+from nested.model.noises import is_noisy, noise_addresses, silenced
 from nested.model.streams import mix
 from nested.zoom.jobs import Job
-from nested.zoom.outcomes import (
-    Attempt,
-    Unsuitable,
-    count_states,
-    is_noisy,
-    noise_addresses,
-    silenced,
-)
+from nested.zoom.outcomes import Attempt, Unsuitable, count_states
 from nested.zoom.surgery import REMOVED, Surgery
-from nested.zoom.trials import Conditions, Trial
+from nested.zoom.trials import Conditions, Trial, slowest_time
 
 LEAST_GAIN = 0.75  # lumps that keep more of the states than this are not worth a trial
 
@@ -41,7 +36,6 @@ class Lumping:
     def __init__(self, job: Job, conditions: Conditions) -> None:
         self.job, self.conditions, layout = job, conditions, job.part.layout
         self.blocks: list[Array] = []
-        self._in_place: list[bool] = []
         for part, bases in census(layout).items():
             for child, at in part.positions.items() if isinstance(part, Copies) else ():
                 if (
@@ -52,10 +46,9 @@ class Lumping:
                 ):
                     rows = part.offsets[at, None] + np.arange(child.size)
                     self.blocks += [base + rows for base in bases.tolist()]
-                    self._in_place += [getattr(part, "labels", None) is not None] * len(bases)
         if not self.blocks:
             raise Unsuitable("it has no repeat of like units")
-        self._edges, self._trial = link_edges(layout), Trial(job, conditions)
+        self._edges = link_edges(layout)
         self._pinned = np.zeros(layout.size, bool)
         self._pinned[np.r_[job.kept, job.ports.inputs, job.ports.outputs]] = True
 
@@ -112,26 +105,23 @@ class Lumping:
         return found
 
     def surgery(self, classes: list[Array]) -> Surgery:
-        """A lump has its members' mean values, and the noise of their mean."""
+        """A lump has its first member's path, their mean values, and the noise of their mean."""
         surgery, values = Surgery.on(self.job.part), self.job.part.values
         noises, written = noise_addresses(self.job.part.layout)
         if written:
             raise Unsuitable("a lump's noise cannot be scaled where it is an expression")
-        for rows, labels, in_place in zip(self.blocks, classes, self._in_place, strict=True):
+        for rows, labels in zip(self.blocks, classes, strict=True):
             _, first, labels, sizes = np.unique(
                 labels, return_index=True, return_inverse=True, return_counts=True
             )
-            places = (
-                first if in_place or self._pinned[rows].any() else np.argsort(np.argsort(first))
-            )
             surgery.marks[rows] = REMOVED
-            surgery.marks[rows[places]], surgery.image[rows] = 0, rows[places][labels]
+            surgery.marks[rows[first]], surgery.image[rows] = 0, rows[first][labels]
             is_noise, totals = np.isin(rows[0], noises), np.zeros((len(sizes), rows.shape[1]))
             np.add.at(totals, labels, np.where(is_noise, values[rows] ** 2, values[rows]))
             totals[:, is_noise] = np.sqrt(totals[:, is_noise])
             same = np.ones(totals.shape, bool)
             np.logical_and.at(same, labels, values[rows] == values[rows[first]][labels])
-            surgery.values[rows[places]] = np.where(
+            surgery.values[rows[first]] = np.where(
                 same & ~is_noise, values[rows[first]], totals / sizes[:, None]
             )
         return surgery
@@ -144,20 +134,28 @@ class Lumping:
         )
         return self.job.states - int(sum(lost))
 
+    @cached_property
+    def _long_trial(self) -> Trial:
+        return Trial(self.job, self.conditions, slowest_time(self.job, self.conditions))
+
     def attempt(self, classes: list[Array]) -> Attempt:
         surgery, full = self.surgery(classes), self.job.part
-        small, _ = surgery.done()
-        rungs = self._trial.ladder(silenced(full), silenced(small), self.conditions.tolerance)
         exact = all(a.max() == b.max() for a, b in zip(classes, self.exact, strict=True))
-        within = [next(rungs)] if exact else list(rungs)
-        amplitude, error = math.inf if exact else within[-1][0], max(e for _, e in within)
+        small, trial = (
+            surgery.done()[0],
+            Trial(self.job, self.conditions) if exact else self._long_trial,
+        )
+        rungs = trial.ladder(silenced(full), silenced(small), self.conditions.tolerance)
+        amplitude, error = next(rungs)
+        amplitude = math.inf if exact else max([amplitude, *(larger for larger, _ in rungs)])
         if (
             is_noisy(full)
             and error <= self.conditions.tolerance
-            and (why := self._trial.unrest(full, small))
+            and not System(full, None, 0.0, True).linear
         ):
-            raise Unsuitable(why)
-        return Attempt(surgery, count_states(small), error, amplitude)
+            amplitude = trial.within_noise(full, small, amplitude)
+        duration = math.inf if exact else trial.steps * self.conditions.dt
+        return Attempt(surgery, count_states(small), error, amplitude, duration)
 
     def attempts(self, most: int | None) -> Iterator[Attempt]:
         """Ever finer ones or, given the most states, the finest that fits."""

@@ -4,20 +4,12 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
 
-import numpy as np
 from attrs import frozen
 
-from nested.model.arrays import Array, shifted
-from nested.model.editing import Draft, edited
-from nested.model.equations import noise_parameter
 from nested.model.errors import NestedError
-from nested.model.expression import leaf
-from nested.model.flatten import census
 from nested.model.kinds import state_addresses
-from nested.model.layout import Layout, Unit
 from nested.model.particle import Particle
 from nested.model.tree import counted
 from nested.zoom.surgery import Surgery
@@ -31,6 +23,8 @@ class Attempt:
     states: int
     error: float
     amplitude: float
+    duration: float = math.inf
+    note: str = ""
 
 
 class Unsuitable(NestedError):
@@ -45,7 +39,8 @@ class Reduction:
         method: The one used, or ``"kept"`` if none met the tolerance; ``note`` then says why.
         error: The worst in its outputs, as a share of their peak.
         levels: The steady value of each input, about which the error was measured.
-        amplitude: The largest signals about those levels at which the error was seen to hold.
+        amplitude: The largest signals about those levels at which it was within the tolerance.
+        duration: For how long that was seen, where the two may drift apart later.
     """
 
     method: str
@@ -54,6 +49,7 @@ class Reduction:
     error: float
     levels: Mapping[str, float]
     amplitude: float
+    duration: float = math.inf
     note: str = ""
 
     def __str__(self) -> str:
@@ -65,7 +61,9 @@ class Reduction:
             else f"inputs within ±{self.amplitude:.2g} of their levels"
         )
         sizes = f"{self.full_states:,} to {counted(self.states, 'state')}"
-        return f"{self.method}, {sizes}, error {self.error:.2%} for {holds}"
+        holds += f", until time {self.duration:g}" * math.isfinite(self.duration)
+        note = self.note and f"; {self.note}"
+        return f"{self.method}, {sizes}, error {self.error:.2%} for {holds}{note}"
 
 
 @frozen(eq=False, repr=False)
@@ -74,6 +72,12 @@ class Zoom:
 
     model: Particle
     parts: Mapping[str, Reduction]
+    _lumps: Callable[[], dict[str, str]]
+
+    @property
+    def lumps(self) -> dict[str, str]:
+        """For each state that went into a lump, the state that stands for it."""
+        return self._lumps()
 
     @property
     def error(self) -> float:
@@ -98,36 +102,3 @@ class Zoom:
 
 def count_states(model: Particle) -> int:
     return len(state_addresses(model.layout))
-
-
-def noise_addresses(layout: Layout) -> tuple[Array, bool]:
-    """Those of the amplitudes that are numbers, and whether any is an expression instead."""
-    found, written = [np.zeros(0, int)], False
-    for part, bases in census(layout).items():
-        for state, size in part.own.noise.items():
-            if size is leaf("name", noise_parameter(state)):
-                found.append(shifted(bases, part.slots[noise_parameter(state)]))
-            else:
-                written = True
-    return np.concatenate(found), written
-
-
-def is_noisy(model: Particle) -> bool:
-    numbers, written = noise_addresses(model.layout)
-    return written or bool(model.values[numbers].any())
-
-
-def silenced(model: Particle) -> Particle:
-    numbers, written = noise_addresses(model.layout)
-    values = model.values.copy()
-    values[numbers] = 0
-    quiet = Particle(model.layout, values)
-
-    def edit(part: Layout, *_: Any) -> dict[str, object]:
-        if not isinstance(part, Unit):
-            return {}
-        draft = Draft(part.own)
-        draft.noise = {}
-        return {"equations": draft.finished()}
-
-    return edited(quiet, np.ones(model.layout.size, np.uint8), edit)[0] if written else quiet

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from nested.linear.fixed_points import fixed_point
 from nested.linear.system import System
 from nested.model.arrays import Array, distinct, joined, positive_number, whole_number
 from nested.model.errors import NestedError, listing
-from nested.model.kinds import INPUT, OBSERVER, STATE, kinds, named, variables
+from nested.model.kinds import INPUT, OBSERVER, STATE, kinds, named, state_addresses, variables
 from nested.model.naming import paths_of
 from nested.model.particle import Particle, require_particle, require_scale
 from nested.model.paths import Paths, path_list
@@ -45,7 +46,7 @@ def zoom_out(
     method: str | None = None,
     keep: Paths = (),
     inputs: Mapping[str, Any] | None = None,
-    amplitude: float = 0.0,
+    amplitude: float | None = None,
     dt: float | None = None,
     duration: float | None = None,
 ) -> Zoom:
@@ -79,9 +80,13 @@ def zoom_out(
         tolerance = math.inf if states else TOLERANCE
     else:
         tolerance = positive_number(tolerance, "tolerance")
-    amplitude = amplitude and positive_number(amplitude, "amplitude")
+    amplitude = 0.0 if amplitude is None else positive_number(amplitude, "amplitude")
     system = System(model, inputs, 0.0, True)
-    dt = make_numerics(model, dt or model.dt or _step_for(system), "heun", "float64").dt
+    dt = (
+        (model.dt or _step_for(system))
+        if dt is None
+        else make_numerics(model, dt, "heun", "float64").dt
+    )
     steps = (
         None
         if duration is None
@@ -116,7 +121,17 @@ def zoom_out(
         raise NestedError(f"Cannot zoom out of {name or 'the model'}: {reduction.note}.")
     small = surgery.done()[0]
     _require_blankets(model, small)
-    return Zoom(small, {placed.name: reductions[placed.name] for placed in parts})
+    return Zoom(
+        small,
+        {placed.name: reductions[placed.name] for placed in parts},
+        partial(_lumps, model, surgery.image),
+    )
+
+
+def _lumps(model: Particle, image: Array) -> dict[str, str]:
+    states = state_addresses(model.layout)
+    merged = states[np.bincount(image)[image[states]] > 1]
+    return dict(zip(*(paths_of(model.layout, at) for at in (merged, image[merged])), strict=True))
 
 
 def _step_for(system: System) -> float:
@@ -235,7 +250,14 @@ def _reduced(
             for one in _attempts(job, conditions, name, most):
                 if one.error <= conditions.tolerance and math.isfinite(one.error):
                     return one, Reduction(
-                        shown, one.states, job.states, one.error, levels, one.amplitude
+                        shown,
+                        one.states,
+                        job.states,
+                        one.error,
+                        levels,
+                        one.amplitude,
+                        one.duration,
+                        one.note,
                     )
                 if best is None or one.error < best.error:
                     best = one
@@ -248,7 +270,7 @@ def _reduced(
     if placed.blankets:
         names = ", ".join(path or "the model" for path in placed.blankets)
         note += f". Its states have different roles in the blanket of {names}, and are kept apart"
-    return None, Reduction("kept", job.states, job.states, 0.0, levels, math.inf, note)
+    return None, Reduction("kept", job.states, job.states, 0.0, levels, math.inf, note=note)
 
 
 def _require_blankets(full: Particle, small: Particle) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,8 @@ class Relinker:
     """``sends`` and ``receives`` give the address in ``new`` at which each old one's edges end up.
 
     Edges between two addresses of one ``piece`` are dropped. Variables that become one send the
-    sum of their edges, and receive the mean.
+    sum of their edges, and receive the mean. A link that loses edges loses its name too, and takes
+    its gain in ``values`` into its weights: a gain that acted on some edges alone would mislead.
     """
 
     old: Assembly
@@ -37,6 +39,7 @@ class Relinker:
     sends: Array
     receives: Array
     piece: Array | None = None
+    values: Array | None = None
 
     def relinked(self) -> Assembly:
         """``new`` must have each of the old outputs that lasts as an input."""
@@ -53,33 +56,41 @@ class Relinker:
         inputs = tuple(name for name in self.new.inputs if name not in outputs)
         return evolve(self.new, links=tuple(links), inputs=inputs, outputs=outputs)
 
+    @cached_property
+    def _thinned(self) -> set[int]:
+        """The gains of the links that lose edges."""
+        return {wire.gain for wire in wires(self.old) if not self._lasting(wire.edges()).all()}
+
     def _links(self, wire: Wire, link: Link) -> Iterator[Link]:
         ends = (link.source, self.sends[wire.sources]), (link.target, self.receives[wire.targets])
-        cut = (
-            self.piece is not None
-            and np.isin(
-                self.piece[wire.sources], self.piece[wire.targets][self.piece[wire.targets] != GONE]
-            ).any()
-        )
-        alone = self._shares()[self.receives[wire.targets]].max() == 1
-        if not cut and alone and all(np.array_equal(self._match(paths), at) for paths, at in ends):
+        if wire.gain in self._thinned and self.values is not None:
+            edges = self._moved(wire)
+            edges = evolve(edges, weight=edges.weight * self.values[wire.gain])
+            yield from self._of_edges(edges[edges.weight != 0], Link(link.source, link.target))
+        elif self._shares[ends[1][1]].max() == 1 and all(
+            np.array_equal(self._match(p), at) for p, at in ends
+        ):
             yield link
         else:
             yield from self._of_edges(self._moved(wire), link)
 
+    @cached_property
     def _shares(self) -> Array:
         return np.bincount(self.receives[self.receives != GONE], minlength=self.new.size + 1)
 
+    def _lasting(self, edges: Edges) -> Array:
+        kept = (self.sends[edges.source] != GONE) & (self.receives[edges.target] != GONE)
+        if self.piece is not None:
+            first, second = self.piece[edges.source], self.piece[edges.target]
+            kept &= (first != second) | (first == GONE)
+        return np.asarray(kept)
+
     def _moved(self, wire: Wire) -> Edges:
         edges = wire.edges()
-        source, target = self.sends[edges.source], self.receives[edges.target]
-        kept = (source != GONE) & (target != GONE)
-        if self.piece is not None:
-            kept &= (self.piece[edges.source] != self.piece[edges.target]) | (
-                self.piece[edges.source] == GONE
-            )
-        edges = evolve(edges, source=source, target=target)[kept]
-        return merged(evolve(edges, weight=edges.weight / self._shares()[edges.target]))
+        edges = evolve(edges, source=self.sends[edges.source], target=self.receives[edges.target])[
+            self._lasting(edges)
+        ]
+        return merged(evolve(edges, weight=edges.weight / self._shares[edges.target]))
 
     def _match(self, paths: Paths) -> Array:
         with suppress(NestedError):

@@ -79,6 +79,7 @@ def renormalise(
     resolution: float = 1.0,
     tolerance: float = 0.01,
     seed: int = 0,
+    delays: bool = True,
 ) -> list[Level]:
     """Ever coarser linear models, down to one particle (after Friston et al. 2021).
 
@@ -86,13 +87,14 @@ def renormalise(
     share of the whole's slowest mode, and its own slowest modes.
 
     Args:
-        model: With a stable fixed point, and no delays.
+        model: With a stable fixed point. Its delays must be given up with ``delays=False``.
         modes: The states that a particle keeps. More are kept if the tolerance needs them.
         resolution: As for ``discover``.
         tolerance: How far the slowest rate may move, as a share of itself.
         seed: As for ``discover``.
+        delays: False takes every link's delay as zero.
     """
-    near, modes = linearise(model), whole_number(modes, "modes")
+    near, modes = linearise(model, delays=delays), whole_number(modes, "modes")
     resolution, tolerance = (
         positive_number(resolution, "resolution"),
         positive_number(tolerance, "tolerance"),
@@ -113,7 +115,7 @@ def renormalise(
     )
     levels, names = list[Level](), np.array(near.states, object)
     while system.owner.max() > 0:
-        gathered, count = _gathered(system, resolution, whole_number(seed, "seed", 0)), modes
+        gathered, count = _gathered(system, resolution, seed), modes
         while True:
             reduced = _reduced(system, gathered, count, model.discrete)
             level = _level(reduced, names, model)

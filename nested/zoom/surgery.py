@@ -127,9 +127,9 @@ class _Rebuilder:
         children = [self.rebuilt(layout.child(at), start + o) for at, o in enumerate(offsets)]
         grafts = self._grafts.get((layout, start), [])
         if isinstance(layout, Copies):
-            new: Layout = _shortened(
-                with_children(layout, dict(enumerate(c.layout for c in children)))
-            )
+            new: Layout = with_children(layout, dict(enumerate(c.layout for c in children)))
+            if (self.plan.image[start:stop] != np.arange(start, stop)).any():
+                new = _shortened(new)
         else:
             new = self._unlinked(layout, start, children, grafts)
 
@@ -144,7 +144,9 @@ class _Rebuilder:
             sends, receives = (
                 np.where(self.plan.marks[window] & f, GONE, moved) for f in (MUTE, DEAF)
             )
-            new = Relinker(layout, new, sends, receives, self.plan.piece[window]).relinked()
+            new = Relinker(
+                layout, new, sends, receives, self.plan.piece[window], self.plan.values[window]
+            ).relinked()
         if isinstance(new, Assembly):
             new = evolve(new, links=(*new.links, *(link for g in grafts for link in g.links)))
         result = described(new)
@@ -199,7 +201,7 @@ def _described(old: Layout, new: Layout, children: list[_Rebuilt], grafts: list[
 
 
 def _shortened(copies: Any) -> Layout:
-    """Empty copies hold the places of later ones, so those at the end can go."""
+    """Empty copies keep every position as it was. After the last lump, they can go."""
     count = int(np.flatnonzero(np.diff(copies.offsets)).max(initial=0)) + 1
     used, which = np.unique(copies.which[:count], return_inverse=True)
     shorter: Layout = evolve(

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 from attrs import frozen
 
 from nested.engine.run import DivergenceError, simulate
+from nested.linear.eigenvalues import growth
+from nested.linear.linearisation import linearise
 from nested.model.arrays import Array
+from nested.model.errors import NestedError
 from nested.model.particle import Particle
 from nested.zoom.jobs import Job
 from nested.zoom.open_systems import FAINT
+from nested.zoom.outcomes import Unsuitable
 
 STEPS = 4000
 MOST_STEPS = 100_000
@@ -36,14 +41,31 @@ class Conditions:
 
 
 def _probes(steps: int, inputs: int) -> list[Array]:
-    """Tones from the length of the run up to what the step follows well, and then pulses."""
+    """Tones from the length of the run up to what the step follows well, pulses, and steps."""
     rng, times = np.random.default_rng(0), np.arange(steps)[:, None]
     angles = times * np.geomspace(2 * np.pi / steps, 0.1, TONES)
     tones = np.c_[np.sin(angles), np.cos(angles)] @ rng.standard_normal((2 * TONES, inputs))
     tones *= np.minimum(times / 50, 1)
     onsets = 5 * PULSE + np.arange(inputs) * steps * 0.7 / max(1, inputs)
     pulses = np.exp(-(((times - onsets) / PULSE) ** 2))
-    return [tones / np.maximum(np.abs(tones).max(axis=0), 1e-300), pulses]
+    return [
+        tones / np.maximum(np.abs(tones).max(axis=0), 1e-300),
+        pulses,
+        1.0 * (times > onsets / 4),
+    ]
+
+
+def slowest_time(job: Job, conditions: Conditions) -> float:
+    """The part's longest time constant at rest, or 0 if it has no stable rest."""
+    with suppress(NestedError):
+        near = linearise(
+            job.part,
+            inputs=dict(zip(job.names[0], conditions.levels, strict=True)),
+            delays=job.part.discrete,
+        )
+        rate = float(growth(near.leading_eigenvalues(1), job.part.discrete)[0])
+        return -1 / rate if rate < 0 else 0.0
+    return 0.0
 
 
 class Trial:
@@ -107,10 +129,25 @@ class Trial:
                 return
             yield amplitude, error
 
-    def unrest(self, full: Particle, small: Particle) -> str | None:
-        """How the two differ when left alone, with their noise, from their initial values."""
-        steps = min(RESTING_STEPS * self.steps, MOST_STEPS)
-        wanted, found = (self._outputs(own, steps, self.conditions.levels) for own in (full, small))
+    def within_noise(self, full: Particle, small: Particle, most: float) -> float:
+        """The largest steady shift of the inputs, up to a limit, that leaves the two alike."""
+        if why := self.unrest(full, small):
+            raise Unsuitable(why)
+        held, shift = 0.0, self.conditions.amplitude or SMALL
+        for _ in range(RUNGS * bool(len(self.conditions.levels))):
+            if shift > most or (why := self.unrest(full, small, shift, 2)):
+                break
+            held, shift = shift, 4 * shift
+        if why and held < self.conditions.amplitude:
+            raise Unsuitable(why)
+        return held
+
+    def unrest(
+        self, full: Particle, small: Particle, shift: float = 0.0, lengths: int = RESTING_STEPS
+    ) -> str | None:
+        """How the two differ under steady inputs, with their noise, from their initial values."""
+        steps, levels = min(lengths * self.steps, MOST_STEPS), self.conditions.levels + shift
+        wanted, found = (self._outputs(own, steps, levels) for own in (full, small))
         slack = 1e-3 * np.ptp(wanted, axis=0) + 1e-9 * np.abs(wanted).max(axis=0)
         wanted, found = (own[len(own) // 3 :] for own in (wanted, found))
         spread, other = wanted.std(axis=0), found.std(axis=0)
@@ -122,5 +159,5 @@ class Trial:
         sizes = [f"{own[:, at].mean():.3g} ± {own[:, at].std():.2g}" for own in (wanted, found)]
         return (
             f"left alone, {self.job.names[1][at]} is {sizes[0]} in full and {sizes[1]} reduced: "
-            "the part oscillates, spikes or settles elsewhere"
+            "the part oscillates, spikes, or is not linear over the range of its noise"
         )

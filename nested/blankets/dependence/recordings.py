@@ -38,6 +38,7 @@ class Table:
     """A data frame, a dict of columns, or an array ``[time, channel]``."""
 
     interval: float | None = None
+    step = 1.0  # of a numeric index
     places: Array | None = None  # of the rows, where an index shows that some are missing
 
     def __init__(self, data: Any) -> None:
@@ -52,9 +53,8 @@ class Table:
             )
         self._data = data
         self.names = dict.fromkeys(data if isinstance(data, Mapping) else data.columns)
-        self.places = (
-            _places(data.index) if hasattr(data, "columns") and hasattr(data, "index") else None
-        )
+        if hasattr(data, "columns") and hasattr(data, "index"):
+            self.step, self.places = _places(data.index)
 
     def expand(self, name: Any) -> list[Any]:
         if isinstance(name, str) and name not in self.names and name.isdecimal():
@@ -92,18 +92,20 @@ class Table:
         return column
 
 
-def _places(index: Any) -> Array | None:
+def _places(index: Any) -> tuple[float, Array | None]:
     times = np.asarray(index)
     if times.dtype.kind not in "iufmM" or len(times) < 3:
-        return None
+        return 1.0, None
     steps = np.diff(times.astype(float) if times.dtype.kind in "iuf" else times.view(np.int64))
     if not (steps > 0).all():
         raise NestedError(
             f"The table's index does not rise after row {int((steps > 0).argmin())}. Pass "
             "separate recordings as a list, or reset the index if its rows are in order."
         )
-    rows = np.clip(np.rint(steps / np.quantile(steps, 0.25, method="lower")), 1, LONGEST_GAP)
-    return np.r_[0, np.cumsum(rows, dtype=int)] if rows.max() > 1 else None
+    step = float(np.quantile(steps, 0.25, method="lower"))
+    rows = np.clip(np.rint(steps / step), 1, LONGEST_GAP)
+    places = np.r_[0, np.cumsum(rows, dtype=int)] if rows.max() > 1 else None
+    return step if times.dtype.kind in "iuf" else 1.0, places
 
 
 def _spaced(rows: Array, places: Array | None) -> Array:
@@ -233,7 +235,7 @@ class Recordings:
         )
         return found
 
-    def require_samples(self, lengths: list[int], spent: int) -> None:
+    def require_samples(self, lengths: list[int], spent: int, what: str = "") -> None:
         first = self.tables[0]
         if sum(lengths) < spent + SPARE_SAMPLES * len(lengths) or min(lengths) < SHORTEST_RECORDING:
             shortest = f", {min(lengths):,} in the shortest recording" * (len(lengths) > 1)
@@ -242,7 +244,7 @@ class Recordings:
                 hint = f"With {len(first.names):,} channels, it may be transposed: a row is a time."
             raise NestedError(
                 f"There are only {sum(lengths):,} complete samples{shortest}, which is too few "
-                f"for {spent:,} variables. {hint}"
+                f"for {what or f'{spent:,} variables'}. {hint}"
             )
 
 

@@ -1,0 +1,90 @@
+"""Time series to fit, and what a batch of models predicts for them."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nested.blankets.dependence.recordings import Table
+from nested.engine.settings import make_numerics
+from nested.engine.sweeps.sweep import sweep
+from nested.model.arrays import Array, lookup, real_array
+from nested.model.errors import NestedError
+from nested.model.naming import paths_of
+from nested.model.noises import noise_addresses, silenced
+from nested.model.particle import Particle
+from nested.model.streams import path_identities
+
+FEWEST_SAMPLES = 3
+
+
+def channels_of(model: Particle, names: Any) -> list[str]:
+    """The full path of each column."""
+    found = []
+    for name in names:
+        try:
+            paths = model.paths(name)
+        except NestedError as error:
+            raise NestedError(f"The data's column {name!r} must be a path. {error}") from None
+        if len(paths) != 1 or paths[0] in found:
+            raise NestedError(f"The data's column {name!r} must match one variable of its own.")
+        found += paths
+    return found
+
+
+class Series:
+    """``values`` is ``[time, channel]``. A time between two steps is interpolated."""
+
+    def __init__(self, model: Particle, table: pd.DataFrame, options: Mapping[str, Any]) -> None:
+        self.channels, self._table, self._options = (
+            channels_of(model, table.columns),
+            table,
+            options,
+        )
+        self.values = Table(table.reset_index(drop=True)).read(list(table.columns)).T
+        times = real_array(table.index, "The data's index of times")
+        if not table.size or not (np.isfinite(times).all() and times.min() >= 0):
+            raise NestedError("The data need rows and columns, and an index of times from 0 on.")
+        for name, own in zip(self.channels, self.values.T, strict=True):
+            if (count := np.count_nonzero(~np.isnan(own))) < FEWEST_SAMPLES:
+                raise NestedError(
+                    f"{name!r} has {count} samples, and needs {FEWEST_SAMPLES} or more."
+                )
+        dt = make_numerics(model, options["dt"], options["method"], "float64").dt
+        before = np.floor(times / dt + 1e-6).astype(np.int64)
+        self._beyond = np.where(times / dt - before > 1e-6, times / dt - before, 0)[:, None]
+        steps = np.array([before, before + (self._beyond[:, 0] > 0)])
+        period = int(np.gcd.reduce(steps.ravel())) or 1
+        self._rows, self._timing = steps // period, (steps.max() * dt, period * dt)
+        self._model = silenced(model)
+        self._quiet = lookup(path_identities(model.layout), path_identities(self._model.layout))
+
+    def predicted(self, values: Array) -> Array:
+        """``[point, time, channel]``, without the model's noise, and NaN if a run diverges."""
+        model, values = self._model, values[:, self._quiet]
+        values[:, noise_addresses(model.layout)[0]] = 0
+        varied = np.flatnonzero((values != model.values).any(axis=0))
+        paths = paths_of(model.layout, varied)
+        points = [dict(zip(paths, row, strict=True)) for row in values[:, varied].tolist()]
+        with warnings.catch_warnings(action="ignore"):
+            runs = sweep(
+                model,
+                points,
+                self._timing[0],
+                every=self._timing[1],
+                record=self.channels,
+                seed=0,
+                progress=False,
+                **self._options,
+            )
+            before, after = np.stack([runs[path] for path in self.channels], axis=2)[
+                :, self._rows
+            ].swapaxes(0, 1)
+            return np.asarray(before + self._beyond * (after - before))
+
+    def shaped(self, predicted: Array) -> pd.DataFrame:
+        return pd.DataFrame(predicted, self._table.index, self._table.columns)

@@ -1,0 +1,200 @@
+"""Sparse linear wiring from standardised recordings, by their lags or by their same-time ties."""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy.linalg
+from attrs import frozen
+from scipy.ndimage import uniform_filter1d
+from scipy.special import chdtrc, ndtri
+
+from nested.blankets.dependence.autoregression import Windows
+from nested.model.arrays import Array, require_memory
+
+DRAWS = 400
+SCREENING = 2.0  # standard errors, for an edge to enter the joint fit
+NODES = 6  # of the quadrature over one interval
+MISFIT = 1e-4  # the p-value under which a second lag shows that the model is wrong
+
+
+@frozen(eq=False)
+class Wiring:
+    """Per interval. ``drift`` and its ``sd`` are ``[target, source]``."""
+
+    drift: Array
+    sd: Array
+    noise: Array
+
+
+def _threshold(alpha: float, tests: int) -> float:
+    return float(-ndtri(alpha / (2 * max(1, tests))))
+
+
+class Lags:
+    """Each sample is ``expm(drift)`` times the last, plus noise."""
+
+    def __init__(self, series: list[Array]) -> None:
+        self._series, windows, size = series, Windows(series, 1), len(series[0])
+        self.count, gram = windows.count, windows.grams(1)[0] / windows.count
+        self._past = gram[size:, size:]
+        self._step = np.linalg.solve(self._past, gram[size:, :size]).T
+        self._left = gram[:size, :size] - self._step @ gram[size:, :size]
+
+    def objection(self) -> str | None:
+        """Why the lags are not those of such a model."""
+        values, size = np.linalg.eigvals(self._step), len(self._step)
+        if (np.abs(np.angle(values)) > 2.5).any() or np.abs(values).min() < 2 / np.sqrt(self.count):
+            return "some changes are over within one sample"
+        windows = Windows(self._series, 2)
+        if windows.count < 4 * size:
+            return "there are too few samples in a row"
+        [gram] = windows.grams(1)
+        one, two = (
+            -np.linalg.slogdet(np.linalg.inv(gram[:k, :k])[:size, :size])[1]
+            for k in (2 * size, 3 * size)
+        )
+        if chdtrc(size**2, (windows.count - 2 * size) * (one - two)) < MISFIT:
+            return "the past matters beyond one sample, as after a filter or with noisy sensors"
+        return None
+
+    def wiring(self, alpha: float) -> Wiring:
+        drift = np.real(scipy.linalg.logm(self._step))
+        own = np.eye(len(drift), dtype=bool)
+        kept = own | (np.abs(drift) > SCREENING * self._spread(drift))
+        threshold = _threshold(alpha, len(drift) * (len(drift) - 1))
+        while True:
+            drift, sd = self._fitted(drift * kept, kept)
+            scores = np.where(kept & ~own, np.abs(drift) / np.maximum(sd, 1e-300), np.inf)
+            if scores.min() >= threshold:
+                break
+            # Edges into one target compete, so each target loses only its weakest at a time.
+            kept &= (scores >= threshold) | (scores > scores.min(axis=1, keepdims=True))
+        weights, carried = _quadrature(drift)
+        reach = np.tensordot(weights, carried**2, 1)
+        powers = np.linalg.solve(reach, self._left.diagonal())
+        return Wiring(drift, sd, np.sqrt(np.maximum(powers, 1e-3 * self._left.diagonal())))
+
+    def _spread(self, drift: Array) -> Array:
+        """The standard errors of the whole logarithm, by carrying random errors through it."""
+        values, vectors = np.linalg.eig(drift)
+        weights, times = _nodes()
+        slopes = np.einsum(
+            "q,qi,qj->ij",
+            weights,
+            np.exp(np.outer(1 - times, values)),
+            np.exp(np.outer(times, values)),
+        )
+        inverse, rng, total = (
+            np.linalg.inv(vectors),
+            np.random.default_rng(0),
+            np.zeros(drift.shape),
+        )
+        left, right = (
+            inverse @ np.linalg.cholesky(self._left),
+            np.linalg.inv(np.linalg.cholesky(self._past)) @ vectors,
+        )
+        for _ in range(DRAWS):
+            total += (
+                np.real(
+                    vectors @ (left @ rng.standard_normal(drift.shape) @ right / slopes) @ inverse
+                )
+                ** 2
+            )
+        return np.asarray(np.sqrt(total / (DRAWS * self.count)))
+
+    def _fitted(self, drift: Array, kept: Array) -> tuple[Array, Array]:
+        """The likeliest drift with these entries, by Gauss-Newton, and their standard errors."""
+        (rows, columns), surprise = np.nonzero(kept), np.linalg.inv(self._left)
+        require_memory(40.0 * len(rows) ** 2, f"Fitting {len(rows):,} edges", "Use fewer channels.")
+        for _ in range(30):
+            weights, carried = _quadrature(drift)
+            missed = surprise @ (self._step - scipy.linalg.expm(drift)) @ self._past
+            stages = list(zip(weights, carried[::-1], carried, strict=True))
+            gradient = np.sum([w * a.T @ missed @ b.T for w, a, b in stages], axis=0)[rows, columns]
+            information = sum(
+                v
+                * w
+                * (a.T @ surprise @ c)[np.ix_(rows, rows)]
+                * (b @ self._past @ d.T)[np.ix_(columns, columns)]
+                for v, a, b in stages
+                for w, c, d in stages
+            )
+            covariance = np.linalg.inv(information)
+            step = covariance @ gradient
+            drift[rows, columns] += step / max(1, np.abs(step).max())
+            if self.count * step @ gradient < 1e-3:
+                break
+        sd = np.zeros(drift.shape)
+        sd[rows, columns] = np.sqrt(covariance.diagonal() / self.count)
+        return drift, sd
+
+
+def _nodes() -> tuple[Array, Array]:
+    nodes, weights = np.polynomial.legendre.leggauss(NODES)
+    return weights / 2, (nodes + 1) / 2
+
+
+def _quadrature(drift: Array) -> tuple[Array, Array]:
+    weights, times = _nodes()
+    return weights, np.array([scipy.linalg.expm(drift * time) for time in times])
+
+
+def by_same_time(series: list[Array], alpha: float) -> Wiring:
+    """Pairs that depend on each other both alone and given all the rest, joined both ways.
+
+    The model is reversible, and has the likeliest covariance with just those ties.
+    """
+    pieces = [one[:, ~np.isnan(one).any(axis=0)] for one in series]
+    whole = np.hstack(pieces)
+    covariance, size = whole @ whole.T / whole.shape[1], len(whole)
+    precision = np.linalg.inv(covariance)
+    partial, plain = (
+        m / np.sqrt(np.outer(m.diagonal(), m.diagonal())) for m in (precision, covariance)
+    )
+    effective = _effective([precision @ one for one in pieces]) * (1 - (size + 1) / whole.shape[1])
+    own = np.eye(size, dtype=bool)
+    scores = np.arctanh(np.where(own, 0, -partial)) * np.sqrt(effective)
+    # Benjamini and Hochberg's rule, since such data seldom have the power for a stricter one.
+    ranked = np.sort(np.abs(scores[np.triu_indices(size, 1)]))[::-1]
+    passing = ranked >= -ndtri(alpha * np.arange(1, len(ranked) + 1) / (2 * max(1, len(ranked))))
+    threshold = ranked[passing].min(initial=np.inf)
+    # Parents of one child depend on each other given it, but not in the same way without it.
+    alone = np.sign(scores) * plain * np.sqrt(_effective(pieces)) > SCREENING
+    sparse = _completed(
+        covariance, (np.maximum(np.abs(scores), np.abs(scores.T)) >= threshold) & alone & alone.T
+    )
+    carried = (
+        np.nanmean(np.hstack([one[:, 1:] * one[:, :-1] for one in series]), axis=1)
+        / covariance.diagonal()
+    )
+    rates = -np.log(np.clip(carried, 0.05, 1 - 1e-6)) * covariance.diagonal()
+    sd = np.sqrt(np.outer(sparse.diagonal(), sparse.diagonal()) * (1 + own) / effective) * (
+        sparse != 0
+    )
+    return Wiring(-rates[:, None] * sparse, rates[:, None] * sd, np.sqrt(2 * rates))
+
+
+def _effective(pieces: list[Array]) -> Array:
+    """For each pair, the independent samples that its correlation is worth (Bartlett)."""
+    powers = [np.abs(np.fft.rfft(one)[:, 1:]) ** 2 / one.shape[1] for one in pieces]
+    smooth = np.hstack(
+        [uniform_filter1d(own, max(3, int(own.shape[1] ** 0.4)), axis=1) for own in powers]
+    )
+    smooth /= smooth.sum(axis=1, keepdims=True)
+    return np.asarray(2 / (smooth @ smooth.T))
+
+
+def _completed(covariance: Array, tied: Array) -> Array:
+    """The likeliest precision that is zero between pairs with no tie, column by column."""
+    fitted, precision = covariance.copy(), np.zeros_like(covariance)
+    for _ in range(200):
+        before = fitted.copy()
+        for at, own in enumerate(map(np.flatnonzero, tied)):
+            slopes = np.linalg.solve(fitted[np.ix_(own, own)], covariance[own, at])
+            fitted[at] = fitted[:, at] = fitted[:, own] @ slopes
+            fitted[at, at] = covariance[at, at]
+            precision[at, at] = 1 / (covariance[at, at] - covariance[at, own] @ slopes)
+            precision[at, own] = -slopes * precision[at, at]
+        if np.abs(fitted - before).max() < 1e-9:
+            break
+    return np.asarray((precision + precision.T) / 2)

@@ -1,0 +1,134 @@
+"""What instruments see: field potentials, EEG and MEG, and BOLD."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+import nested
+from scales._arguments import finite
+
+# SPM's form of the Balloon model, in the logarithms of inflow, volume and deoxyhaemoglobin.
+BALLOON = """
+ds/dt = (z - decay*s - feedback*(f - 1)) / second
+dlog_f/dt = s/f / second
+dlog_v/dt = (f - outflow) / (transit*v) / second
+dlog_q/dt = (f*(1 - (1 - extraction)**(1/f))/extraction - outflow*q/v) / (transit*q) / second
+f = exp(log_f)
+v = exp(log_v)
+q = exp(log_q)
+outflow = exp(log_v/stiffness)
+oxygen = extraction*echo*(4.3*offset*(1 - q) + ratio*slope*(1 - q/v))
+signal = volume * (oxygen + (1 - ratio)*(1 - v))
+"""
+BALLOON_VALUES = {
+    "decay": 0.64, "feedback": 0.32, "transit": 2.0, "stiffness": 0.32, "extraction": 0.4,
+    "volume": 4.0, "offset": 40.3, "slope": 25.0, "echo": 0.04, "ratio": 1.0, "second": 1000.0,
+}  # fmt: skip
+
+
+def balloon(*, power: bool = False) -> nested.Particle:
+    """The Balloon model, from the input ``drive`` to the BOLD ``signal`` in percent, at 1.5 T.
+
+    Its parameters are per second, and ``second`` is the length of one in the model's time. With
+    ``power``, blood flow follows the square of the drive.
+    """
+    equations = BALLOON + ("z = drive**2" if power else "z = drive")
+    return nested.unit(equations, params=BALLOON_VALUES, inputs=["drive"], dt=50, observer=True)
+
+
+def sensor() -> nested.Particle:
+    """An electrode or a magnetometer: ``signal = gain*field + offset``."""
+    params = {"gain": 1, "offset": 0}
+    return nested.unit(
+        "signal = gain*field + offset", params=params, inputs=["field"], observer=True
+    )
+
+
+def _copies(model: nested.Particle, path: str, labels: Iterable[object] | None) -> Any:
+    return len(model.paths(path)) if labels is None else labels
+
+
+def _inside(model: nested.Particle, path: str) -> str:
+    """``attach`` gives a model with no named parts a name."""
+    if any(not name.startswith("[") for name in model.parts):
+        return path
+    return f"model{'' if path.startswith('[') else '.'}{path}"
+
+
+def with_bold(
+    model: nested.Particle,
+    activity: str | None = None,
+    afferent: str | None = None,
+    *,
+    weight: float = 1.0,
+    power: bool = False,
+    labels: Iterable[object] | None = None,
+    name: str = "bold",
+) -> nested.Particle:
+    """The model with a ``balloon`` for each region, read as ``bold.signal``.
+
+    Each path matches one variable in each region: its local ``activity``, such as
+    ``"cols.sp.rate"``, or its ``afferent`` input, such as ``"cols.forward"``. The links are
+    ``bold_activity`` and ``bold_afferent``, so their gains can be fitted or compared.
+    """
+    paths = {kind: path for kind, path in (("activity", activity), ("afferent", afferent)) if path}
+    if not paths:
+        raise nested.NestedError("BOLD needs a drive. Give the path of activity, afferent or both.")
+    vessels = balloon(power=power).repeat(_copies(model, next(iter(paths.values())), labels))
+    links = [
+        nested.Link(
+            _inside(model, path), f"{name}.drive", weight, name=f"{name}_{kind}", pairwise=True
+        )
+        for kind, path in paths.items()
+    ]
+    return nested.attach(model, {name: vessels}, links)
+
+
+def with_field_potentials(
+    model: nested.Particle,
+    sources: str | Mapping[str, float],
+    *,
+    labels: Iterable[object] | None = None,
+    name: str = "lfp",
+) -> nested.Particle:
+    """The model with a ``sensor`` for each site, read as ``lfp.signal``.
+
+    ``sources`` is a path with a match at each site, or several with their weights, such as
+    ``{"cols.sp.v": 0.8, "cols.dp.v": 0.2}``.
+    """
+    weights = {sources: 1.0} if isinstance(sources, str) else dict(sources)
+    if not weights:
+        raise nested.NestedError("A field potential needs at least one source.")
+    links = [
+        nested.Link(
+            _inside(model, path), f"{name}.field", finite(weight, "A weight"), pairwise=True
+        )
+        for path, weight in weights.items()
+    ]
+    return nested.attach(
+        model, {name: sensor().repeat(_copies(model, next(iter(weights)), labels))}, links
+    )
+
+
+def with_sensors(
+    model: nested.Particle,
+    sources: str | Sequence[str],
+    lead_field: Any,
+    *,
+    labels: Iterable[object] | None = None,
+    name: str = "eeg",
+) -> nested.Particle:
+    """The model with EEG or MEG, read as ``eeg.signal``. The lead field is ``[sensor, source]``.
+
+    A data frame's index labels the sensors.
+    """
+    if np.ndim(lead_field) != 2:
+        raise nested.NestedError(
+            f"The lead field must be a matrix, got shape {np.shape(lead_field)}."
+        )
+    if labels is None and hasattr(lead_field, "columns"):
+        labels = lead_field.index
+    paths = [_inside(model, path) for path in ([sources] if isinstance(sources, str) else sources)]
+    sensors = sensor().repeat(np.shape(lead_field)[0] if labels is None else labels)
+    return nested.attach(model, {name: sensors}, nested.Link(paths, f"{name}.field", lead_field))

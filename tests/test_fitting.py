@@ -1,0 +1,231 @@
+"""Observers, variational Laplace and model reduction, against SPM and exact results."""
+
+import json
+import math
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.linalg import expm
+from scipy.stats import multivariate_normal
+
+import nested
+import scales
+from nested import LogNormal
+
+HERE = Path(__file__).parent
+BALLOON, LAPLACE = (
+    json.loads((HERE / "data" / f"{name}.json").read_text())
+    for name in ("balloon", "variational_laplace")
+)
+QUESTION = runpy.run_path(str(HERE.parent / "docs" / "examples" / "inside_or_between.py"))
+STATES = ["V.z", "bold[0].s", "bold[0].log_f", "bold[0].log_v", "bold[0].log_q"]
+
+
+def scanned():
+    return scales.with_bold(scales.regions(["V"], {("u", "V"): 1}), "V.z")
+
+
+def test_the_balloons_flow_is_spms():
+    flow = BALLOON["flow"]
+    for x, u, rates, bold in zip(flow["x"], flow["u"], flow["f"], flow["bold"], strict=True):
+        model = scanned().set(dict(zip(STATES, x, strict=True)))
+        run = nested.simulate(model, 1, dt=1, method="euler", inputs={"u": u})
+        assert 1000 * np.diff(run[""], axis=0)[0] == pytest.approx(rates, abs=1e-10)
+        assert run["bold[0].signal"][0] == pytest.approx(bold, abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [("s0_1", {"bold.s": 1}), ("s0_0.1", {"bold.s": 0.1}), ("z0_0.1", {"V.z": 0.1})],
+)
+def test_the_balloons_responses_are_spms(name, start):
+    for options, within in (({"dt": 10, "method": "rk4"}, 2e-8), ({}, 5e-3)):
+        run = nested.simulate(scanned().set(start), 32_000, every=200, **options)
+        assert run["bold[0].signal"] == pytest.approx(BALLOON[f"bold_{name}"], abs=within)
+
+
+@pytest.mark.parametrize("model", [scales.hierarchy(2, noise=1), scales.neuron(noise=1).repeat(2)])
+def test_observers_change_nothing(model):
+    path = "cols.sp.v" if "cols" in model.parts else "v"
+    seen = scales.with_field_potentials(model, {path: 2})
+    inner = path if "cols" in model.parts else f"model.{path}"
+    seen = scales.with_sensors(
+        scales.with_bold(seen, inner), inner, pd.DataFrame([[1, -1]], ["Cz"])
+    )
+    plain, run = (nested.simulate(m, 20, seed=0) for m in (model, seen))
+    assert np.array_equal(run[inner], plain[path])
+    assert run["lfp.signal"] == pytest.approx(2 * plain[path])
+    assert run["eeg[Cz].signal"] == pytest.approx(plain[path] @ [1, -1])
+    assert str(nested.check(seen)) == str(nested.check(model))
+
+
+def test_bilinear_and_nonlinear_regions():
+    model = scales.regions(
+        ["A", "B", "C"],
+        {("A", "B"): 0.4, ("u", "A"): 1},
+        {("m", "A", "B"): 0.3, ("C", "B", "A"): 0.2},
+    )
+    model = model.set({"A.z": 1, "C.z": 2, "C.decay": 0})
+    found = nested.simulate(model, 2000, inputs={"m": 1}, method="rk4")[""][-1, :2]
+    assert found == pytest.approx(expm(2 * np.array([[-0.5, 0.4], [0.7, -0.5]]))[:, 0], abs=1e-7)
+
+
+def test_bold_in_chunks():
+    model, options = (
+        scales.with_bold(scales.hierarchy(3, noise=1), "cols.sp.rate", "cols.forward"),
+        {"every": 500, "seed": 0, "record": "bold.signal"},
+    )
+    whole, first = (nested.simulate(model, length, **options) for length in (4000, 1500))
+    assert np.array_equal(whole["bold.signal"][3:], first.resume(2500)["bold.signal"])
+
+
+def cosine_fit(noise):
+    model = nested.unit(
+        "y = exp(a - exp(b)*t)*cos(2*exp(c)*t) + d", params=dict.fromkeys("abcd", 0), dt=0.25
+    )
+    priors = zip(LAPLACE["prior_mean"], np.sqrt(np.diag(LAPLACE["prior_cov"])), strict=True)
+    return nested.fit(
+        model,
+        pd.DataFrame({"y": LAPLACE["y"]}, LAPLACE["t"]),
+        dict(zip("abcd", priors, strict=True)),
+        noise=noise,
+    )
+
+
+@pytest.mark.parametrize(
+    ("case", "noise"), [("unknown_noise", LogNormal(math.exp(-2), 0.5)), ("known_noise", 0.1)]
+)
+def test_spms_fit(case, noise):
+    found, spm = cosine_fit(noise), LAPLACE[case]
+    assert list(found.mean.values()) == pytest.approx(spm["mean"], abs=2e-3)
+    assert list(found.mean.values()) == pytest.approx(spm["converged_mean"], abs=5e-5)
+    assert np.abs(found.covariance.to_numpy() - spm["cov"]).max() < 0.005 * np.max(spm["cov"])
+    assert found.free_energy == pytest.approx(spm["F"], abs=0.005)
+    assert -2 * math.log(found.noise["y"]) == pytest.approx(spm["h"], abs=1e-3)
+
+
+def test_spms_model_reduction():
+    full = cosine_fit(LogNormal(math.exp(-2), 0.5))
+    for spm in LAPLACE["reduction_of_unknown_noise_posterior"]:
+        priors = zip(
+            spm["reduced_prior_mean"], np.sqrt(np.diag(spm["reduced_prior_cov"])), strict=True
+        )
+        small = full.reduced(dict(zip("abcd", priors, strict=True)))
+        assert small.free_energy - full.free_energy == pytest.approx(spm["delta_F"], abs=0.005)
+    assert [sd == 0 for sd in full.pruned().sd.values()] == [False, False, False, True]
+
+
+def test_a_linear_models_free_energy_is_its_log_evidence():
+    times = np.linspace(0.03, 2, 30)
+    seen = 1 + times / 2 + np.random.default_rng(0).normal(0, 0.2, 30)
+    model = nested.unit("dx/dt = slope", params={"slope": 0}, dt=0.1)
+    full = nested.fit(
+        model, pd.DataFrame({"x": seen}, times), {"x": (0, 2), "slope": (1, 3)}, noise=0.2
+    )
+
+    def evidence(slope, sd):
+        return multivariate_normal(
+            slope * times, 4 + sd**2 * np.outer(times, times) + 0.04 * np.eye(30)
+        ).logpdf(seen)
+
+    flat = full.reduced({"slope": (0.2, 0)})
+    assert (full.free_energy, flat.free_energy) == pytest.approx(
+        (evidence(1, 3), evidence(0.2, 0)), abs=1e-6
+    )
+    odds = math.exp(evidence(0.2, 0) - evidence(1, 3))
+    assert nested.compare({"full": full, "flat": flat}).probability["flat"] == pytest.approx(
+        odds / (1 + odds)
+    )
+    assert flat.prediction["x"].to_numpy() == pytest.approx(flat.mean["x"] + 0.2 * times)
+
+
+@pytest.mark.parametrize("truth", QUESTION["HYPOTHESES"])
+def test_inside_or_between(truth):
+    wins = 0
+    for seed in range(20):
+        data = QUESTION["recordings"](truth, seed)
+        fits = {name: QUESTION["fitted"](name, *data) for name in QUESTION["HYPOTHESES"]}
+        ranking = nested.compare(fits)
+        wins += ranking.index[0] == truth and ranking.difference.iloc[1] < -3
+    assert wins >= 18
+    assert fits[truth].model_in("after").get(QUESTION["HYPOTHESES"][truth]) == pytest.approx(
+        1.5, rel=0.2
+    )
+
+
+def sampled(run, paths, noise, seed=0):
+    table = pd.DataFrame({path: run[path] for path in paths}, run.time)
+    return table + np.random.default_rng(seed).normal(0, noise, table.shape)
+
+
+def test_cross_spectra():
+    model, paths = scales.neuron_pair(0.3, -0.4, noise=0.05), ["pre.v", "post.v"]
+    table = sampled(nested.simulate(model, 200_000, every=2, seed=0), paths, 0.1)
+    priors = {
+        "forward.gain": (0.5, 1),
+        "backward.gain": (0.5, 1),
+        "*.w.noise": LogNormal(0.1, 1, shared=True),
+    }
+    found = nested.fit(model, nested.cross_spectra(table, 1000).between(0, 0.1), priors)
+    for path, truth in zip(priors, (1, 1, 0.05), strict=True):
+        assert abs(found.mean[path] - truth) < 3.5 * found.sd[path] < 0.15 * truth
+    assert found.noise["pre.v"] == pytest.approx(0.1 * math.sqrt(2 * 2), rel=0.03)
+
+
+def test_eeg_and_bold_together_tell_what_drives_the_vessels():
+    model = scales.with_sensors(scales.hierarchy(2), "cols.sp.v", [[1, 0.5]])
+    model = scales.with_bold(model, "cols.sp.rate", "cols.forward", weight=20)
+    truth, inputs = (
+        model.set({"forward.gain": 1.4, "bold_afferent.gain": 0}),
+        {"cols[0].stimulus": 10},
+    )
+    eeg = sampled(nested.simulate(truth, 100, every=1, inputs=inputs), ["eeg[0].signal"], 0.002)
+    bold = sampled(
+        nested.simulate(truth, 12_000, every=500, inputs=inputs), truth.paths("bold.signal"), 0.01
+    )
+    priors = {
+        "forward.gain": LogNormal(1, 0.5),
+        "bold_afferent.gain": (0, 1),
+        "bold_activity.gain": (0, 1),
+    }
+    found = nested.fit(model, [eeg, bold], priors, inputs=inputs, dt=0.5).pruned()
+    assert list(found.mean.values()) == pytest.approx([1.4, 0, 1], abs=0.1)
+    assert (found.sd["bold_afferent.gain"], [len(own) for own in found.prediction]) == (
+        0,
+        [101, 25],
+    )
+
+
+RUNAWAY = nested.unit("dx/dt = a*x**2", params={"a": 0}, init={"x": 1}, dt=0.001)
+TIMES = np.linspace(0, 1, 21)
+GROWTH = pd.DataFrame(
+    {"x": 1 / (1 - 0.9 * TIMES) + np.random.default_rng(0).normal(0, 0.05, 21)}, TIMES
+)
+
+
+def test_a_trial_point_that_diverges_is_stepped_back_from():
+    found = nested.fit(RUNAWAY, GROWTH, {"a": (0, 5)})
+    assert (found.converged, found.mean["a"]) == (True, pytest.approx(0.9, abs=0.005))
+    with pytest.warns(UserWarning, match="not converged"):
+        assert "NOT CONVERGED" in str(nested.fit(RUNAWAY, GROWTH, {"a": (0, 5)}, iterations=2))
+
+
+@pytest.mark.parametrize(
+    ("data", "priors", "message"),
+    [
+        (GROWTH[:2], {"a": (0, 1)}, "'x' has 2 samples"),
+        (GROWTH * 0, {"a": (0, 1)}, "'x' is constant"),
+        (GROWTH, {"aa": (0, 1)}, "prior on 'aa'.*did you mean 'a'"),
+        (GROWTH, {"a": (3, 1)}, "At the prior means: The run diverges"),
+        (GROWTH, {"a": 1}, r"must be \(mean, sd\)"),
+        (GROWTH, {"a": LogNormal(0, 1)}, "positive median"),
+        (GROWTH.add_prefix("y"), {}, "column 'yx' must be a path"),
+        (GROWTH.to_numpy(), {}, "must be a data frame"),
+    ],
+)
+def test_bad_input(data, priors, message):
+    with pytest.raises(nested.NestedError, match=message):
+        nested.fit(RUNAWAY, data, priors)
