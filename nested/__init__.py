@@ -38,8 +38,10 @@ _ON_FIRST_USE = {
     "inference.spectra": ("CrossSpectra", "cross_spectra"),
     "io.connectomes": ("read_connectome",),
     "io.recordings": ("read_recording",),
+    "io.storage": ("load", "save"),
     "linear.continuation": ("Branch", "follow"),
     "linear.linearisation": ("Linearisation", "jacobian", "linearise"),
+    "view.explorer": ("explore",),
     "zoom.coarse": ("coarse_grain",),
     "zoom.discovery": ("discover",),
     "zoom.groups": ("regroup",),
@@ -65,8 +67,11 @@ if TYPE_CHECKING:
     from nested.inference.spectra import CrossSpectra, cross_spectra
     from nested.io.connectomes import read_connectome
     from nested.io.recordings import read_recording
+    from nested.io.storage import load, save
     from nested.linear.continuation import Branch, follow
     from nested.linear.linearisation import Linearisation, jacobian, linearise
+    from nested.view import plot
+    from nested.view.explorer import explore
     from nested.zoom.coarse import coarse_grain
     from nested.zoom.discovery import discover
     from nested.zoom.groups import regroup
@@ -77,6 +82,8 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
+        if name == "plot":
+            return importlib.import_module("nested.view.plot")
         for module, names in _ON_FIRST_USE.items():
             if name in names:
                 return getattr(importlib.import_module(f"nested.{module}"), name)
@@ -122,6 +129,7 @@ __all__ = [
     "cut",
     "discover",
     "estimate",
+    "explore",
     "fit",
     "follow",
     "gains",
@@ -132,15 +140,18 @@ __all__ = [
     "jacobian",
     "leak",
     "linearise",
+    "load",
     "mechanics",
     "mix",
     "partition",
+    "plot",
     "read_connectome",
     "read_recording",
     "regroup",
     "renormalise",
     "repair",
     "role_changes",
+    "save",
     "scale_links",
     "separate",
     "simulate",

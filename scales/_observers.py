@@ -10,7 +10,7 @@ from scales._arguments import finite
 
 # SPM's form of the Balloon model, in the logarithms of inflow, volume and deoxyhaemoglobin.
 BALLOON = """
-ds/dt = (z - decay*s - feedback*(f - 1)) / second
+ds/dt = (neural - decay*s - feedback*(f - 1)) / second
 dlog_f/dt = s/f / second
 dlog_v/dt = (f - outflow) / (transit*v) / second
 dlog_q/dt = (f*(1 - (1 - extraction)**(1/f))/extraction - outflow*q/v) / (transit*q) / second
@@ -33,7 +33,7 @@ def balloon(*, power: bool = False) -> nested.Particle:
     Its parameters are per second, and ``second`` is the length of one in the model's time. With
     ``power``, blood flow follows the square of the drive.
     """
-    equations = BALLOON + ("z = drive**2" if power else "z = drive")
+    equations = BALLOON + ("neural = drive**2" if power else "neural = drive")
     return nested.unit(equations, params=BALLOON_VALUES, inputs=["drive"], dt=50, observer=True)
 
 
@@ -49,11 +49,12 @@ def _copies(model: nested.Particle, path: str, labels: Iterable[object] | None) 
     return len(model.paths(path)) if labels is None else labels
 
 
-def _inside(model: nested.Particle, path: str) -> str:
-    """``attach`` gives a model with no named parts a name."""
+def _inside(model: nested.Particle, path: str) -> list[str]:
+    """``attach`` gives a model with no named parts a name, and a ``*`` would match the observer."""
+    paths = model.paths(path) if "*" in path else [path]
     if any(not name.startswith("[") for name in model.parts):
-        return path
-    return f"model{'' if path.startswith('[') else '.'}{path}"
+        return paths
+    return [f"model{'' if own.startswith('[') else '.'}{own}" for own in paths]
 
 
 def with_bold(
@@ -129,6 +130,7 @@ def with_sensors(
         )
     if labels is None and hasattr(lead_field, "columns"):
         labels = lead_field.index
-    paths = [_inside(model, path) for path in ([sources] if isinstance(sources, str) else sources)]
+    listed = [sources] if isinstance(sources, str) else sources
+    paths = [own for path in listed for own in _inside(model, path)]
     sensors = sensor().repeat(np.shape(lead_field)[0] if labels is None else labels)
     return nested.attach(model, {name: sensors}, nested.Link(paths, f"{name}.field", lead_field))

@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+import nested
+import scales
 from nested.cli.main import main
 
 SCRIPT = """
@@ -34,8 +36,16 @@ def report(tmp_path, monkeypatch, capsys):
     return run
 
 
-def test_the_brain():
-    command = [sys.executable, "-m", "nested", "report", "scales:brain"]
+def test_the_brain(tmp_path):
+    command = [
+        sys.executable,
+        "-m",
+        "nested",
+        "report",
+        "scales:brain",
+        "--out",
+        tmp_path / "a.html",
+    ]
     out = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert "cells: 32 x neuron" in out
     assert re.findall(r"(\w+) +holds +[\d,]+ +0", out) == [
@@ -125,3 +135,25 @@ def test_check_as_json(check):
     facts = json.loads(check("chain.csv", "--json", "--internal", "a", "b", "--external", "c")[1])
     assert facts["breaches"]["internal->external"]["worst"] == [["b", "c", 3]]
     assert facts["repair"]["moved"] == ["b"]
+
+
+def test_saved_files_go_from_one_command_to_the_next(report, tmp_path, capsys):
+    nested.save(scales.hierarchy(2), "model.nested")
+    words = "run model.nested forward.gain=2 --duration 50 --input cols[0].stimulus=5 --out a.nc"
+    assert [
+        main(line.split()) for line in (words, "explore a.nc", "check a.nc", "report model.nested")
+    ] == [0] * 4
+    assert capsys.readouterr().out.count(str(tmp_path.resolve() / "explorer.html")) == 2
+    wanted = nested.simulate(
+        scales.hierarchy(2).set({"forward.gain": 2}), 50, inputs={"cols[0].stimulus": 5}
+    )
+    assert (nested.load("a.nc")[""] == wanted[""]).all()
+
+
+def test_another_file_of_the_pages_name_is_left_alone(report, tmp_path):
+    (tmp_path / "explorer.html").write_text("mine")
+    assert "skipped: explorer.html is some other file" in report("scales:neuron")[1]
+    assert (main(["explore", "scales:neuron"]), (tmp_path / "explorer.html").read_text()) == (
+        2,
+        "mine",
+    )

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["model", "engine", "linear", "blankets", "zoom", "inference", "io", "cli"]
+LAYERS = ["model", "engine", "linear", "blankets", "zoom", "inference", "io", "view", "cli"]
 
 
 def imported(folder):

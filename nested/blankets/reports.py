@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
+from html import escape
 from typing import Any, Literal
 
 import numpy as np
@@ -22,6 +23,7 @@ from nested.model.tree import counted
 
 Verdict = Literal["holds", "broken", "vacuous"]
 LINES_SHOWN = 20
+VERDICT_COLOURS = {"holds": "#1a7f37", "broken": "#cf222e", "vacuous": "#9a6700"}
 
 
 @frozen(eq=False)
@@ -136,8 +138,29 @@ class Report:
             v for found in self._breaches for v in found.violations(np.arange(len(found.sources)))
         )
 
+    def first(self, count: int) -> list[Violation]:
+        """Some of the violations, without naming them all."""
+        found: list[Violation] = []
+        for own in self._breaches:
+            found += own.violations(np.arange(min(len(own.sources), count - len(found))))
+        return found
+
+    @property
+    def ends(self) -> Array:
+        """The addresses of each violation's source and target, in the same order."""
+        return np.vstack(
+            [np.zeros((0, 2), int), *(np.c_[own.sources, own.targets] for own in self._breaches)]
+        )
+
     def __bool__(self) -> bool:
         raise NestedError("A report has three outcomes. Test report.verdict == 'holds'.")
+
+    def _repr_html_(self) -> str:
+        verdict, _, rest = repr(self).partition(": ")
+        summary, *faults = map(escape, rest.split("\n  "))
+        listed = "".join(f"<li><code>{fault}</code></li>" for fault in faults)
+        marked = f'<b style="color:{VERDICT_COLOURS[verdict]}">{verdict}</b>'
+        return f"<p>{marked}: {summary}</p><ul>{listed}</ul>"
 
     def __repr__(self) -> str:
         """Copies of one fault are folded into one line."""

@@ -28,12 +28,12 @@ def checked(
         return Outcome(f"vacuous: {advice}", {"verdict": "vacuous", "notes": [advice]})
     report = nested.check(source)
     fields = ("particle", "source", "target", "kind", "links")
-    listed = report.violations[:VIOLATIONS_LISTED]
+    listed = report.first(VIOLATIONS_LISTED)
     facts = {
         "verdict": report.verdict,
         "by_scale": [{"scale": label, **asdict(tally)} for label, tally in report.by_scale.items()],
         "violations": [{name: getattr(one, name) for name in fields} for one in listed],
-        "complete": report.complete and len(listed) == len(report.violations),
+        "complete": report.complete and len(listed) == len(report.ends),
     }
     return Outcome(str(report), facts)
 

@@ -1,4 +1,4 @@
-"""From ``module:name`` or ``script.py:name``, and ``name=value`` words, to a model."""
+"""From a name of code or of a file, and ``name=value`` words, to a model."""
 
 import ast
 import importlib
@@ -15,10 +15,12 @@ from nested.model.connectome import Connectome
 from nested.model.errors import NestedError, suggestion
 from nested.model.particle import Particle, require_particle
 
+SAVED = (".nested", ".nc")
+
 
 def load_source(spec: str, assignments: list[str]) -> Particle | Connectome:
     """A model, or else the connectome in a file."""
-    if spec.endswith(".py") or (":" in spec and spec.rpartition(":")[2].isidentifier()):
+    if spec.endswith((".py", *SAVED)) or (":" in spec and spec.rpartition(":")[2].isidentifier()):
         return load_model(spec, assignments)
     values = dict(map(_assignment, assignments))
     for name in values.keys() - (
@@ -29,10 +31,33 @@ def load_source(spec: str, assignments: list[str]) -> Particle | Connectome:
 
 
 def load_model(spec: str, assignments: list[str]) -> Particle:
+    found = load_model_or_run(spec, assignments)
+    return found.model if isinstance(found, nested.Run) else found
+
+
+def load_model_or_run(spec: str, assignments: list[str]) -> Particle | nested.Run:
+    """A saved model takes ``path=value`` words, as for ``set``."""
+    if not spec.endswith(SAVED):
+        return _from_code(spec, assignments)
+    found: Particle | nested.Run | nested.Sweep = nested.load(spec)
+    if isinstance(found, nested.Sweep) or (isinstance(found, nested.Run) and assignments):
+        raise NestedError(
+            f"{spec} must be a saved model, or a saved run with no name=value after it."
+        )
+    return found.set(values_by_path(assignments)) if isinstance(found, Particle) else found
+
+
+def values_by_path(words: list[str]) -> dict[str, Any]:
+    for word in (word for word in words if "=" not in word):
+        raise NestedError(f"Values are written path=value, got {word!r}.")
+    return {path: _literal(text) for path, _, text in (word.rpartition("=") for word in words)}
+
+
+def _from_code(spec: str, assignments: list[str]) -> Particle:
     place, _, name = spec.rpartition(":")
     if not place or not name:
         raise NestedError(
-            f"MODEL must be module:name or script.py:name, got {spec!r}. Try scales:brain."
+            f"MODEL must be module:name, script.py:name or a saved file, got {spec!r}. Try scales:brain."
         )
     values = dict(map(_assignment, assignments))
     try:
@@ -85,7 +110,11 @@ def _assignment(word: str) -> tuple[str, Any]:
     name, equals, text = word.partition("=")
     if not equals or not name.isidentifier():
         raise NestedError(f"Arguments for the model are written name=value, got {word!r}.")
+    return name, _literal(text)
+
+
+def _literal(text: str) -> Any:
     try:
-        return name, ast.literal_eval(text)
-    except (ValueError, SyntaxError, TypeError):
-        return name, text
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return text

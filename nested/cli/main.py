@@ -3,16 +3,18 @@
 import argparse
 import io
 import json
+import os
 import re
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import nested
 from nested.blankets.partitions import ROLES
 from nested.cli.check import checked
-from nested.cli.loading import load_model, load_source
-from nested.cli.report import STEPS, report
+from nested.cli.loading import load_model, load_model_or_run, load_source, values_by_path
+from nested.cli.report import PAGE, STEPS, report, write_page
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
 
@@ -25,6 +27,11 @@ _EXAMPLES = {
         "scales:network connectome=connectivity_76.zip",
         "my_model.py:build --duration 500 --dt 0.05",
     ],
+    "run": [
+        "scales:hierarchy n=4 noise=0.5 --duration 1000 --every 1 --out chain.nc",
+        "model.nested forward.gain=2 --duration 300 --input 'cols[0].stimulus=5' --out run.nc",
+    ],
+    "explore": ["scales:brain", "chain.nc --out chain.html"],
     "check": [
         "scales:hierarchy n=4 --json",
         "scales:hierarchy n=4 --scale column --internal 'cols[0]'",
@@ -52,9 +59,15 @@ def _parser() -> argparse.ArgumentParser:
     ) -> argparse.ArgumentParser:
         name, summary = act.__name__.strip("_"), act.__doc__
         command = commands.add_parser(name, help=summary, description=summary, **_examples(name))
-        command.add_argument("model", metavar="MODEL", help=f"module:name or script.py:name{also}")
         command.add_argument(
-            "values", nargs="*", default=[], metavar="name=value", help=f"for the function{values}"
+            "model", metavar="MODEL", help=f"module:name, script.py:name, a saved file{also}"
+        )
+        command.add_argument(
+            "values",
+            nargs="*",
+            default=[],
+            metavar="name=value",
+            help=f"for the function or saved model{values}",
         )
         command.set_defaults(act=act)
         return command
@@ -63,6 +76,23 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("--duration", type=float, help=f"default: {STEPS} steps")
     command.add_argument("--dt", type=float, help="default: the smallest that a unit declares")
     command.add_argument("--seed", type=int, default=0, help="default: 0")
+
+    command.add_argument("--out", metavar="FILE", help=f"for the explorer; default: {PAGE}")
+
+    command = add(_run)
+    command.add_argument("--duration", type=float, required=True)
+    command.add_argument("--out", metavar="FILE", required=True, help="ending in .nc")
+    command.add_argument("--dt", type=float, help="default: the smallest that a unit declares")
+    command.add_argument("--method", default="heun", help="euler, heun or rk4; default: heun")
+    command.add_argument("--record", action="append", metavar="PATH", help="default: every state")
+    command.add_argument("--every", type=float, help="the time between samples; default: a step")
+    command.add_argument(
+        "--input", action="append", default=[], metavar="PATH=NUMBER", help="a steady stimulus"
+    )
+    command.add_argument("--seed", type=int, help="default: a new one, kept in the file")
+
+    command = add(_explore)
+    command.add_argument("--out", metavar="FILE", help=f"default: {PAGE}")
 
     command = add(_check, ", or a connectome file", ", or for read_connectome")
     for role in ROLES:
@@ -76,9 +106,32 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _report(args: argparse.Namespace) -> int:
-    """Print a model's nesting, the verdict on its blankets, and a short run."""
-    for section in report(load_model(args.model, args.values), args.duration, args.dt, args.seed):
+    """Print a model's nesting, the verdict on its blankets, and a short run; write its page."""
+    model = load_model(args.model, args.values)
+    for section in report(model, args.duration, args.dt, args.seed, args.out):
         print(section, flush=True)
+    return 0
+
+
+def _run(args: argparse.Namespace) -> int:
+    """Run a model from its initial values, and save the run as NetCDF."""
+    model, inputs = load_model(args.model, args.values), values_by_path(args.input)
+    if not args.out.endswith(".nc") or not os.access(Path(args.out).expanduser().parent, os.W_OK):
+        raise nested.NestedError(
+            f"--out must end in .nc, in a folder that can be written: {args.out}"
+        )
+    options = {name: getattr(args, name) for name in ("dt", "method", "record", "every", "seed")}
+    run = nested.simulate(model, args.duration, inputs=inputs, **options)
+    nested.save(run, args.out)
+    print(f"{str(run).strip('<>')}\nSaved as {args.out}", flush=True)
+    return 0
+
+
+def _explore(args: argparse.Namespace) -> int:
+    """Write the explorer page of a model, or of a saved run."""
+    found = load_model_or_run(args.model, args.values)
+    model, run = (found.model, found) if isinstance(found, nested.Run) else (found, None)
+    print(write_page(model, run, args.out), flush=True)
     return 0
 
 

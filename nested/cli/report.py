@@ -3,6 +3,7 @@
 import textwrap
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from nested.model.kinds import state_addresses
 from nested.model.naming import paths_of
 from nested.model.tree import counted, table
 
+PAGE = "explorer.html"
 STEPS = 2000
 SAMPLES = 200
 SAMPLED_VALUES = 2**24
@@ -19,14 +21,30 @@ ROWS_SHOWN = 12
 
 
 def report(
-    model: nested.Particle, duration: float | None, dt: float | None, seed: int
+    model: nested.Particle, duration: float | None, dt: float | None, seed: int, page: str | None
 ) -> Iterator[str]:
     yield f"Nesting\n{_indented(str(model))}\n"
     yield f"Blankets\n{_indented(_verdicts(nested.check(model)))}\n"
-    if dt is None and model.dt is None:
-        yield "Run\n  skipped: no unit declares a step. Give one with --dt."
-    else:
-        yield f"Run\n{_indented(_short_run(model, duration, model.dt if dt is None else dt, seed))}"
+    text, run = "skipped: no unit declares a step. Give one with --dt.", None
+    if dt is not None or model.dt is not None:
+        text, run = _short_run(model, duration, model.dt if dt is None else dt, seed)
+    yield f"Run\n{_indented(text)}\n"
+    try:
+        written = str(write_page(model, run, page))
+    except nested.NestedError as error:
+        if page is not None:
+            raise
+        written = f"skipped: {error}"
+    yield f"Explorer\n{_indented(written)}"
+
+
+def write_page(model: nested.Particle, run: nested.Run | None, file: str | None) -> Path | None:
+    """Unless the user names the file, only an earlier page is written over."""
+    if file is None and Path(PAGE).is_file():
+        with Path(PAGE).open("rb") as stream:
+            if b'name="generator" content="nested"' not in stream.read(200):
+                raise nested.NestedError(f"{PAGE} is some other file. Name a new one with --out.")
+    return nested.explore(model, PAGE if file is None else file, run).file
 
 
 def _verdicts(checked: nested.Report) -> str:
@@ -37,7 +55,9 @@ def _verdicts(checked: nested.Report) -> str:
     return "\n".join([*table(["scale", "verdict", "declared", "broken"], rows, 2), str(checked)])
 
 
-def _short_run(model: nested.Particle, duration: float | None, dt: float | None, seed: int) -> str:
+def _short_run(
+    model: nested.Particle, duration: float | None, dt: float | None, seed: int
+) -> tuple[str, nested.Run]:
     dt = nested.simulate(model, 0, dt=dt).dt
     duration = STEPS * dt if duration is None else duration
     states = state_addresses(model.layout)
@@ -62,7 +82,7 @@ def _short_run(model: nested.Particle, duration: float | None, dt: float | None,
     if len(kinds) > ROWS_SHOWN:
         span = f"all states lie between {values.min():.3g} and {values.max():.3g}"
         lines.append(f"... and {len(kinds) - ROWS_SHOWN:,} more; {span}")
-    return "\n".join(lines)
+    return "\n".join(lines), run
 
 
 def _indented(text: str) -> str:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from attrs import evolve, frozen
 
 from nested.engine.checkpoint import Checkpoint, save, translated
 from nested.engine.driver import Program
+from nested.engine.labelled import Labelled, recorded_paths
 from nested.engine.noise import seed_word
 from nested.engine.plan import Plan, plan_for
 from nested.engine.readout import Columns, Readout
@@ -30,8 +31,12 @@ from nested.model.errors import NestedError
 from nested.model.kinds import DEFINED, kinds, state_addresses, variables
 from nested.model.naming import path_of
 from nested.model.particle import Particle, require_particle
-from nested.model.paths import Paths
+from nested.model.paths import Paths, path_list
 from nested.model.streams import path_identities
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
 
 
 class DivergenceError(NestedError):
@@ -93,6 +98,27 @@ class Run:
         values = np.empty((len(self._data), len(match.names)), self._data.dtype)
         read_path(self, path, match.names, self.model.values, self._data, values)
         return values if match.plural else values[:, 0]
+
+    def to_xarray(self, path: str | None = None) -> xr.Dataset | xr.DataArray:
+        """One path as a ``DataArray``, or else all that was recorded as a ``Dataset``."""
+        layout = self.model.layout
+        paths = recorded_paths(layout, self._settings.record) if path is None else [path]
+        found: xr.Dataset | xr.DataArray = Labelled.of(
+            self.__getitem__, layout, paths, self.time
+        ).to_xarray([], path is not None)
+        return found
+
+    def to_pandas(self, paths: Paths | None = None) -> pd.DataFrame:
+        """A column for each variable, indexed by time. By default, all that were recorded."""
+        import pandas as pd
+
+        listed = (self._settings.record or [""]) if paths is None else path_list(paths, "A path")
+        blocks = (
+            pd.DataFrame(self[path], pd.Index(self.time, name="time"), self.paths(path))
+            for path in listed
+        )
+        table = pd.concat([pd.DataFrame(index=pd.Index(self.time, name="time")), *blocks], axis=1)
+        return table.loc[:, ~table.columns.duplicated()]
 
     def resume(
         self,

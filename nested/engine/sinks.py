@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +22,23 @@ def checked_path(file: object, what: str) -> Path:
     if not isinstance(file, str | os.PathLike) or "\0" in str(file):
         raise NestedError(f"{what} must be a name on disk, as text or a Path, got {file!r:.60}.")
     return Path(file).expanduser()
+
+
+@contextmanager
+def replacing(file: Path) -> Iterator[Path]:
+    """A draft to write, which takes the file's place only once it is whole."""
+    file = file.resolve()
+    draft = file.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        draft.touch()
+        yield draft
+        with draft.open("r+b") as stream:
+            os.fsync(stream.fileno())
+        if file.exists():
+            shutil.copymode(file, draft)
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 class MemorySink:

@@ -16,6 +16,7 @@ from nested.blankets.partitions import ROLES, Partition, require_partition
 from nested.inference.wirings import Lags, Wiring, by_same_time
 from nested.model.arrays import Array, positive_number
 from nested.model.build import compose, unit
+from nested.model.display import preformatted
 from nested.model.errors import NestedError
 from nested.model.link import Link
 from nested.model.particle import Particle
@@ -55,6 +56,9 @@ class Estimate(Particle):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Estimate, astuple(self, recurse=False)
+
+    def _repr_html_(self) -> str:
+        return preformatted(repr(self)) + self.edges.to_html(max_rows=20)
 
     def __repr__(self) -> str:
         sizes = f"{counted(len(self.channels), 'channel')} and {counted(len(self.edges), 'edge')}"

@@ -13,6 +13,7 @@ from nested.model.arrays import Array, require_memory
 
 DRAWS = 400
 SCREENING = 2.0  # standard errors, for an edge to enter the joint fit
+LEEWAY = 1.6  # below the final threshold, where that is stricter
 NODES = 6  # of the quadrature over one interval
 MISFIT = 1e-4  # the p-value under which a second lag shows that the model is wrong
 
@@ -60,8 +61,8 @@ class Lags:
     def wiring(self, alpha: float) -> Wiring:
         drift = np.real(scipy.linalg.logm(self._step))
         own = np.eye(len(drift), dtype=bool)
-        kept = own | (np.abs(drift) > SCREENING * self._spread(drift))
         threshold = _threshold(alpha, len(drift) * (len(drift) - 1))
+        kept = own | (np.abs(drift) > max(SCREENING, threshold - LEEWAY) * self._spread(drift))
         while True:
             drift, sd = self._fitted(drift * kept, kept)
             scores = np.where(kept & ~own, np.abs(drift) / np.maximum(sd, 1e-300), np.inf)
@@ -106,20 +107,22 @@ class Lags:
         """The likeliest drift with these entries, by Gauss-Newton, and their standard errors."""
         (rows, columns), surprise = np.nonzero(kept), np.linalg.inv(self._left)
         require_memory(40.0 * len(rows) ** 2, f"Fitting {len(rows):,} edges", "Use fewer channels.")
-        for _ in range(30):
+        for attempt in range(30):
             weights, carried = _quadrature(drift)
             missed = surprise @ (self._step - scipy.linalg.expm(drift)) @ self._past
             stages = list(zip(weights, carried[::-1], carried, strict=True))
             gradient = np.sum([w * a.T @ missed @ b.T for w, a, b in stages], axis=0)[rows, columns]
-            information = sum(
-                v
-                * w
-                * (a.T @ surprise @ c)[np.ix_(rows, rows)]
-                * (b @ self._past @ d.T)[np.ix_(columns, columns)]
-                for v, a, b in stages
-                for w, c, d in stages
-            )
-            covariance = np.linalg.inv(information)
+            if attempt % 4 == 0:  # it changes little from step to step, and costs the most
+                covariance = np.linalg.inv(
+                    sum(
+                        v
+                        * w
+                        * (a.T @ surprise @ c)[np.ix_(rows, rows)]
+                        * (b @ self._past @ d.T)[np.ix_(columns, columns)]
+                        for v, a, b in stages
+                        for w, c, d in stages
+                    )
+                )
             step = covariance @ gradient
             drift[rows, columns] += step / max(1, np.abs(step).max())
             if self.count * step @ gradient < 1e-3:

@@ -58,11 +58,12 @@ def _member(archive: zipfile.ZipFile, stem: str) -> str | None:
         )
     if not names:
         return None
-    with archive.open(names[0]) as stream:
-        data = (bz2.BZ2File(stream) if names[0].lower().endswith("bz2") else stream).read(
-            MAX_UNPACKED + 1
-        )
-    if len(data) > MAX_UNPACKED:
+    size = archive.getinfo(names[0]).file_size
+    if size <= MAX_UNPACKED:  # bzip2 does not say how much it holds
+        with archive.open(names[0]) as stream:
+            unpacked = bz2.BZ2File(stream) if names[0].lower().endswith("bz2") else stream
+            size = len(data := unpacked.read(MAX_UNPACKED + 1))
+    if size > MAX_UNPACKED:
         raise NestedError(f"{names[0]} unpacks to more than the limit of {MAX_UNPACKED:,} bytes.")
     try:
         return data.decode("utf-8-sig")

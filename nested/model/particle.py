@@ -18,6 +18,7 @@ from nested.model.arrays import (
     require_memory,
     whole_number,
 )
+from nested.model.display import html_of
 from nested.model.errors import NestedError, suggestion
 from nested.model.flatten import census, declared_dt
 from nested.model.kinds import PARAMETER, STATE, kinds, named, state_addresses, variables
@@ -102,7 +103,7 @@ class Particle:
         """Make a number of copies, or one for each label. Copies cost arrays, not objects."""
         labels = None
         if np.iterable(copies) and not isinstance(copies, str):
-            labels = _labels(ordered(copies, "repeat: the list of labels"))
+            labels = checked_labels(ordered(copies, "repeat: the list of labels"))
         count = len(labels) if labels else whole_number(copies, "repeat: the number of copies")
         refuse_size(count * self.layout.size)
         return Particle(
@@ -149,6 +150,9 @@ class Particle:
     def __repr__(self) -> str:
         return tree(self.layout)
 
+    def _repr_html_(self) -> str:
+        return html_of(self.layout)
+
 
 def require_particle(value: object, what: str) -> Particle:
     if not isinstance(value, Particle):
@@ -193,7 +197,7 @@ def checked_values(layout: Layout, path: str, addresses: Array, value: object) -
     return array
 
 
-def _labels(given: Iterable[object]) -> tuple[str, ...]:
+def checked_labels(given: Iterable[object]) -> tuple[str, ...]:
     labels = tuple(map(str, given))
     if not labels:
         raise NestedError("repeat: the list of labels is empty. Give at least one.")

@@ -221,13 +221,14 @@ def _interface(layout: Layout, around: bool) -> tuple[Array, Array]:
 
 
 def _default_outputs(name: str, layout: Layout, inside: Array) -> Array:
-    """The variables of the units that hold its active states, if they are few."""
-    found = []
-    for state in (
-        declared_roles(layout).get("active", np.zeros(0, int))[: MOST_DEFAULT_OUTPUTS + 1].tolist()
-    ):
-        *_, (_, unit, base) = lineage(layout, state)
-        found.append(base + np.flatnonzero(kinds(unit)[: len(unit.slots)] & (VARIABLE & ~INPUT)))
+    """The outputs, or else the variables, of the parts with active states, if they are few."""
+    found, left = [], declared_roles(layout).get("active", np.zeros(0, int))
+    while len(left) and len(found) <= MOST_DEFAULT_OUTPUTS:
+        for _, part, base in lineage(layout, left[0]):
+            if len(own := np.flatnonzero(kinds(part)[: len(part.slots)] & (VARIABLE & ~INPUT))):
+                break
+        found.append(base + own)
+        left = left[left >= base + part.size]
     outputs = distinct(joined(found))
     if not 0 < len(outputs[inside[outputs]]) <= MOST_DEFAULT_OUTPUTS:
         raise NestedError(

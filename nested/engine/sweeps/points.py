@@ -80,11 +80,13 @@ def point_values(model: Particle, axes: tuple[Axis, ...], count: int) -> Array:
 
 def make_points(model: Particle, values: Values, repeats: int | None) -> Points:
     if isinstance(values, Mapping):
-        axes = tuple(_axis(model, path, entries) for path, entries in values.items())
+        axes = tuple(checked_axis(model, path, entries) for path, entries in values.items())
         points = Points(axes, tuple(len(axis.values) for axis in axes), False, repeats)
     else:
         listed = _listed(values)
-        axes = tuple(_axis(model, path, [point[path] for point in listed]) for path in listed[0])
+        axes = tuple(
+            checked_axis(model, path, [point[path] for point in listed]) for path in listed[0]
+        )
         points = Points(axes, (len(listed),), True, repeats)
     _refuse_overlaps(axes)
     words = points.count * (8.0 + 2 * sum(axis.values.shape[1] for axis in axes))
@@ -117,7 +119,7 @@ def _listed(values: Any) -> list[Mapping[str, Any]]:
     return listed
 
 
-def _axis(model: Particle, path: str, entries: Any) -> Axis:
+def checked_axis(model: Particle, path: str, entries: Any) -> Axis:
     rule = "a sweep varies parameters, initial values and inputs."
     addresses = named(model.layout, [path], STATE | PARAMETER | INPUT, rule)
     flags, what = kinds(model.layout)[addresses], f"The sweep's value for {path!r}"

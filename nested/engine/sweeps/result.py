@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from attrs import frozen
 
+from nested.engine.labelled import AXES, Labelled, name_for, recorded_paths
 from nested.engine.run import read_path
 from nested.engine.sweeps.batches import FINISHED, RECORDING, SUMMARY, Job, Outcome
 from nested.engine.sweeps.points import Points, point_values
 from nested.model.arrays import Array, read_only
 from nested.model.errors import NestedError
-from nested.model.kinds import state_addresses, variables
-from nested.model.naming import path_of, paths_of
+from nested.model.kinds import variables
+from nested.model.naming import path_of
 
 if TYPE_CHECKING:
     import xarray as xr
 
 VALUES_AT_ONCE = 2**20
-_AXES = {"time", "point", "repeat", "failed", "seed"}  # a variable with such a name gains a _
 
 
 @frozen
@@ -116,44 +116,29 @@ class Sweep:
 
     def to_xarray(self, path: str | None = None) -> xr.Dataset | xr.DataArray:
         """One path as a ``DataArray``, or else the recordings or summaries as a ``Dataset``."""
-        try:
-            import xarray as xr
-        except ImportError as error:
-            raise NestedError("to_xarray needs xarray. Get it with: pip install xarray") from error
-
-        layout, settings = self._job.model.layout, self._job.settings
-        coords: dict[str, Any] = {}
+        layout = self._job.model.layout
         if path is None and self._job.summary is not None:
-            arrays = self._summaries()
-            tails = {
+            arrays = {name_for(name): array for name, array in self._summaries().items()}
+            axes = {
                 n: [f"{n}_{at}" for at in range(a.ndim - len(self.shape))]
                 for n, a in arrays.items()
             }
+            found = Labelled(arrays, axes, {})
         else:
-            paths = [path] if path is not None else settings.record
-            if paths is None:
-                paths = paths_of(layout, state_addresses(layout), folded=True)
-            arrays = {name: self[name] for name in dict.fromkeys(paths)}
-            tails, coords["time"] = {name: ["time"] for name in arrays}, self.time
-            for name in arrays:
-                if (match := variables(layout, name)).plural:
-                    tails[name].append(f"{name}_match")
-                    coords[tails[name][-1]] = paths_of(layout, match.names)
-        for name in arrays.keys() & _AXES:
-            arrays[f"{name}_"], tails[f"{name}_"] = arrays.pop(name), tails[name]
-        dims = self._dimensions(coords, {*arrays, *coords, *_AXES})
-        coords |= {"failed": (dims, self.failed), "seed": (dims, self.seeds)}
-        dataset = xr.Dataset(
-            {name: ([*dims, *tails[name]], a) for name, a in arrays.items()}, coords
-        )
-        return dataset if path is None else dataset[next(iter(arrays))]
+            paths = recorded_paths(layout, self._job.settings.record) if path is None else [path]
+            found = Labelled.of(self.__getitem__, layout, paths, self.time)
+        dims = self._dimensions(found.coords, {*found.arrays, *found.coords, *AXES})
+        found.coords |= {"failed": (dims, self.failed), "seed": (dims, self.seeds)}
+        labelled: xr.Dataset | xr.DataArray = found.to_xarray(dims, path is not None)
+        return labelled
 
     def _dimensions(self, coords: dict[str, Any], taken: set[str]) -> list[str]:
         """Name the leading axes, and add the swept values to ``coords``."""
         points = self._points
         dims = ["point"] if points.is_list else []
         for axis in points.axes:
-            name = f"{axis.path}_swept" if axis.path in taken else axis.path
+            name = axis.path if axis.path in AXES else name_for(axis.path)
+            name += "_swept" * (name in taken)
             dims += [] if points.is_list else [name]
             if axis.values.shape[1] == 1:
                 coords[name] = dims[-1], axis.values[:, 0]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import uuid
 import zipfile
 from collections.abc import Callable, Iterator
@@ -12,7 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from nested.engine.settings import checked_seed
-from nested.engine.sinks import File, checked_path
+from nested.engine.sinks import File, checked_path, replacing
 from nested.engine.sweeps.batches import RECORDING, Job, Outcome
 from nested.engine.sweeps.fingerprints import describe
 from nested.model.arrays import Array, lookup
@@ -100,13 +99,10 @@ class Store:
         self._write(f"points-{uuid.uuid4().hex}.npz", lambda stream: np.savez(stream, **arrays))
 
     def _write(self, name: str, write: Callable[[BinaryIO], object]) -> None:
-        """A file appears whole or not at all."""
-        draft = self._folder / f".{name}.{os.getpid()}.part"
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
-            with draft.open("wb") as stream:
+            with replacing(self._folder / name) as draft, draft.open("wb") as stream:
                 write(stream)
-            draft.replace(self._folder / name)
         except OSError as error:
             raise NestedError(
                 f"Cannot write to the store {str(self._folder)!r}: {error.strerror}. "
