@@ -66,7 +66,7 @@ def test_from_brain_to_neuron_and_back(opened):
         assert_roles_are_derived(page, model, path, scale)
         assert (page.inner_text("h2"), page.locator(".trace").count() > 0) == (path, True)
         box(page, path).click()
-    assert page.locator("math").count() == 3
+    assert page.locator(".equation").count() == 3
     assert page.locator("#trail button").all_inner_texts() == [
         "brain",
         "visual",

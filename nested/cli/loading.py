@@ -41,9 +41,7 @@ def load_model_or_run(spec: str, assignments: list[str]) -> Particle | nested.Ru
         return _from_code(spec, assignments)
     found: Particle | nested.Run | nested.Sweep = nested.load(spec)
     if isinstance(found, nested.Sweep) or (isinstance(found, nested.Run) and assignments):
-        raise NestedError(
-            f"{spec} must be a saved model, or a saved run with no name=value after it."
-        )
+        raise NestedError(f"{spec} must be a saved model, or a run with no name=value after it.")
     return found.set(values_by_path(assignments)) if isinstance(found, Particle) else found
 
 

@@ -73,28 +73,39 @@ def _phrase(node: Expr, args: list[Phrase]) -> Phrase:
     return _row(f"<mi>{escape(node.op)}</mi>", _within(listed, _ATOM)), _ATOM
 
 
-def _typeset(root: Expr) -> str:
+def _typeset(root: Expr, least: int = _LOOSE) -> str:
     phrases: dict[Expr, Phrase] = {}
     for node in walk([root]):
         phrases[node] = _phrase(node, [phrases[arg] for arg in node.args])
         if len(phrases[node][0]) > LONGEST:
             return "<mtext>too long to show</mtext>"
-    return phrases[root][0]
+    return _within(phrases[root], least)
+
+
+def _terms(root: Expr) -> list[str]:
+    """A sum, in pieces between which a line may break."""
+    later = []
+    while root.op in ("add", "sub"):
+        later.append(_infix(_SIGNS[root.op][0]) + _typeset(root.args[1], _PRODUCT))
+        root = root.args[0]
+    return [_infix("=") + _typeset(root, _SUM if later else _LOOSE), *reversed(later)]
+
+
+def _infix(sign: str) -> str:
+    return f'<mo form="infix">{sign}</mo>'
 
 
 def equations_of(layout: Layout) -> list[str]:
-    """A ``math`` element for each of a particle's own equations."""
+    """Each of a particle's own equations, as a row of ``math`` elements."""
     own, lines = layout.own, []
     for name, flow in own.flows.items():
         rate = f"<mfrac>{_row('<mi>d</mi>', _name(name))}{_row('<mi>d</mi><mi>t</mi>')}</mfrac>"
-        right = _typeset(flow)
+        lines.append([_at_time(name, 0) if own.discrete else rate, *_terms(flow)])
         if name in own.noise:
-            size = _typeset(own.noise[name])
-            size = _within((size, _LOOSE if own.noise[name].args else _ATOM), _ATOM)
-            right += f"<mo>+</mo>{size}<mo>&#x22c5;</mo>{_name('xi')}"
-        lines.append((_at_time(name, 0) if own.discrete else rate, right))
-    lines += [(_name(name), _typeset(tree)) for name, tree in own.definitions.items()]
-    return [f'<math displaystyle="true">{left}<mo>=</mo>{right}</math>' for left, right in lines]
+            size = _typeset(own.noise[name], _PRODUCT)
+            lines[-1].append(f"{_infix('+')}{size}<mo>&#x22c5;</mo>{_name('xi')}")
+    lines += [[_name(name), *_terms(tree)] for name, tree in own.definitions.items()]
+    return ["<wbr>".join(f'<math displaystyle="true">{p}</math>' for p in line) for line in lines]
 
 
 def preformatted(text: str) -> str:

@@ -29,7 +29,7 @@ def plain(name: object) -> str:
     return str(name).replace("$", r"\$")
 
 
-def legend(ax: Axes, handles: Any = None, labels: Any = None) -> None:
+def legend(ax: Axes, handles: Any = None, labels: Any = None, **options: Any) -> None:
     """Beside the axes, where it covers nothing."""
     if handles is None:
         handles, labels = ax.get_legend_handles_labels()
@@ -41,6 +41,7 @@ def legend(ax: Axes, handles: Any = None, labels: Any = None) -> None:
             bbox_to_anchor=(1.01, 1),
             frameon=False,
             fontsize="small",
+            **options,
         )
 
 

@@ -60,7 +60,7 @@ def spectra(source: Any, paths: Paths, frequencies: Any = None, *, ax: Axes | No
             if frequencies is None
             else found.between(np.min(frequencies), np.max(frequencies))
         )
-        _lines(ax, found.frequencies, _powers(found), found.paths)
+        _lines(ax, found.frequencies, _powers(found), [f"{path}, run" for path in found.paths])
     elif frequencies is None:
         raise NestedError("A model's spectrum needs frequencies, in cycles per unit of time.")
     else:

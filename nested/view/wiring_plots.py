@@ -88,7 +88,7 @@ def graph(
     reach = 1.9 if count <= MOST_NAMED else 1.1
     ax.set(xlim=(-reach, reach), ylim=(-1.25, 1.25), aspect="equal")
     ax.set_axis_off()
-    legend(ax)
+    legend(ax, markerscale=7 / size)
     return ax
 
 

@@ -220,14 +220,17 @@ def _interface(layout: Layout, around: bool) -> tuple[Array, Array]:
     return inputs, np.flatnonzero(own & OUTPUT)
 
 
+def _readable(layout: Layout) -> Array:
+    return np.flatnonzero(kinds(layout)[: len(layout.slots)] & (VARIABLE & ~INPUT))
+
+
 def _default_outputs(name: str, layout: Layout, inside: Array) -> Array:
     """The outputs, or else the variables, of the parts with active states, if they are few."""
-    found, left = [], declared_roles(layout).get("active", np.zeros(0, int))
+    found, left = list[Array](), declared_roles(layout).get("active", np.zeros(0, int))
+    left = left[kinds(layout)[left] & INPUT == 0]
     while len(left) and len(found) <= MOST_DEFAULT_OUTPUTS:
-        for _, part, base in lineage(layout, left[0]):
-            if len(own := np.flatnonzero(kinds(part)[: len(part.slots)] & (VARIABLE & ~INPUT))):
-                break
-        found.append(base + own)
+        part, base = next((p, b) for _, p, b in lineage(layout, left[0]) if len(_readable(p)))
+        found.append(base + _readable(part))
         left = left[left >= base + part.size]
     outputs = distinct(joined(found))
     if not 0 < len(outputs[inside[outputs]]) <= MOST_DEFAULT_OUTPUTS:

@@ -90,7 +90,7 @@ document.getElementById("legend").append(
   element("span", { style: "color: var(--forbidden)" }, "\u21e2 forbidden"),
 );
 document.getElementById("faults").append(
-  element("h3", {}, "Declared blankets"),
+  element("h3", {}, "The whole model"),
   element("p", {}, element("b", {}, data.verdict[0]), `: ${data.verdict[1]}`),
   ...data.violations.map((text, at) => element("button", { click: () => follow(faults[at]) }, text)),
 );

@@ -7,7 +7,7 @@ const titled = (title, items) => (items.length ? [element("h3", {}, title), ...i
 
 // The library writes the MathML, from names that are plain identifiers.
 function equation(mathml) {
-  return element("div", { class: "equation" }, new DOMParser().parseFromString(mathml, "text/html").body.firstChild);
+  return element("div", { class: "equation" }, ...new DOMParser().parseFromString(mathml, "text/html").body.childNodes);
 }
 
 function valueTable(place, first, last) {
@@ -54,4 +54,7 @@ function describe(place) {
     ...titled("Declared blanket", lines(declared.map(([role, paths]) => `${role}: ${paths.slice(0, 12).join(", ")}${paths.length > 12 ? ", \u2026" : ""}`))),
     ...titled("Links", lines(layout.links)),
   );
+  for (const line of document.querySelectorAll(".equation")) {
+    line.style.fontSize = `${Math.max(10, (15 * line.clientWidth) / (line.scrollWidth + 2))}px`;
+  }
 }

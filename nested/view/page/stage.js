@@ -19,6 +19,18 @@ function element(tag, attributes = {}, ...children) {
 
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
+// The pointer must rest, so that crossing other boxes on the way to the panel selects none.
+let resting;
+function once(action) {
+  clearTimeout(resting);
+  resting = setTimeout(action, 90);
+}
+
+function titleOf(place, inRing) {
+  if (place.layout?.repeat && !place.layout.scale) return `${place.label} \u00d7${place.layout.count.toLocaleString("en")}`;
+  return inRing || !place.parent.layout.repeat ? place.label : place.name.slice(1, -1);
+}
+
 function kindOf({ layout }) {
   if (!layout) return "state";
   if (layout.repeat && !layout.scale) return `${layout.count.toLocaleString("en")} \u00d7 ${kindOf({ layout: data.layouts[layout.parts[0]] })}`;
@@ -28,6 +40,7 @@ function kindOf({ layout }) {
 class Stage {
   // A long repeat is shown a page at a time, about the place that is wanted.
   constructor(view, wanted, { select, enter, turn }) {
+    clearTimeout(resting);
     this.all = view.shown;
     const first = Math.max(0, this.all.indexOf(wanted) - (this.all.indexOf(wanted) % PAGE));
     this.places = this.all.slice(first, first + PAGE);
@@ -36,8 +49,8 @@ class Stage {
     this.boxes = this.places.map((place) =>
       element(
         "button",
-        { class: "node", "data-path": place.path, title: place.path, tabindex: -1, click: () => enter(place), mousemove: () => select(place), focus: () => select(place) },
-        element("b", {}, this.inRing || !place.parent.isOpen ? place.label : place.name),
+        { class: "node", "data-path": place.path, title: place.path, tabindex: -1, click: () => enter(place), mousemove: () => once(() => select(place)), mouseleave: () => once(() => {}), focus: () => select(place) },
+        element("b", {}, titleOf(place, this.inRing)),
         element("small", {}, kindOf(place)),
       ),
     );
