@@ -1,5 +1,7 @@
 """What instruments see: field potentials, EEG and MEG, and BOLD."""
 
+import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -7,6 +9,9 @@ import numpy as np
 
 import nested
 from scales._arguments import finite
+
+Paths = str | Sequence[str]
+_LABEL = re.compile(r'\[([^\W\d]\w*|"(?:[^"\\]|\\.)*")\]')
 
 # SPM's form of the Balloon model, in the logarithms of inflow, volume and deoxyhaemoglobin.
 BALLOON = """
@@ -45,22 +50,42 @@ def sensor() -> nested.Particle:
     )
 
 
-def _copies(model: nested.Particle, path: str, labels: Iterable[object] | None) -> Any:
-    return len(model.paths(path)) if labels is None else labels
+def _sites(model: nested.Particle, paths: Paths, labels: Iterable[object] | None) -> Any:
+    """The labels that the matches have, unless others are given; or else their number."""
+    matches = [own for path in _listed(model, paths) for own in model.paths(path)]
+    found = [_LABEL.findall(path) for path in matches]
+    own = [json.loads(one[-1]) if one[-1][0] == '"' else one[-1] for one in found if one]
+    if labels is None:
+        return own if len(set(own)) == len(matches) else len(matches)
+    if (given := list(map(str, labels))) != own and sorted(given) == sorted(own):
+        raise nested.NestedError(
+            "labels has the model's own labels in another order. Leave it out."
+        )
+    return given
 
 
-def _inside(model: nested.Particle, path: str) -> list[str]:
+def _listed(model: nested.Particle, paths: Paths) -> Sequence[str]:
+    if not isinstance(model, nested.Particle) or not isinstance(paths, str | Sequence):
+        raise nested.NestedError("An observer needs a model, and a path or a list of paths.")
+    return [paths] if isinstance(paths, str) else paths
+
+
+def _inside(model: nested.Particle, paths: Paths) -> list[str]:
     """``attach`` gives a model with no named parts a name, and a ``*`` would match the observer."""
-    paths = model.paths(path) if "*" in path else [path]
+    found = [
+        own
+        for path in _listed(model, paths)
+        for own in (model.paths(path) if "*" in path else [path])
+    ]
     if any(not name.startswith("[") for name in model.parts):
-        return paths
-    return [f"model{'' if own.startswith('[') else '.'}{own}" for own in paths]
+        return found
+    return [f"model{'' if own.startswith('[') else '.'}{own}" for own in found]
 
 
 def with_bold(
     model: nested.Particle,
-    activity: str | None = None,
-    afferent: str | None = None,
+    activity: Paths | None = None,
+    afferent: Paths | None = None,
     *,
     weight: float = 1.0,
     power: bool = False,
@@ -76,7 +101,7 @@ def with_bold(
     paths = {kind: path for kind, path in (("activity", activity), ("afferent", afferent)) if path}
     if not paths:
         raise nested.NestedError("BOLD needs a drive. Give the path of activity, afferent or both.")
-    vessels = balloon(power=power).repeat(_copies(model, next(iter(paths.values())), labels))
+    vessels = balloon(power=power).repeat(_sites(model, next(iter(paths.values())), labels))
     links = [
         nested.Link(
             _inside(model, path), f"{name}.drive", weight, name=f"{name}_{kind}", pairwise=True
@@ -88,7 +113,7 @@ def with_bold(
 
 def with_field_potentials(
     model: nested.Particle,
-    sources: str | Mapping[str, float],
+    sources: Paths | Mapping[str, float],
     *,
     labels: Iterable[object] | None = None,
     name: str = "lfp",
@@ -98,23 +123,25 @@ def with_field_potentials(
     ``sources`` is a path with a match at each site, or several with their weights, such as
     ``{"cols.sp.v": 0.8, "cols.dp.v": 0.2}``.
     """
-    weights = {sources: 1.0} if isinstance(sources, str) else dict(sources)
+    weights: list[tuple[Paths, float]] = (
+        list(sources.items()) if isinstance(sources, Mapping) else [(sources, 1)]
+    )
     if not weights:
         raise nested.NestedError("A field potential needs at least one source.")
     links = [
         nested.Link(
             _inside(model, path), f"{name}.field", finite(weight, "A weight"), pairwise=True
         )
-        for path, weight in weights.items()
+        for path, weight in weights
     ]
     return nested.attach(
-        model, {name: sensor().repeat(_copies(model, next(iter(weights)), labels))}, links
+        model, {name: sensor().repeat(_sites(model, weights[0][0], labels))}, links
     )
 
 
 def with_sensors(
     model: nested.Particle,
-    sources: str | Sequence[str],
+    sources: Paths,
     lead_field: Any,
     *,
     labels: Iterable[object] | None = None,
@@ -124,13 +151,10 @@ def with_sensors(
 
     A data frame's index labels the sensors.
     """
-    if np.ndim(lead_field) != 2:
-        raise nested.NestedError(
-            f"The lead field must be a matrix, got shape {np.shape(lead_field)}."
-        )
+    link = nested.Link(_inside(model, sources), f"{name}.field", lead_field)
+    if np.ndim(link.weight) != 2:
+        raise nested.NestedError(f"The lead field must be a matrix, not {np.shape(link.weight)}.")
     if labels is None and hasattr(lead_field, "columns"):
         labels = lead_field.index
-    listed = [sources] if isinstance(sources, str) else sources
-    paths = [own for path in listed for own in _inside(model, path)]
-    sensors = sensor().repeat(np.shape(lead_field)[0] if labels is None else labels)
-    return nested.attach(model, {name: sensors}, nested.Link(paths, f"{name}.field", lead_field))
+    sensors = sensor().repeat(link.weight.shape[0] if labels is None else labels)
+    return nested.attach(model, {name: sensors}, link)

@@ -23,6 +23,10 @@ def regions(
     of D for a region. Each is the gain, per second, of a link named like ``V1_to_V5`` or
     ``motion_on_V1_to_V5``. Every region also has ``decay``, per second.
     """
+    if not isinstance(connections, Mapping) or len(set(names)) < len(names):
+        raise nested.NestedError(
+            "regions takes distinct names, and a dict {(source, target): gain}."
+        )
     region = nested.unit(
         f"dz/dt = drive - {PER_SECOND}*decay*z",
         params={"decay": decay},

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.linalg
 import scipy.special
@@ -146,3 +147,16 @@ def test_real_recordings_go_from_file_to_blankets(real_data, file, words):
 def test_bad_input(change, message):
     with pytest.raises(nested.NestedError, match=message):
         nested.estimate(change(samples_of(feedback_model(0, 8), 500, 0.5, 0)))
+
+
+@pytest.mark.parametrize("count", [200, 5000])
+def test_noisy_sensors_give_no_directions(count):
+    series = samples_of(np.array([[-1, 0], [0.6, -1]]), count, 0.3, 0)
+    series += np.random.default_rng(1).normal(0, 0.4, series.shape)
+    assert nested.estimate(series).evidence == "same time"
+
+
+def test_recordings_at_different_rates_are_refused():
+    series = samples_of(-np.eye(2), 100, 1, 0)
+    with pytest.raises(nested.NestedError, match="differ in their time"):
+        nested.estimate([pd.DataFrame(series, step * np.arange(100)) for step in (1, 2)])

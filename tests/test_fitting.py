@@ -219,7 +219,7 @@ def test_a_trial_point_that_diverges_is_stepped_back_from():
         (GROWTH[:2], {"a": (0, 1)}, "'x' has 2 samples"),
         (GROWTH * 0, {"a": (0, 1)}, "'x' is constant"),
         (GROWTH, {"aa": (0, 1)}, "prior on 'aa'.*did you mean 'a'"),
-        (GROWTH, {"a": (3, 1)}, "At the prior means: The run diverges"),
+        (GROWTH, {"a": (3, 1)}, "prior means. The run diverges"),
         (GROWTH, {"a": 1}, r"must be \(mean, sd\)"),
         (GROWTH, {"a": LogNormal(0, 1)}, "positive median"),
         (GROWTH.add_prefix("y"), {}, "column 'yx' must be a path"),
@@ -229,3 +229,46 @@ def test_a_trial_point_that_diverges_is_stepped_back_from():
 def test_bad_input(data, priors, message):
     with pytest.raises(nested.NestedError, match=message):
         nested.fit(RUNAWAY, data, priors)
+
+
+def test_observers_leave_the_step_and_take_the_labels():
+    slow = nested.unit("dx/dt = -x/1000", dt=100).repeat(["A", "b c"])
+    seen = scales.with_bold(slow, "x")
+    assert (seen.dt, seen.paths("bold.signal")) == (100, ["bold[A].signal", 'bold["b c"].signal'])
+    with pytest.raises(nested.NestedError, match="another order"):
+        scales.with_field_potentials(slow, "x", labels=["b c", "A"])
+
+
+DRIFTER = nested.unit(
+    "dx/dt = (level - x)/tau", params={"tau": 10, "level": 0}, noise={"x": 1}, dt=0.25
+)
+
+
+def test_spectra_allow_for_aliasing():
+    spectra = nested.cross_spectra(
+        nested.simulate(DRIFTER, 200_000, every=10, seed=0).to_pandas(), 2000
+    )
+    found = nested.fit(
+        DRIFTER, spectra, {"tau": LogNormal(5, 1), "x.noise": LogNormal(2, 1)}, noise=1e-3
+    )
+    assert list(found.mean.values()) == pytest.approx([10, 1], rel=0.05)
+
+
+def test_intervals_allow_for_the_models_own_noise():
+    runs = (nested.simulate(DRIFTER, 1000, every=2, seed=seed) for seed in range(60))
+    ends = [
+        nested.fit(DRIFTER, run.to_pandas(), {"level": (0, 10)}).interval["level"] for run in runs
+    ]
+    assert np.mean([low < 0 < high for low, high in ends]) > 0.85
+
+
+def test_one_array_of_stimuli_serves_tables_of_any_length():
+    model, drive = scales.neuron(), np.ones(500)
+    table = sampled(nested.simulate(model, 50, every=1, inputs={"I": drive}), ["v", "w"], 0.01)
+    found = nested.fit(
+        model, [table[["v"]], table[["w"]][:20]], {"tau": (6, 2)}, inputs={"I": drive}
+    )
+    drive[:] = 0
+    assert np.abs(found.prediction[0].v - table.v).max() < 0.05
+    with pytest.warns(UserWarning, match="no slope in 'tau'"):
+        nested.fit(model, table, {"tau": (6, 2)})

@@ -9,9 +9,7 @@ import scales
 loop = scales.loop()
 for given in ([], ["s"], ["s", "a"], ["s", "mu[t-1]"]):
     found = nested.independence(loop, "mu", "eta", given)
-    print(
-        f"mu and eta, given {', '.join(given) or 'nothing':10} correlate by {found.correlation:z.4f}"
-    )
+    print(f"mu and eta correlate by {found.correlation:z.4f}, given", *given or ["nothing"])
 print(nested.leak(loop))
 
 shares = np.linspace(0, 0.8, 9)

@@ -27,21 +27,15 @@ for system in nested.graph(model, "system"):
     )
 
 
-def visual_synchrony(run):
-    together = np.corrcoef(run["cols[Vis].sp.v"].T)
-    return together[np.triu_indices(len(together), 1)].mean()
+def far_response(run):
+    return abs(run["cols[DorsAttn].sp.v"]).max()
 
 
-swept = nested.sweep(
-    model,
-    {"tracts.gain": np.linspace(0, 4, 9)},
-    1000,
-    record="cols[Vis].sp.v",
-    every=2,
-    summary=visual_synchrony,
-    seed=0,
-)
+quiet = model.set({"cols.*.w.noise": 0})
+flash = {"cols[Vis].stimulus": lambda t: 30 * (t < 20)}
+gains = {"tracts.gain": np.linspace(0, 4, 9)}
+swept = nested.sweep(quiet, gains, 200, every=1, inputs=flash, summary=far_response)
 figure, (left, right) = pyplot.subplots(1, 2, figsize=(11, 3.8), layout="constrained")
 nested.plot.thresholds(nested.threshold_curve(connectome, "*_Vis_*"), ax=left)
-nested.plot.sweep(swept, label="mean correlation of visual parcels", ax=right)
+nested.plot.sweep(swept, label="peak response of attention parcels (mV)", ax=right)
 figure.savefig("connectome_blankets.png", dpi=80)

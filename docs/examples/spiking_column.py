@@ -18,9 +18,8 @@ inside = nested.zoom_in(brain, LATER, run)
 
 cell = f"{LATER}.ss.cells[7].v"
 full = nested.simulate(brain, 150, inputs=pulse, record=cell)
-print(
-    f"{cell} is within {abs(inside[cell] - full[cell]).max() / abs(full[cell]).max():.0e} of a full run"
-)
+error = abs(inside[cell] - full[cell]).max() / abs(full[cell]).max()
+print(f"{cell} is within {error:.0e} of a full run")
 
 figure, (left, right) = pyplot.subplots(1, 2, figsize=(12, 3.6), layout="constrained")
 nested.plot.traces(run, [f"{STUDIED}.ss.v", f"{STUDIED}.sp.v"], ax=left)

@@ -92,19 +92,26 @@ def estimate(
     source = Recordings(recordings, confounds)
     names = _names(source, channels, confounds)
     series, scale = _standardised(source, names)
-    interval = (
-        positive_number(interval, "interval")
-        if interval is not None
-        else source.interval or source.tables[0].step
-    )
+    interval = positive_number(_interval(source) if interval is None else interval, "interval")
     lags = Lags(series)
     objection = lags.objection()
-    if evidence == "lags" and objection and "within one sample" in objection:
+    if evidence == "lags" and lags.too_fast:
         raise NestedError(f"The lags give no drift, since {objection}. Use evidence='same time'.")
     used = evidence or ("same time" if objection else "lags")
     wiring = lags.wiring(alpha) if used == "lags" else by_same_time(series, alpha)
     note = f"The lags give no directions, since {objection}." if objection and not evidence else ""
     return _built(wiring, names, scale, interval, used, note)
+
+
+def _interval(source: Recordings) -> float:
+    steps = [table.interval or table.step for table in source.tables]
+    if np.isnan(steps).any():
+        raise NestedError(
+            "The index holds dates or durations. Give interval= in your unit of time."
+        )
+    if not np.allclose(steps, steps[0], rtol=1e-3, atol=0):
+        raise NestedError("The recordings differ in their time between samples. Use one.")
+    return steps[0]
 
 
 def _names(source: Recordings, channels: Any, confounds: Any) -> list[Any]:

@@ -6,6 +6,7 @@ import copy
 import warnings
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from nested.inference.priors import Block, Prior, Unknowns
 from nested.inference.problems import Problem
 from nested.model.arrays import Array, whole_number
 from nested.model.errors import NestedError, listing
+from nested.model.noises import is_noisy
 from nested.model.particle import Particle, require_particle
 from nested.model.tree import table
 
@@ -88,13 +90,19 @@ class Fit:
             for name, own in problem.floors.items()
         }
         return floors | dict(
-            zip(problem.channels, np.exp(-self._posterior.log_precisions / 2).tolist(), strict=True)
+            zip(
+                problem.channels,
+                np.sqrt(
+                    np.exp(-self._posterior.log_precisions) / (1 - problem.carried**2)
+                ).tolist(),
+                strict=True,
+            )
         )
 
     def model_in(self, condition: Hashable | None) -> Particle:
         """The fitted model, with the effects of a condition."""
         model = self._problem.model
-        if condition is not None and condition not in self._problem.conditions:
+        if condition is not None and condition not in list(self._problem.conditions):
             raise NestedError(
                 f"There is no condition {condition!r}, only {listing(self._problem.conditions)}."
             )
@@ -120,15 +128,17 @@ class Fit:
 
     def reduced(self, priors: Mapping[Any, Prior]) -> Fit:
         """The fit under other priors, by Bayesian model reduction. An sd of 0 fixes a value."""
+        if not isinstance(priors, Mapping):
+            raise NestedError(f"reduced takes a dict of new priors, got {priors!r:.60}.")
         self._require_known(priors)
         blocks = self._unknowns.blocks
         return self._under(
             Unknowns([b.with_prior(priors[b.key]) if b.key in priors else b for b in blocks])
         )
 
-    def pruned(self, keys: Iterable[Hashable] | None = None) -> Fit:
+    def pruned(self, keys: Any = None) -> Fit:
         """Fix unknowns at their prior means, one at a time, while that raises the free energy."""
-        keys = list(self.mean if keys is None else [keys] if isinstance(keys, str) else keys)
+        keys = list(self.mean) if keys is None else keys if isinstance(keys, list) else [keys]
         self._require_known(keys)
         each, best = np.arange(len(self._unknowns.names)), self
         free = [at for key in keys for at in each[self._unknowns.places[key]].tolist()]
@@ -147,7 +157,7 @@ class Fit:
 
     def _require_known(self, keys: Iterable[Hashable]) -> None:
         for key in keys:
-            if key not in self.mean:
+            if key not in list(self.mean):
                 raise NestedError(
                     f"{key!r} had no prior in the fit. Choose from {listing(self.mean)}."
                 )
@@ -220,16 +230,11 @@ def fit(
     """
     options = {"inputs": inputs, "dt": dt, "method": method, "threads": threads}
     problem = Problem(require_particle(model, "The model"), data, priors, noise, options)
-    try:
-        first = problem.evaluated(np.zeros(len(problem.unknowns.names)))
-    except NestedError as error:
-        raise NestedError(f"At the prior means: {error}") from None
-    result = Fit(
-        problem,
-        laplace.posterior(
-            problem.tried, first, problem.noise, whole_number(iterations, "iterations")
-        ),
-    )
+    result = Fit(problem, _searched(problem, whole_number(iterations, "iterations")))
+    idle = (result._posterior.precision.diagonal() == 1) & (problem.unknowns.spread > 0)
+    if idle.any():
+        names = listing(compress(problem.unknowns.names, idle))
+        warnings.warn(f"The prediction has no slope in {names}: the prior is kept.", stacklevel=2)
     if not result.converged:
         warnings.warn(
             f"The fit has not converged after {result.iterations} iterations, so do not rely on "
@@ -237,6 +242,20 @@ def fit(
             stacklevel=2,
         )
     return result
+
+
+def _searched(problem: Problem, iterations: int) -> laplace.Posterior:
+    """A model's own noise leaves residuals that last, so for such a model they are whitened."""
+    start, added = np.zeros(len(problem.unknowns.names)), 0.0
+    try:
+        first = problem.evaluated(start)
+    except NestedError as error:
+        raise NestedError(f"The model cannot be run at the prior means. {error}") from None
+    found = laplace.posterior(problem.tried, start, first, problem.noise, iterations)
+    for _ in range(2 if problem.channels and is_noisy(problem.model) else 0):
+        added, first = problem.carry_over(found.point), problem.evaluated(found.point)
+        found = laplace.posterior(problem.tried, found.point, first, problem.noise, iterations)
+    return evolve(found, free_energy=found.free_energy + added)
 
 
 def compare(fits: Mapping[Hashable, Fit]) -> pd.DataFrame:
@@ -252,7 +271,7 @@ def compare(fits: Mapping[Hashable, Fit]) -> pd.DataFrame:
         raise NestedError("compare takes a dict of fits, by name.")
     (first_name, first), *_ = fits.items()
     for name, one in fits.items():
-        if not one._problem.has_data_of(first._problem):
+        if one._problem.fingerprint != first._problem.fingerprint:
             raise NestedError(f"{name!r} and {first_name!r} are fits of different data.")
         if not one.converged:
             raise NestedError(f"{name!r} has not converged, so its free energy means little.")

@@ -80,10 +80,14 @@ def _noise_levels(found: Evaluation, noise: Noise, levels: Array) -> tuple[Array
 
 
 def posterior(
-    evaluate: Callable[[Array], Evaluation | None], first: Evaluation, noise: Noise, iterations: int
+    evaluate: Callable[[Array], Evaluation | None],
+    point: Array,
+    found: Evaluation,
+    noise: Noise,
+    iterations: int,
 ) -> Posterior:
-    """Damped Gauss-Newton from the prior mean. ``evaluate`` gives ``None`` where a model fails."""
-    point, found, levels, damping, used = np.zeros(first.pulls.shape[1]), first, noise.mean, 0.0, 0
+    """Damped Gauss-Newton from a point. ``evaluate`` gives ``None`` where a model fails."""
+    levels, damping, used = noise.mean, 0.0, 0
     while True:
         levels, shrinking = _noise_levels(found, noise, levels)
         precision, gradient = _precision(found, levels), _weights(levels) @ found.pulls - point

@@ -12,9 +12,9 @@ from attrs import field, frozen
 from nested.engine.stimuli import Stimulus
 from nested.inference.laplace import Evaluation, Noise
 from nested.inference.priors import LogNormal, Prior, Unknowns, blocks_of, noise_block
-from nested.inference.series import Series, channels_of
+from nested.inference.series import Series
 from nested.inference.spectra import CrossSpectra, Spectra
-from nested.model.arrays import Array
+from nested.model.arrays import Array, positive_number
 from nested.model.errors import NestedError
 from nested.model.particle import Particle
 
@@ -63,10 +63,8 @@ class Problem:
             blocks += blocks_of(model, condition.effects, name)
             own = options if condition.inputs is None else options | {"inputs": condition.inputs}
             self.parts += [(name, _part(model, one, own)) for one in _listed(condition.data)]
-        self._noise = (
-            noise
-            if not isinstance(noise, Mapping)
-            else dict(zip(channels_of(model, noise), noise.values(), strict=True))
+        self._noise = _by_channel(
+            model, noise, [name for _, part in self.parts for name in part.channels]
         )
         self.channels, self.noise = self._series_noise()
         self.floors = {
@@ -74,6 +72,7 @@ class Problem:
             for name, own in self._pooled(Spectra).items()
         }
         self.unknowns = Unknowns([*blocks, *self.floors.values()])
+        self.carried = np.zeros(len(self.channels))  # of each one's residual, to the next sample
 
     def _pooled(self, kind: type) -> dict[str, Array]:
         """Each channel's samples, or the roots of its spectrum."""
@@ -89,9 +88,13 @@ class Problem:
         return {name: np.concatenate(own) for name, own in found.items()}
 
     def _prior(self, channel: str, samples: Array) -> Any:
-        given = self._noise.get(channel) if isinstance(self._noise, Mapping) else self._noise
+        given = self._noise.get(channel)
         if given is not None:
-            return LogNormal(given, 0) if np.isscalar(given) else given
+            return (
+                given
+                if isinstance(given, LogNormal)
+                else LogNormal(positive_number(given, "noise"), 0)
+            )
         if not np.ptp(samples):
             raise NestedError(
                 f"{channel!r} is constant, so its noise cannot be estimated. Leave it out, or "
@@ -134,9 +137,11 @@ class Problem:
             if isinstance(part, Spectra):
                 at, terms = [-1], [np.array([own]) for own in part.likelihood(predicted[0], slopes)]
             else:
-                errors = np.nan_to_num(part.values - predicted[0]).T
-                slopes = (slopes * ~np.isnan(part.values)).transpose(2, 0, 1)
                 at = list(map(self.channels.index, part.channels))
+                both = _whitened(
+                    np.concatenate([(part.values - predicted[0])[None], slopes]), self.carried[at]
+                )
+                errors, slopes = both[:, 0], both[:, 1:]
                 terms = [
                     (errors**2).sum(axis=1),
                     (slopes @ errors[..., None])[..., 0],
@@ -145,6 +150,22 @@ class Problem:
             for total, term in zip((squares, pulls, curvatures), terms, strict=True):
                 total[at] += term
         return Evaluation(squares, pulls, curvatures)
+
+    def carry_over(self, point: Array) -> float:
+        """Take the residuals at a point as autoregressive. Gives what that adds to the evidence."""
+        products, squares, starts = np.zeros((3, len(self.channels)))
+        for (_, part), predicted in zip(self.parts, self.predicted(point[None]), strict=True):
+            if isinstance(part, Series):
+                at, errors = (
+                    list(map(self.channels.index, part.channels)),
+                    part.values - predicted[0],
+                )
+                pairs = errors[1:] * errors[:-1]
+                products[at] += np.nansum(pairs, axis=0)
+                squares[at] += np.nansum(errors**2, axis=0)
+                starts[at] += (~np.isnan(errors)).sum(axis=0) - (~np.isnan(pairs)).sum(axis=0)
+        self.carried = np.clip(products / np.maximum(squares, 1e-300), 0, 0.999)
+        return float(starts @ np.log1p(-(self.carried**2))) / 2
 
     def tried(self, point: Array) -> Evaluation | None:
         """``None`` where the model diverges, or has no stable state."""
@@ -164,14 +185,33 @@ class Problem:
             found[name] = own if isinstance(condition.data, list) else own[0]
         return found.get(None, found)
 
-    def has_data_of(self, other: Problem) -> bool:
-        return len(self.parts) == len(other.parts) and all(
-            np.array_equal(mine.values, theirs.values, equal_nan=True)
-            for (_, mine), (_, theirs) in zip(self.parts, other.parts, strict=True)
-        )
+    @property
+    def fingerprint(self) -> list[bytes]:
+        """Equal for problems with the same data, in whatever order."""
+        return sorted(part.values.tobytes() + part.setting.tobytes() for _, part in self.parts)
 
 
 _DATA = pd.DataFrame | CrossSpectra
+
+
+def _by_channel(model: Particle, noise: Any, channels: list[str]) -> dict[str, Any]:
+    if not isinstance(noise, Mapping):
+        return dict.fromkeys(channels, noise)
+    for path in noise:
+        if not set(model.paths(path)) & set(channels):
+            raise NestedError(f"noise= names {path!r}, which is no channel of the data.")
+    return {name: own for path, own in noise.items() for name in model.paths(path)}
+
+
+def _whitened(series: Array, carried: Array) -> Array:
+    """From ``[residual or slope, time, channel]`` to ``[channel, residual or slope, time]``."""
+    present = ~np.isnan(series[0])
+    series, follows = np.where(present, series, 0), present & np.roll(present, 1, axis=0)
+    follows[0] = False
+    new = np.where(
+        follows, series - carried * np.roll(series, 1, axis=1), series * np.sqrt(1 - carried**2)
+    )
+    return np.asarray(new.transpose(2, 0, 1))
 
 
 def _listed(data: Any) -> list[Any]:

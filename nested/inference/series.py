@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from nested.blankets.dependence.recordings import Table
-from nested.engine.settings import make_numerics
+from nested.engine.settings import checked_inputs, make_numerics
+from nested.engine.stimuli import Stimulus
 from nested.engine.sweeps.sweep import sweep
 from nested.model.arrays import Array, lookup, real_array
 from nested.model.errors import NestedError
@@ -34,6 +35,14 @@ def channels_of(model: Particle, names: Any) -> list[str]:
             raise NestedError(f"The data's column {name!r} must match one variable of its own.")
         found += paths
     return found
+
+
+def _first_rows(stimulus: Stimulus, steps: int) -> Any:
+    """A copy, since the prediction is made later. Tables that end sooner need fewer rows."""
+    if callable(stimulus):
+        return stimulus
+    array = real_array(stimulus, "A stimulus")
+    return array[:steps] if array.ndim else array
 
 
 class Series:
@@ -60,7 +69,12 @@ class Series:
         steps = np.array([before, before + (self._beyond[:, 0] > 0)])
         period = int(np.gcd.reduce(steps.ravel())) or 1
         self._rows, self._timing = steps // period, (steps.max() * dt, period * dt)
-        self._model = silenced(model)
+        given = checked_inputs(options["inputs"])
+        self._options = {
+            **options,
+            "inputs": {path: _first_rows(own, steps.max()) for path, own in given.items()},
+        }
+        self._model, self.setting = silenced(model), times
         self._quiet = lookup(path_identities(model.layout), path_identities(self._model.layout))
 
     def predicted(self, values: Array) -> Array:

@@ -17,6 +17,8 @@ from nested.model.errors import NestedError
 from nested.model.particle import Particle
 from nested.model.paths import path_list
 
+FOLDS = 6
+
 
 def _paths(given: Any) -> tuple[str, ...]:
     return path_list(given, "A spectrum's path")
@@ -27,28 +29,40 @@ def _frequencies(given: Any) -> Array:
 
 
 def _densities(given: Any) -> Array:
-    return np.asarray(real_array(np.real(given), "A spectrum") + 1j * np.imag(given))
+    try:
+        return np.array(given, complex)
+    except (TypeError, ValueError):
+        raise NestedError("The spectra must be a regular array of numbers.") from None
 
 
 @frozen(eq=False)
 class CrossSpectra:
     """One-sided densities ``[frequency, i, j]``, as ``linearise(model).cross_spectrum`` gives.
 
-    ``averages`` is the number of independent periodograms behind each.
+    ``averages`` is the number of independent periodograms behind each. ``interval`` is the time
+    between the samples that they came from, which folds higher frequencies onto them.
     """
 
     paths: tuple[str, ...] = field(converter=_paths)
     frequencies: Array = field(converter=_frequencies)
     values: Array = field(converter=_densities)
     averages: float = field()
+    interval: float | None = None
 
     def __attrs_post_init__(self) -> None:
         positive_number(self.averages, "averages")
         shape = (self.frequencies.size, len(self.paths), len(self.paths))
-        if self.values.shape != shape or not self.values.size or not np.isfinite(self.values).all():
+        if not self.frequencies.size:
             raise NestedError(
-                f"The spectra must be finite and of shape {shape}, not {self.values.shape}."
+                "No frequency is left. They are in cycles per unit of the model's time."
             )
+        if self.values.shape != shape or not np.isfinite(self.values).all():
+            raise NestedError(f"The spectra must be finite, of shape {shape}: {self.values.shape}.")
+        for path, power in zip(self.paths, np.einsum("fii->if", self.values).real, strict=True):
+            if power.min() <= 0:
+                raise NestedError(
+                    f"{path!r} has no power at some frequency. Leave it out if constant."
+                )
 
     def between(self, low: float, high: float) -> CrossSpectra:
         kept = (low <= self.frequencies) & (self.frequencies <= high)
@@ -63,29 +77,32 @@ def cross_spectra(table: Any, window: float) -> CrossSpectra:
     if not hasattr(table, "columns") or len(table) < 2:
         raise NestedError("cross_spectra needs a data frame indexed by time.")
     steps = np.diff(real_array(table.index, "The index of times"))
-    if steps[0] <= 0 or np.ptp(steps) > 1e-6 * steps[0]:
+    step = float(steps.mean())
+    if step <= 0 or np.ptp(steps) > step / 100:
         raise NestedError("The times must rise in even steps. Write NaN for missing samples.")
-    length = round(positive_number(window, "window") / steps[0])
+    length = round(positive_number(window, "window") / step)
     if not 8 <= length <= len(table):
         raise NestedError(f"The window has {length:,} samples. Give it from 8 to {len(table):,}.")
     series = Table(table).read(list(table.columns))
+    series -= np.nanmedian(series, axis=1, keepdims=True)
     pieces = sliding_window_view(series, length, axis=1)[:, :: length // 2]
     pieces = pieces[:, ~np.isnan(pieces).any(axis=(0, 2))]
     if not pieces.size:
         raise NestedError("Every window has missing samples. Use shorter ones.")
     taper, kept = np.hanning(length + 1)[:-1], slice(2, (length + 1) // 2)
     coefficients = np.fft.rfft(pieces * taper)[..., kept].transpose(2, 0, 1)
-    scale = 2 * steps[0] / (taper @ taper) / pieces.shape[1]
+    scale = 2 * step / (taper @ taper) / pieces.shape[1]
     values = scale * coefficients @ coefficients.conj().swapaxes(1, 2)
     # Windows overlap by half, and neighbouring frequencies with them.
     return CrossSpectra(
-        table.columns, np.fft.rfftfreq(length, steps[0])[kept], values, pieces.shape[1] / 2
+        table.columns, np.fft.rfftfreq(length, step)[kept], values, pieces.shape[1] / 2, step
     )
 
 
 class Spectra:
     def __init__(self, model: Particle, data: CrossSpectra, options: Mapping[str, Any]) -> None:
         self.channels, self.values, self._data = channels_of(model, data.paths), data.values, data
+        self.setting = np.r_[data.frequencies, data.averages]
         self._layout, self._inputs = model.layout, options["inputs"]
 
     def predicted(self, values: Array) -> Array:
@@ -93,9 +110,23 @@ class Spectra:
         nears = (
             linearise(Particle(self._layout, own.copy()), inputs=self._inputs) for own in values
         )
+        shifts, weights = self._aliases()
+        frequencies = np.add.outer(shifts, self._data.frequencies)
         return np.array(
-            [near.cross_spectrum(self.channels, self._data.frequencies) for near in nears]
+            [
+                np.tensordot(weights, near.cross_spectrum(self.channels, frequencies), 1)
+                for near in nears
+            ]
         )
+
+    def _aliases(self) -> tuple[Array, Array]:
+        """The frequencies that sampling folds onto 0. The outermost stand for a tail of 1/f²."""
+        interval = self._data.interval
+        if interval is None or self._layout.discrete:
+            count = max(1, round(interval or 1))
+            return np.arange(count) / count, np.ones(count)
+        folds = np.arange(-FOLDS, FOLDS + 1)
+        return folds / interval, 1 + (np.abs(folds) == FOLDS) * FOLDS**2 / (FOLDS + 0.5)
 
     def likelihood(self, predicted: Array, slopes: Array) -> tuple[float, Array, Array]:
         """Minus twice its logarithm, up to a constant; its gradient; and its information."""
@@ -103,12 +134,8 @@ class Spectra:
         seen, moved = inverse @ self.values, inverse @ slopes
         misfit = np.linalg.slogdet(predicted)[1].sum() + np.einsum("fii->", seen).real
         gradient = np.einsum("pfij,fji->p", moved, seen - np.eye(len(self.channels))).real
-        flat = (own.reshape(len(moved), -1) for own in (moved, moved.swapaxes(2, 3)))
-        return (
-            2 * averages * misfit,
-            averages * gradient,
-            averages * (next(flat) @ next(flat).T).real,
-        )
+        information = np.einsum("pfij,qfji->pq", moved, moved, optimize=True).real
+        return 2 * averages * misfit, averages * gradient, averages * information
 
     def shaped(self, predicted: Array) -> CrossSpectra:
         return evolve(self._data, values=predicted)

@@ -15,7 +15,9 @@ DRAWS = 400
 SCREENING = 2.0  # standard errors, for an edge to enter the joint fit
 LEEWAY = 1.6  # below the final threshold, where that is stricter
 NODES = 6  # of the quadrature over one interval
-MISFIT = 1e-4  # the p-value under which a second lag shows that the model is wrong
+FEWEST_SAMPLES = 1000
+TOO_FAST = "some changes are over within one sample"
+MISFIT = 1e-3  # the p-value under which a second lag shows that the model is wrong
 
 
 @frozen(eq=False)
@@ -41,20 +43,30 @@ class Lags:
         self._step = np.linalg.solve(self._past, gram[size:, :size]).T
         self._left = gram[:size, :size] - self._step @ gram[size:, :size]
 
-    def objection(self) -> str | None:
-        """Why the lags are not those of such a model."""
-        values, size = np.linalg.eigvals(self._step), len(self._step)
-        if (np.abs(np.angle(values)) > 2.5).any() or np.abs(values).min() < 2 / np.sqrt(self.count):
-            return "some changes are over within one sample"
-        windows = Windows(self._series, 2)
-        if windows.count < 4 * size:
-            return "there are too few samples in a row"
-        [gram] = windows.grams(1)
-        one, two = (
-            -np.linalg.slogdet(np.linalg.inv(gram[:k, :k])[:size, :size])[1]
-            for k in (2 * size, 3 * size)
+    @property
+    def too_fast(self) -> bool:
+        """Whether some mode is gone within a sample, so that the logarithm means nothing."""
+        values = np.linalg.eigvals(self._step)
+        return bool(
+            (np.abs(np.angle(values)) > 2.5).any() or np.abs(values).min() < 2 / np.sqrt(self.count)
         )
-        if chdtrc(size**2, (windows.count - 2 * size) * (one - two)) < MISFIT:
+
+    def objection(self) -> str | None:
+        """Why the lags cannot be taken for those of such a model."""
+        windows, size = Windows(self._series, 2), len(self._step)
+        if self.too_fast:
+            return TOO_FAST
+        if windows.count < max(FEWEST_SAMPLES, 4 * size):
+            return "there are too few samples to rule out a filter or noisy sensors"
+        [gram] = windows.grams(1)
+        short, long = (np.linalg.inv(gram[:k, :k]) for k in (2 * size, 3 * size))
+        gain = np.linalg.slogdet(long[:size, :size])[1] - np.linalg.slogdet(short[:size, :size])[1]
+        # Filters and sensor noise show most in each channel's own second lag.
+        past = np.linalg.inv(gram[size:, size:])
+        own = (gram[:size, size:] @ past[:, size:]).diagonal() ** 2
+        own = own / (past.diagonal()[size:] * np.linalg.inv(long[:size, :size]).diagonal())
+        freedom = windows.count - 2 * size
+        if min(chdtrc(size**2, freedom * gain), chdtrc(size, freedom * own.sum())) < MISFIT:
             return "the past matters beyond one sample, as after a filter or with noisy sensors"
         return None
 

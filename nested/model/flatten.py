@@ -65,7 +65,14 @@ def declared_dt(layout: Layout) -> float | None:
     """The smallest step that any unit declares."""
     if isinstance(layout, Unit):
         return layout.dt
-    return min(filter(None, map(declared_dt, layout.positions)), default=None)
+    # An observer must not change the step of what it observes.
+    parts = [part for part in layout.positions if not _observes(part)] or layout.positions
+    return min(filter(None, map(declared_dt, parts)), default=None)
+
+
+@per_layout
+def _observes(layout: Layout) -> bool:
+    return layout.observer or (bool(layout.positions) and all(map(_observes, layout.positions)))
 
 
 def delay_steps(delay: Array, dt: float) -> Array:

@@ -105,7 +105,7 @@ def _places(index: Any) -> tuple[float, Array | None]:
     step = float(np.quantile(steps, 0.25, method="lower"))
     rows = np.clip(np.rint(steps / step), 1, LONGEST_GAP)
     places = np.r_[0, np.cumsum(rows, dtype=int)] if rows.max() > 1 else None
-    return step if times.dtype.kind in "iuf" else 1.0, places
+    return step if times.dtype.kind in "iuf" else np.nan, places
 
 
 def _spaced(rows: Array, places: Array | None) -> Array:
