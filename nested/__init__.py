@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from nested.blankets.checks import check
 from nested.blankets.partitions import Partition, partition
-from nested.blankets.reports import Report, Violation
+from nested.blankets.reports import Report
 from nested.engine.run import DivergenceError, Run, simulate
 from nested.engine.sweeps.result import Sweep
 from nested.engine.sweeps.sweep import sweep
@@ -25,12 +25,11 @@ __version__ = "0.1.0"
 _ON_FIRST_USE = {
     "blankets.changes": ("role_changes",),
     "blankets.dependence.questions": ("independence", "independences", "leak"),
-    "blankets.dependence.results": ("Independence", "Leak"),
-    "blankets.grades": ("Grade", "grade"),
+    "blankets.grades": ("grade",),
     "blankets.graphs": ("graph",),
-    "blankets.mechanics": ("Mechanics", "mechanics"),
-    "blankets.repairs": ("Repair", "repair", "separate"),
-    "blankets.thresholds": ("ThresholdCurve", "threshold_curve"),
+    "blankets.mechanics": ("mechanics",),
+    "blankets.repairs": ("repair", "separate"),
+    "blankets.thresholds": ("threshold_curve",),
     "inference.estimates": ("estimate",),
     "inference.fits": ("Fit", "compare", "fit"),
     "inference.priors": ("LogNormal", "Normal"),
@@ -39,14 +38,13 @@ _ON_FIRST_USE = {
     "io.connectomes": ("read_connectome",),
     "io.recordings": ("read_recording",),
     "io.storage": ("load", "save"),
-    "linear.continuation": ("Branch", "follow"),
+    "linear.continuation": ("follow",),
     "linear.linearisation": ("Linearisation", "jacobian", "linearise"),
     "view.explorer": ("explore",),
     "zoom.coarse": ("coarse_grain",),
     "zoom.discovery": ("discover",),
     "zoom.groups": ("regroup",),
     "zoom.inward": ("boundary", "zoom_in"),
-    "zoom.outcomes": ("Zoom",),
     "zoom.outward": ("zoom_out",),
     "zoom.renormalisation": ("renormalise",),
 }
@@ -54,12 +52,11 @@ _ON_FIRST_USE = {
 if TYPE_CHECKING:
     from nested.blankets.changes import role_changes
     from nested.blankets.dependence.questions import independence, independences, leak
-    from nested.blankets.dependence.results import Independence, Leak
-    from nested.blankets.grades import Grade, grade
+    from nested.blankets.grades import grade
     from nested.blankets.graphs import graph
-    from nested.blankets.mechanics import Mechanics, mechanics
-    from nested.blankets.repairs import Repair, repair, separate
-    from nested.blankets.thresholds import ThresholdCurve, threshold_curve
+    from nested.blankets.mechanics import mechanics
+    from nested.blankets.repairs import repair, separate
+    from nested.blankets.thresholds import threshold_curve
     from nested.inference.estimates import estimate
     from nested.inference.fits import Fit, compare, fit
     from nested.inference.priors import LogNormal, Normal
@@ -68,15 +65,13 @@ if TYPE_CHECKING:
     from nested.io.connectomes import read_connectome
     from nested.io.recordings import read_recording
     from nested.io.storage import load, save
-    from nested.linear.continuation import Branch, follow
+    from nested.linear.continuation import follow
     from nested.linear.linearisation import Linearisation, jacobian, linearise
-    from nested.view import plot
     from nested.view.explorer import explore
     from nested.zoom.coarse import coarse_grain
     from nested.zoom.discovery import discover
     from nested.zoom.groups import regroup
     from nested.zoom.inward import boundary, zoom_in
-    from nested.zoom.outcomes import Zoom
     from nested.zoom.outward import zoom_out
     from nested.zoom.renormalisation import renormalise
 else:
@@ -94,30 +89,21 @@ else:
 
 
 __all__ = [
-    "Branch",
     "Condition",
     "Connectome",
     "CrossSpectra",
     "DivergenceError",
     "Fit",
-    "Grade",
-    "Independence",
-    "Leak",
     "Linearisation",
     "Link",
     "LogNormal",
-    "Mechanics",
     "NestedError",
     "Normal",
     "Particle",
     "Partition",
-    "Repair",
     "Report",
     "Run",
     "Sweep",
-    "ThresholdCurve",
-    "Violation",
-    "Zoom",
     "attach",
     "boundary",
     "check",

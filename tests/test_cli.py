@@ -148,6 +148,11 @@ def test_saved_files_go_from_one_command_to_the_next(report, tmp_path, capsys):
         scales.hierarchy(2).set({"forward.gain": 2}), 50, inputs={"cols[0].stimulus": 5}
     )
     assert (nested.load("a.nc")[""] == wanted[""]).all()
+    assert [main(["run", "a.nc", "--duration", "5", "--out", out]) for out in ("a.nc", "b.nc")] == [
+        2,
+        0,
+    ]
+    assert (nested.load("b.nc")[""] == wanted.resume(5)[""]).all()
 
 
 def test_another_file_of_the_pages_name_is_left_alone(report, tmp_path):

@@ -127,3 +127,9 @@ def test_the_998_column_network(opened, tvb_folder, tmp_path):
     assert_roles_are_derived(page, model, "regions[rPCAL]", "region")
     box(page, "regions[rPCAL]").click()
     assert_roles_are_derived(page, model, "regions[rPCAL].cols[2]", "column")
+
+
+def test_traces_keep_their_peaks(opened):
+    run = nested.simulate(scales.hodgkin_huxley(), 2000, inputs={"I": 10}, record="v")
+    high, low = map(float, opened(run.model, run).locator(".trace text").all_text_contents()[1:3])
+    assert (high, low) == pytest.approx((run["v"].max(), run["v"].min()), abs=0.2)

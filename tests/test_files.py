@@ -249,3 +249,11 @@ def test_limits_refuse_quickly_in_little_memory(tmp_path):
         strict=True,
     ):
         assert limit in line
+
+
+def test_states_may_have_any_name(again):
+    names = ["nested", "time", "time_", "x", "x_match"]
+    run = nested.simulate(
+        nested.unit("\n".join(f"d{n}/dt = {at}" for at, n in enumerate(names))).repeat(2), 1, dt=1
+    )
+    assert (len(run.to_xarray()), again(run)[""].tolist()) == (5, run[""].tolist())

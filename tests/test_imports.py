@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import nested
+
 ROOT = Path(__file__).parents[1]
 LAYERS = ["model", "engine", "linear", "blankets", "zoom", "inference", "io", "view", "cli"]
 
@@ -31,3 +33,15 @@ def test_a_run_imports_nothing_heavy():
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
     assert not {"scipy", "networkx", "xarray", "dask", "tqdm"} & set(loaded.stdout.split())
+
+
+def test_the_reference_lists_the_public_names():
+    rows = (ROOT / "docs" / "api.md").read_text("utf-8").splitlines()
+    listed = [
+        name
+        for row in rows
+        if row.startswith("| `")
+        for name in re.findall(r"`(\w+)`", row.split("|")[1])
+    ]
+    assert sorted(listed) == sorted(nested.__all__)
+    assert all(getattr(nested, name).__doc__ for name in listed)

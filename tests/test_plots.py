@@ -77,13 +77,15 @@ def test_bifurcations(ax):
     assert np.nanmax(np.abs(lines["unstable"][:, 1])) < 1.1
 
 
-@pytest.mark.parametrize("grid", [{"tau": [3, 1, 2]}, {"tau": [3, 1, 2], "I": [0, 1]}])
+@pytest.mark.parametrize(
+    "grid", [{"tau": [3, 1, 2]}, {"I": [1], "tau": [3, 1, 2]}, {"tau": [3, 1, 2], "I": [0, 1]}]
+)
 def test_sweeps(ax, grid):
     plot.sweep(
         nested.sweep(scales.neuron(), grid, 1, repeats=2, summary=lambda run: run.model.get("tau")),
         ax=ax,
     )
-    drawn = ax.lines[0].get_ydata() if len(grid) == 1 else ax.collections[0].get_array()[1]
+    drawn = ax.lines[0].get_ydata() if ax.lines else ax.collections[0].get_array()[1]
     assert list(drawn) == [1, 2, 3]
 
 
@@ -100,3 +102,9 @@ def test_zoom_and_fit(ax):
     curve, dots = plot.fit(result, ax=ax).lines[2:]
     assert np.array_equal(dots.get_ydata(), data.v)
     assert curve.get_ydata() == pytest.approx(runs[0]["v"], abs=0.03)
+
+
+def test_folds(ax):
+    bistable = nested.unit("dx/dt = k + x - x**3", params={"k": -1}, init={"x": -1.3})
+    folds = lines_of(plot.bifurcations(nested.follow(bistable, "k", -1, 1), "x", ax=ax))["Fold"]
+    assert np.abs(folds[:, 1]) == pytest.approx(3**-0.5, abs=1e-5)

@@ -20,8 +20,11 @@ SAVED = (".nested", ".nc")
 
 def load_source(spec: str, assignments: list[str]) -> Particle | Connectome:
     """A model, or else the connectome in a file."""
-    if spec.endswith((".py", *SAVED)) or (":" in spec and spec.rpartition(":")[2].isidentifier()):
-        return load_model(spec, assignments)
+    if spec.lower().endswith((".py", *SAVED)) or (
+        ":" in spec and spec.rpartition(":")[2].isidentifier()
+    ):
+        found = load_model_or_run(spec, assignments)
+        return found.model if isinstance(found, nested.Run) else found
     values = dict(map(_assignment, assignments))
     for name in values.keys() - (
         options := list(inspect.signature(nested.read_connectome).parameters)[1:]
@@ -32,12 +35,14 @@ def load_source(spec: str, assignments: list[str]) -> Particle | Connectome:
 
 def load_model(spec: str, assignments: list[str]) -> Particle:
     found = load_model_or_run(spec, assignments)
-    return found.model if isinstance(found, nested.Run) else found
+    if isinstance(found, nested.Run):
+        raise NestedError(f"{spec} is a run. Explore it, check it, or go on with nested run.")
+    return found
 
 
 def load_model_or_run(spec: str, assignments: list[str]) -> Particle | nested.Run:
     """A saved model takes ``path=value`` words, as for ``set``."""
-    if not spec.endswith(SAVED):
+    if not spec.lower().endswith(SAVED):
         return _from_code(spec, assignments)
     found: Particle | nested.Run | nested.Sweep = nested.load(spec)
     if isinstance(found, nested.Sweep) or (isinstance(found, nested.Run) and assignments):
@@ -55,7 +60,8 @@ def _from_code(spec: str, assignments: list[str]) -> Particle:
     place, _, name = spec.rpartition(":")
     if not place or not name:
         raise NestedError(
-            f"MODEL must be module:name, script.py:name or a saved file, got {spec!r}. Try scales:brain."
+            f"MODEL must be module:name, script.py:name or a saved file, got {spec!r}. "
+            "Try scales:brain."
         )
     values = dict(map(_assignment, assignments))
     try:

@@ -7,7 +7,6 @@ import os
 import re
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import nested
@@ -15,6 +14,7 @@ from nested.blankets.partitions import ROLES
 from nested.cli.check import checked
 from nested.cli.loading import load_model, load_model_or_run, load_source, values_by_path
 from nested.cli.report import PAGE, STEPS, report, write_page
+from nested.engine.sinks import checked_path
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
 
@@ -83,7 +83,7 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("--duration", type=float, required=True)
     command.add_argument("--out", metavar="FILE", required=True, help="ending in .nc")
     command.add_argument("--dt", type=float, help="default: the smallest that a unit declares")
-    command.add_argument("--method", default="heun", help="euler, heun or rk4; default: heun")
+    command.add_argument("--method", help="euler, heun or rk4; default: heun")
     command.add_argument("--record", action="append", metavar="PATH", help="default: every state")
     command.add_argument("--every", type=float, help="the time between samples; default: a step")
     command.add_argument(
@@ -114,16 +114,27 @@ def _report(args: argparse.Namespace) -> int:
 
 
 def _run(args: argparse.Namespace) -> int:
-    """Run a model from its initial values, and save the run as NetCDF."""
-    model, inputs = load_model(args.model, args.values), values_by_path(args.input)
-    if not args.out.endswith(".nc") or not os.access(Path(args.out).expanduser().parent, os.W_OK):
-        raise nested.NestedError(
-            f"--out must end in .nc, in a folder that can be written: {args.out}"
-        )
-    options = {name: getattr(args, name) for name in ("dt", "method", "record", "every", "seed")}
-    run = nested.simulate(model, args.duration, inputs=inputs, **options)
-    nested.save(run, args.out)
-    print(f"{str(run).strip('<>')}\nSaved as {args.out}", flush=True)
+    """Run a model from its initial values, or go on with a saved run, and save it as NetCDF."""
+    found, inputs = load_model_or_run(args.model, args.values), values_by_path(args.input)
+    out = checked_path(args.out, "--out")
+    if out.suffix.lower() != ".nc" or out.is_dir() or not os.access(out.parent, os.W_OK):
+        raise nested.NestedError(f"--out must be a .nc file in a folder that can be written: {out}")
+    names = "dt", "method", "record", "every", "seed"
+    options = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+    if isinstance(found, nested.Run) and (options or (out.exists() and out.samefile(args.model))):
+        raise nested.NestedError("A saved run goes on with its own settings, into another file.")
+    try:
+        if isinstance(found, nested.Run):
+            run = found.resume(args.duration, inputs=inputs or None)
+        else:
+            run = nested.simulate(found, args.duration, inputs=inputs, **options)
+    except nested.DivergenceError as error:
+        if not out.exists():
+            nested.save(error.run, out)
+            print(f"The samples before it diverged are in {out}", flush=True)
+        raise
+    nested.save(run, out)
+    print(f"{str(run).strip('<>')}\nSaved as {out}", flush=True)
     return 0
 
 
@@ -147,7 +158,9 @@ def _check(args: argparse.Namespace) -> int:
 
 def main(argv: list[str] | None = None) -> int:
     # Values that follow an option arrive as leftovers.
-    args, later = _parser().parse_known_args(argv)
+    args, later = (parser := _parser()).parse_known_args(argv)
+    if unknown := [word for word in later if word.startswith("--")]:
+        parser.error(f"unknown option {unknown[0]}")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label must not stop the report
     args.values = [*args.values, *later]

@@ -112,7 +112,8 @@ class Run:
         """A column for each variable, indexed by time. By default, all that were recorded."""
         import pandas as pd
 
-        listed = (self._settings.record or [""]) if paths is None else path_list(paths, "A path")
+        paths = self._settings.record if paths is None else paths
+        listed = path_list("" if paths is None else paths, "A path")
         blocks = (
             pd.DataFrame(self[path], pd.Index(self.time, name="time"), self.paths(path))
             for path in listed

@@ -21,7 +21,7 @@ File = str | os.PathLike[str]
 def checked_path(file: object, what: str) -> Path:
     if not isinstance(file, str | os.PathLike) or "\0" in str(file):
         raise NestedError(f"{what} must be a name on disk, as text or a Path, got {file!r:.60}.")
-    return Path(file).expanduser()
+    return Path(os.path.expanduser(file))  # noqa: PTH111, since Path's raises for an unknown user
 
 
 @contextmanager

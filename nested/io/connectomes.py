@@ -9,8 +9,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from nested.engine.sinks import File
 from nested.io import edge_lists, matrices
-from nested.io.files import ARRAY_FILES, File, named_in_errors, require_choice
+from nested.io.files import ARRAY_FILES, named_in_errors, require_choice
 from nested.io.grids import read_grid
 from nested.io.matrices import Stored
 from nested.io.tvb import read_zip

@@ -11,19 +11,18 @@ from typing import Any
 import numpy as np
 import scipy.io
 
+from nested.engine.sinks import File, checked_path
 from nested.model.arrays import Array, require_memory
 from nested.model.errors import NestedError, listing, suggestion
 
-File = str | os.PathLike[str]
 ARRAY_FILES = (".mat", ".npy", ".npz")
 
 
 @contextmanager
 def named_in_errors(file: File, verb: str = "read") -> Iterator[Path]:
-    if not isinstance(file, str | os.PathLike):
-        raise NestedError(f"The name of a file is needed, got {file!r:.60}.")
+    path = checked_path(file, "file")
     try:
-        yield Path(file).expanduser()
+        yield path
     except NestedError as error:
         raise NestedError(f"{os.fspath(file)}: {error}") from None
     except OSError as error:

@@ -139,7 +139,10 @@ class _Reader:
 
     def add(self, record: dict[str, Any], most: int) -> None:
         traits = traits_of(record["scale"], record["blanket"], record["observer"])
-        layout = self._layout(record, traits | {"origins": _tupled(record["origins"])})
+        origins = None if record["origins"] is None else tuple(record["origins"])
+        if {type(own) for own in origins or ("",)} not in ({str}, {int}):
+            raise ValueError("a group's origins are neither labels nor positions")
+        layout = self._layout(record, traits | {"origins": origins})
         if layout.size > most:
             raise ValueError("a particle is larger than its values")
         self.layouts.append(validated(layout))
@@ -211,6 +214,8 @@ class _Reader:
 
 def read_model(stream: IO[bytes]) -> Particle:
     with zipfile.ZipFile(stream) as archive:
+        if "model.json" not in archive.namelist():
+            raise NestedError("it was not written by nested.save.")
         size = sum(member.file_size for member in archive.filelist)
         if size > MAX_UNPACKED or archive.getinfo("model.json").file_size > MAX_DESCRIPTION:
             raise NestedError(

@@ -10,9 +10,9 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from nested.engine.sinks import File
 from nested.io.files import (
     ARRAY_FILES,
-    File,
     named_in_errors,
     numeric,
     require_choice,

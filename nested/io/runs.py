@@ -1,7 +1,7 @@
 """Runs and sweeps as NetCDF.
 
-The root group is what ``to_xarray`` gives. The group ``nested`` has the rest: the model, as the
-bytes of a model file, the settings, and whatever else was recorded or is needed to resume.
+The root group is what ``to_xarray`` gives. A second group has the rest: the model, as the bytes of
+a model file, the settings, and whatever else was recorded or is needed to resume.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import json
 from pathlib import Path
 from typing import Any, NoReturn
 
+import h5netcdf
 import numpy as np
 import xarray as xr
 from attrs import asdict, evolve
@@ -29,7 +30,7 @@ from nested.model.errors import NestedError
 from nested.model.kinds import variables
 from nested.model.particle import Particle
 
-GROUP = "nested"
+GROUP = "nested internals"  # no path can spell this
 Arrays = dict[str, Any]
 
 
@@ -43,6 +44,7 @@ def write_recording(source: Run | Sweep, file: Path) -> None:
     arrays: Arrays = {"model": np.frombuffer(packed.getbuffer(), np.uint8)}
     facts = _of_run(source, arrays) if isinstance(source, Run) else _of_sweep(source, arrays)
     facts |= {"seed": source.seed, "settings": _of_settings(settings, arrays)}
+    arrays["facts"] = np.frombuffer(json.dumps(facts).encode(), np.uint8)
     root = source.to_xarray()
     root.attrs = header("run" if isinstance(source, Run) else "sweep")
     root.attrs |= {
@@ -53,7 +55,7 @@ def write_recording(source: Run | Sweep, file: Path) -> None:
     rest = {name: ([f"{name} {at}" for at in range(np.ndim(a))], a) for name, a in arrays.items()}
     for dataset, group in (
         (root, None),
-        (xr.Dataset(rest, attrs={"facts": json.dumps(facts)}), GROUP),
+        (xr.Dataset(rest), GROUP),
     ):
         checked = {
             name: {"fletcher32": True}
@@ -97,7 +99,10 @@ def _unshown(model: Particle, settings: Settings, keys: Array, data: Array) -> A
 def _of_run(run: Run, arrays: Arrays) -> dict[str, Any]:
     arrays |= _unshown(run.model, run._settings, run._columns.keys, run._data)
     if run._checkpoint:
-        arrays |= {f"checkpoint {name}": value for name, value in asdict(run._checkpoint).items()}
+        arrays |= {
+            f"checkpoint {name}": np.atleast_1d(value)
+            for name, value in asdict(run._checkpoint).items()
+        }
     return {"span": list(map(int, run._span))}
 
 
@@ -133,10 +138,15 @@ class _NotSaved:
 def read_recording_file(file: Path) -> Run | Sweep:
     with xr.open_dataset(file, engine="h5netcdf", decode_times=False, phony_dims="access") as root:
         require_known(root.attrs, "run", "sweep")
+        with h5netcdf.File(file) as whole:
+            if GROUP not in whole.groups:
+                raise NestedError(
+                    "another program saved it without its model. Open it with xarray."
+                )
         with xr.open_dataset(file, engine="h5netcdf", group=GROUP, mask_and_scale=False) as rest:
             require_memory(2.0 * (root.nbytes + rest.nbytes), "Loading it", "Open it with xarray.")
             arrays = {str(name): own.to_numpy() for name, own in rest.data_vars.items()}
-            facts = json.loads(rest.attrs["facts"])
+            facts = json.loads(arrays["facts"].tobytes())
         model = read_model(io.BytesIO(arrays["model"].tobytes()))
         settings = _settings(model, facts["settings"], arrays)
         if "columns" in arrays:
@@ -168,7 +178,7 @@ def _data(root: xr.Dataset, model: Particle, settings: Settings, arrays: Arrays)
 
 def _run(model: Particle, settings: Settings, facts: dict[str, Any], arrays: Arrays) -> Run:
     kept = {name.split()[1]: own for name, own in arrays.items() if name.startswith("checkpoint")}
-    checkpoint = Checkpoint(int(kept.pop("step")), **kept) if kept else None
+    checkpoint = Checkpoint(int(kept.pop("step")[0]), **kept) if kept else None
     first, last = facts["span"]
     if settings.sample_count(first, last) != len(arrays["data"]):
         raise ValueError("its times do not fit its samples")

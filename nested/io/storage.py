@@ -6,9 +6,9 @@ import zipfile
 from typing import Any
 
 from nested.engine.run import Run
-from nested.engine.sinks import replacing
+from nested.engine.sinks import File, replacing
 from nested.engine.sweeps.result import Sweep
-from nested.io.files import File, named_in_errors
+from nested.io.files import named_in_errors
 from nested.io.models import read_model, write_model
 from nested.model.errors import NestedError
 from nested.model.particle import Particle
@@ -56,6 +56,8 @@ def load(file: File) -> Any:
     """Read the model, run or sweep that ``save`` wrote. No code is run, and nothing unpickled."""
     with named_in_errors(file) as path, path.open("rb") as stream:
         start = stream.read(4)
+        if path.suffix.lower() == ".graphml":
+            raise NestedError("read a graph with networkx.read_graphml.")
         if start != NETCDF and not start.startswith(b"PK"):
             raise NestedError("it was not written by nested.save.")
         try:
@@ -64,7 +66,7 @@ def load(file: File) -> Any:
             from nested.io.runs import read_recording_file
 
             return read_recording_file(path)
-        except NestedError:
+        except (NestedError, ImportError):
             raise
         except Exception as error:  # a damaged file can raise anything
             cause = (

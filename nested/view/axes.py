@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.0)) -> Axes:
     if ax is not None:
+        if not hasattr(ax, "plot"):
+            raise NestedError(f"ax must be one Matplotlib axes, got {type(ax).__name__}.")
         return ax
     try:
         from matplotlib import pyplot

@@ -19,8 +19,8 @@ from nested.blankets.checks import check
 from nested.blankets.nodes import particles_at
 from nested.blankets.wiring import wiring_of
 from nested.engine.run import Run
-from nested.engine.sinks import replacing
-from nested.io.files import File, named_in_errors
+from nested.engine.sinks import File, replacing
+from nested.io.files import named_in_errors
 from nested.model.arrays import Array, distinct
 from nested.model.display import equations_of
 from nested.model.errors import NestedError
@@ -55,8 +55,8 @@ class Page:
 def explore(model: Particle, file: File | None = None, run: Run | None = None) -> Page:
     """Write a page, which needs no server or network, for zooming through a model and a run."""
     layout = require_particle(model, "The model").layout
-    if run is not None and (not isinstance(run, Run) or run.model.layout != layout):
-        raise NestedError("run must be a run of this model.")
+    if run is not None and (not isinstance(run, Run) or run.model != model):
+        raise NestedError("run must be a run of this model, with these values. Pass run.model.")
     wiring, report = wiring_of(model), check(model)
     if (size := layout.size + len(wiring.sources)) > MOST_NUMBERS:
         raise NestedError(
@@ -78,7 +78,8 @@ def explore(model: Particle, file: File | None = None, run: Run | None = None) -
         },
     }
     if run is not None:
-        data["time"], traces = _traces(run)
+        with np.errstate(all="ignore"):
+            data["time"], traces = _traces(run)
         data["arrays"] |= traces  # type: ignore[operator]
     html = _filled(data)
     if file is None:
@@ -119,7 +120,11 @@ def _packed(array: Array, kind: str) -> list[str]:
 
 
 def _traces(run: Run) -> tuple[list[float], dict[str, list[str]]]:
-    """Means over even stretches of time, at one byte each. Of very many variables, a sample."""
+    """One byte a sample, where 255 stands for a value that is not finite.
+
+    Each stretch of time gives the one sample at which the variables are furthest from their means,
+    so that spikes keep their height, and a mean of several is still of one moment.
+    """
     layout, keys = run.model.layout, run._columns.keys
     addresses = distinct(keys[keys < layout.size])
     if run._settings.record is None:
@@ -128,12 +133,19 @@ def _traces(run: Run) -> tuple[list[float], dict[str, list[str]]]:
         addresses = np.sort(np.random.default_rng(0).choice(addresses, most, replace=False))
     count = min(len(run.time), SAMPLES[1], TRACE_BYTES // max(1, len(addresses)))
     starts, columns = np.arange(count) * len(run.time) // count, run._columns.find(addresses)
-    means = np.array(
-        [own[:, columns].mean(axis=0, dtype=float) for own in np.split(run._data, starts[1:])]
+    stretches = np.split(run._data, starts[1:])
+    some = run._data[:: max(1, len(run.time) // SAMPLES[1]), columns]
+    centre, spread = np.nan_to_num(some).mean(axis=0), np.nan_to_num(some).std(axis=0) + 1e-30
+    values = np.array(
+        [
+            own[(((own[:, columns] - centre) / spread) ** 2).sum(axis=1).argmax(), columns]
+            for own in stretches
+        ],
+        float,
     )
-    means = np.nan_to_num(means, posinf=0, neginf=0)
-    low, span = means.min(axis=0), np.ptp(means, axis=0)
-    levels = np.rint(255 * (means - low) / np.where(span > 0, span, 1))
+    finite = np.ma.masked_invalid(values)
+    low, span = (np.ma.filled(own, 0) for own in (finite.min(axis=0), finite.ptp(axis=0)))
+    levels = np.ma.filled((254 * (finite - low) / np.where(span > 0, span, 1)).round(), 255)
     arrays = {
         "traced": (addresses, "i4"),
         "low": (low, "f8"),

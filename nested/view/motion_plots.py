@@ -11,12 +11,12 @@ from nested.engine.run import Run
 from nested.engine.sweeps.result import Sweep
 from nested.inference.fits import Fit
 from nested.inference.spectra import CrossSpectra, cross_spectra
-from nested.linear.continuation import Branch
+from nested.linear.continuation import Bifurcation, Branch
 from nested.linear.linearisation import Linearisation, linearise
 from nested.linear.system import System
 from nested.model.arrays import Array, real_array
 from nested.model.errors import NestedError
-from nested.model.kinds import STATE, named, state_addresses
+from nested.model.kinds import STATE, named, state_addresses, variables
 from nested.model.particle import Particle, require_particle
 from nested.model.paths import Paths
 from nested.view.axes import MOST_IN_LEGEND, axes, legend, plain, require
@@ -25,14 +25,15 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_LINES = 200
+FEWEST_SAMPLES = 16
 GRID = 60
 
 
 def _lines(
     ax: Axes, x: Any, columns: Array, names: Any, style: str = "-", **options: Any
 ) -> list[Any]:
-    if (count := len(names)) > MOST_LINES:
-        raise NestedError(f"{count:,} lines are too many to draw. Name at most {MOST_LINES}.")
+    if not 0 < (count := len(names)) <= MOST_LINES:
+        raise NestedError(f"That is {count:,} lines to draw. Name from 1 to {MOST_LINES}.")
     options.setdefault("lw", 1.3 if count <= MOST_IN_LEGEND else 0.5)
     lines = ax.plot(x, np.reshape(columns, (len(x), count)), style, **options)
     for line, name in zip(lines, names, strict=True):
@@ -49,16 +50,24 @@ def traces(run: Run, paths: Paths | None = None, *, ax: Axes | None = None) -> A
     return ax
 
 
-def spectra(source: Any, paths: Paths, frequencies: Any = None, *, ax: Axes | None = None) -> Axes:
+def spectra(
+    source: Any,
+    paths: Paths,
+    frequencies: Any = None,
+    *,
+    window: float | None = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Power against frequency: of a run by Welch's method, or of a model at some frequencies."""
     ax = axes(ax)
+    frequencies = None if frequencies is None else np.ravel(real_array(frequencies, "frequencies"))
     if isinstance(source, Run):
-        table = source.to_pandas(paths).iloc[1:-1]
-        found = cross_spectra(table, (source.time[-1] - source.time[0]) / 16)
+        if len(source.time) < FEWEST_SAMPLES:
+            raise NestedError(f"A spectrum needs a run of {FEWEST_SAMPLES} samples or more.")
+        table, share = source.to_pandas(paths).iloc[1:-1], min(16, len(source.time) // 16)
+        found = cross_spectra(table, window or np.ptp(table.index) / share)
         found = (
-            found
-            if frequencies is None
-            else found.between(np.min(frequencies), np.max(frequencies))
+            found if frequencies is None else found.between(frequencies.min(), frequencies.max())
         )
         _lines(ax, found.frequencies, _powers(found), [f"{path}, run" for path in found.paths])
     elif frequencies is None:
@@ -85,8 +94,11 @@ def phase_plane(
 ) -> Axes:
     """The flow and the nullclines of two states, ``{path: (low, high)}``, with the others held."""
     ax, layout = axes(ax), require_particle(model, "The model").layout
+    ranges = ranges if isinstance(ranges, Mapping) else {}
+    if run is not None and inputs is None:
+        inputs = require(run, Run)._settings.inputs  # type: ignore[assignment]
     addresses = named(layout, list(ranges), STATE, "a phase plane is of two states.")
-    bounds = real_array(list(ranges.values()) if isinstance(ranges, Mapping) else 0, "ranges")
+    bounds = real_array(list(ranges.values()), "ranges")
     if len(addresses) != 2 or bounds.shape != (2, 2) or not (bounds[:, 0] < bounds[:, 1]).all():
         raise NestedError(
             "A phase plane needs two states with ranges: {'v': (-2, 2), 'w': (0, 1)}."
@@ -99,7 +111,11 @@ def phase_plane(
     )
     rates = system.residual(system.settled(values.ravel())).reshape(GRID, GRID, -1)
     flow = np.moveaxis(rates[..., np.searchsorted(state_addresses(layout), addresses)], 2, 0)
-    ax.streamplot(sides[0], sides[1], flow[0], flow[1], color="0.75", linewidth=0.7, arrowsize=0.8)
+    if model.discrete:
+        starts, steps = (np.array(own)[:, ::5, ::5] for own in (np.meshgrid(*sides), flow))
+        ax.quiver(*starts, *steps, color="0.75", angles="xy")
+    else:
+        ax.streamplot(sides[0], sides[1], flow[0], flow[1], color="0.75", linewidth=0.7)
     for path, rate, colour, style in zip(ranges, flow, ("C0", "C1"), ("-", "--"), strict=True):
         if np.nanmin(rate) < 0 < np.nanmax(rate):
             ax.contour(*sides, rate, [0], colors=colour, linestyles=style)
@@ -130,7 +146,7 @@ def bifurcations(branch: Branch, path: str, *, ax: Axes | None = None) -> Axes:
     kinds = {found.kind for found in branch.bifurcations}
     for kind, marker in zip(sorted(kinds), "osD^", strict=False):
         points = [
-            (found.value, linearise(found.model, inputs=found.inputs)[path])
+            (found.value, _value_at(found, path))
             for found in branch.bifurcations
             if found.kind == kind
         ]
@@ -138,6 +154,11 @@ def bifurcations(branch: Branch, path: str, *, ax: Axes | None = None) -> Axes:
     ax.set(xlabel=plain(branch.path), ylabel=plain(path))
     legend(ax)
     return ax
+
+
+def _value_at(found: Bifurcation, path: str) -> float:
+    system = System(found.model, found.inputs, 0.0, True)
+    return float(system.settled(found.model.values)[variables(found.model.layout, path).names[0]])
 
 
 def sweep(result: Sweep, values: Any = None, *, label: str = "", ax: Axes | None = None) -> Axes:
@@ -153,10 +174,21 @@ def sweep(result: Sweep, values: Any = None, *, label: str = "", ax: Axes | None
         or len(points.grid) not in (1, 2)
     ):
         raise NestedError(f"This needs one or two swept axes, and values of shape {result.shape}.")
-    values = np.ma.masked_invalid(np.reshape(values, (*points.grid, -1)))
-    simple = not points.is_list and all(axis.values.shape[1] == 1 for axis in points.axes)
-    ticks = [a.values[:, 0] for a in points.axes] if simple else list(map(np.arange, points.grid))
-    names = [plain(axis.path) for axis in points.axes] if not points.is_list else ["point"]
+    ticks, names = [np.arange(points.grid[0])], ["point"]
+    if not points.is_list:
+        single = [axis.values.shape[1] == 1 for axis in points.axes]
+        ticks = [
+            a.values[:, 0] if one else np.arange(len(a.values))
+            for a, one in zip(points.axes, single, strict=True)
+        ]
+        names = [
+            plain(a.path) + ", by position" * (not one)
+            for a, one in zip(points.axes, single, strict=True)
+        ]
+    if 1 in points.grid[1:] or points.grid[:-1] == (1,):  # a map one cell wide is a curve
+        longer = int(np.argmax(points.grid))
+        ticks, names = [ticks[longer]], [names[longer]]
+    values = np.ma.masked_invalid(np.reshape(values, (*map(len, ticks), -1)))
     order = np.ix_(*map(np.argsort, ticks))
     mean, spread, ticks = (
         values.mean(axis=-1)[order],

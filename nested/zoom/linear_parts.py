@@ -227,12 +227,15 @@ def _graft(surgery: Surgery, number: int, piece: _Piece, part: Particle) -> None
         *(g.name for g in surgery.grafts if g.holder == path),
     }
     name, (before, after) = unused("reduced", taken), piece.system.delays
-    links, passed = [], 1.0 * ~np.isin(ports.outputs, both)
+    terms, read = piece.system.terms, piece.system.outputs
+    # An output that nothing in the piece moves just passes on what it is given.
+    moved = terms.is_state[read] | np.isin(read, terms.target) | (piece.system.levels[1] != 0)
+    links, passed = [], moved & ~np.isin(ports.outputs, both)
     if len(ports.inputs):
         sources = paths_of(holder, ports.inputs - start)
         links.append(Link(sources, f"{name}.senses.signal", delay=before, pairwise=True))
-    targets = paths_of(holder, ports.outputs[passed > 0] - start)
+    targets = paths_of(holder, ports.outputs[passed] - start)
     if targets:
         sources = [f"{name}.acts[{at}].value" for at in np.flatnonzero(passed)]
-        links.append(Link(sources, targets, delay=after[passed > 0], pairwise=True))
+        links.append(Link(sources, targets, delay=after[passed], pairwise=True))
     surgery.grafts.append(Graft(path, name, part, tuple(links), number))

@@ -17,6 +17,7 @@ from nested.model.arrays import Array, read_only
 from nested.model.errors import NestedError
 from nested.model.kinds import variables
 from nested.model.naming import path_of
+from nested.model.particle import Particle
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -41,6 +42,11 @@ class Sweep:
     _job: Job
     _points: Points
     _outcome: Outcome
+
+    @property
+    def model(self) -> Particle:
+        """Before any swept value is set."""
+        return self._job.model
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -1,7 +1,7 @@
 // The side panel: what a place is, and what it did in the run.
 
-const MOST_TRACES = 4;
-const MOST_VALUES = 40;
+const MOST_TRACES = 24;
+const MOST_VALUES = 400;
 const figure = (value, digits = 6) => String(Number(value.toPrecision(digits)));
 const titled = (title, items) => (items.length ? [element("h3", {}, title), ...items] : []);
 
@@ -26,16 +26,20 @@ function traces(place) {
     if (!byName.has(name)) byName.set(name, { sums: new Float64Array(samples), count: 0 });
     const own = byName.get(name);
     own.count++;
-    for (let now = 0; now < samples; now++) own.sums[now] += arrays.low[at] + (arrays.span[at] * arrays.levels[at * samples + now]) / 255;
+    arrays.levels.subarray(at * samples, (at + 1) * samples).forEach((level, now) => {
+      own.sums[now] += level === 255 ? NaN : arrays.low[at] + (arrays.span[at] * level) / 254;
+    });
   }
+  const more = byName.size > MOST_TRACES ? [element("p", {}, `and ${byName.size - MOST_TRACES} more`)] : [];
   return [...byName].slice(0, MOST_TRACES).map(([name, { sums, count }]) => {
-    const [low, high] = [Math.min(...sums), Math.max(...sums)];
+    const [low, high] = [Math.min, Math.max].map((pick) => pick(...sums.filter(Number.isFinite)));
     const points = Array.from(sums, (sum, now) => `${62 + (278 * now) / Math.max(1, samples - 1)},${70 - (50 * (sum - low)) / (high - low || 1)}`);
+    const line = points.map((point, now) => (Number.isNaN(sums[now]) ? "" : (Number.isFinite(sums[now - 1]) ? "L" : "M") + point)).join("");
     const title = count > 1 ? `${name}, mean of ${count.toLocaleString("en")}` : name;
     const labels = [[62, 13, "start", title], [57, 25, "end", figure(high / count, 3)], [57, 72, "end", figure(low / count, 3)], [62, 85, "start", figure(first)], [201, 85, "middle", "time"], [340, 85, "end", figure(last)]];
     const texts = labels.map(([x, y, anchor, text]) => element("text", { x, y, "text-anchor": anchor }, text));
-    return element("svg", { class: "trace", viewBox: "0 0 346 90", role: "img", "aria-label": title }, element("polyline", { points: points.join(" ") }), ...texts);
-  });
+    return element("svg", { class: "trace", viewBox: "0 0 346 90", role: "img", "aria-label": title }, element("path", { d: line }), ...texts);
+  }).concat(more);
 }
 
 function describe(place) {

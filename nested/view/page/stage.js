@@ -7,7 +7,7 @@ const stage = document.getElementById("stage");
 
 // Text from the model enters the page as text nodes only.
 function element(tag, attributes = {}, ...children) {
-  const drawn = ["svg", "path", "polyline", "text", "marker"].includes(tag);
+  const drawn = ["svg", "path", "text", "marker"].includes(tag);
   const made = drawn ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") made.addEventListener(name, value);
