@@ -24,7 +24,7 @@ def opened(browser, tmp_path):
     page, faults = browser.new_page(), []
     page.set_default_timeout(15_000)
     page.on("console", lambda message: faults.append(message.text))
-    page.on("pageerror", faults.append)
+    page.on("pageerror", lambda error: faults.append(error))
     page.on("request", lambda request: request.url.startswith("http") and faults.append(request))
 
     def open_page(model, run=None):

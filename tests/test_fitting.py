@@ -216,7 +216,7 @@ def test_a_trial_point_that_diverges_is_stepped_back_from():
 @pytest.mark.parametrize(
     ("data", "priors", "message"),
     [
-        (GROWTH[:2], {"a": (0, 1)}, "'x' has 2 samples"),
+        (GROWTH.iloc[:2], {"a": (0, 1)}, "'x' has 2 samples"),
         (GROWTH * 0, {"a": (0, 1)}, "'x' is constant"),
         (GROWTH, {"aa": (0, 1)}, "prior on 'aa'.*did you mean 'a'"),
         (GROWTH, {"a": (3, 1)}, "prior means. The run diverges"),

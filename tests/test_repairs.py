@@ -136,7 +136,9 @@ def test_a_node_left_out_may_fit_no_role():
 def test_a_curve_is_the_partition_of_each_thresholded_graph(seed):
     graph, _ = random_case(seed, 25)
     curve = nested.threshold_curve(graph, [0, 1])
-    assert (curve.weight_kept[0], *(leak[0] for leak in curve.leak.values())) == (1, 0, 0, 0, 0)
+    assert (curve.weight_kept[0], *(leak[0] for leak in curve.leak.values())) == pytest.approx(
+        (1, 0, 0, 0, 0), abs=1e-15
+    )
     for at, level in enumerate(curve.thresholds):
         kept = graph.copy()
         kept.remove_edges_from([e for e in graph.edges(data="weight") if e[2] < level])

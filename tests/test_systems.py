@@ -59,8 +59,12 @@ def upward_crossings(time, values, level=0.0):
     return time[at] + (level - values[at]) / (values[at + 1] - values[at]) * (time[1] - time[0])
 
 
+# In test_fitting.py
+OBSERVING = "balloon", "regions", "sensor", "with_bold", "with_field_potentials", "with_sensors"
+
+
 def test_these_tests_cover_the_catalogue():
-    assert set(scales.__all__) - set(MODELS) == {"gap_junctions", "gate"}
+    assert set(scales.__all__) - set(MODELS) == {"gap_junctions", "gate", *OBSERVING}
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -16,6 +16,8 @@ import nested
 import scales
 
 SIZES = 4, 40, 400
+# The slowest modes of a long uniform chain with delays lie too close together to be found.
+NEED_STABILITY = "linearise, spectrum", "zoom_out, balanced"
 
 
 def calls(columns, folder):
@@ -86,12 +88,11 @@ def calls(columns, folder):
 
 
 if __name__ == "__main__":
-    seconds = {}
     with tempfile.TemporaryDirectory() as folder:
         for columns in (SIZES[0], *SIZES):  # the first round imports and compiles
+            print(f"\n{columns} columns")
             for name, call in calls(columns, Path(folder)).items():
-                start = time.perf_counter()
-                call()
-                seconds.setdefault(name, []).append(time.perf_counter() - start)
-    for name, (_, *own) in seconds.items():
-        print(f"{name:22}", *(f"{one:8.3f}" for one in own))
+                if columns < SIZES[-1] or name not in NEED_STABILITY:
+                    start = time.perf_counter()
+                    call()
+                    print(f"{name:22} {time.perf_counter() - start:8.3f}", flush=True)
