@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 from typing import Any, Literal
 
@@ -131,7 +132,7 @@ class Mechanics:
         if not scales.all():
             return -np.inf
         spreads = self._spread[self._particular] / scales
-        return float(np.log(np.sqrt(2 * np.pi * np.e) * spreads).sum())
+        return float(np.log(np.sqrt(2 * math.pi * math.e) * spreads).sum())
 
     @cached_property
     def relative_entropy(self) -> float:

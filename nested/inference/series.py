@@ -72,7 +72,7 @@ class Series:
         given = checked_inputs(options["inputs"])
         self._options = {
             **options,
-            "inputs": {path: _first_rows(own, steps.max()) for path, own in given.items()},
+            "inputs": {path: _first_rows(own, int(steps.max())) for path, own in given.items()},
         }
         self._model, self.setting = silenced(model), times
         self._quiet = lookup(path_identities(model.layout), path_identities(self._model.layout))

@@ -99,11 +99,14 @@ def renormalise(
         positive_number(resolution, "resolution"),
         positive_number(tolerance, "tolerance"),
     )
-    near.require_stable("hierarchy of time constants")
     if len(near.states) < 2:
         raise NestedError("There must be at least two states to gather.")
     jacobian, [slowest] = near.jacobian, near.leading_eigenvalues(1)
     each, rate = np.arange(jacobian.shape[0]), _rates(np.array([slowest]), model.discrete)[0]
+    if rate >= 0:
+        raise NestedError(
+            f"The fixed point is not stable: a mode has the eigenvalue {slowest:.4g}."
+        )
     identity = scipy.sparse.eye_array(len(each), format="csr")
     system = _System(
         jacobian,
