@@ -20,7 +20,7 @@ MISSING = frozenset({"", "n/a", "#n/a", "na", "nan", "null", "none"})
 BYTES_PER_BYTE = 20  # that reading a text file takes at its peak
 SAMPLED_LINES = 40
 
-_NUMBER = re.compile(r"[-+]?(?:[\d.,]*\d[\d.,]*(?:e[-+]?\d+)?|inf)", re.I)
+_NUMBER = re.compile(r"[-+]?(?:[.,]*\d[\d.,]*(?:e[-+]?\d+)?|inf)", re.I)
 _TYPESET = str.maketrans("\u2212", "-", "\u00a0\u202f")  # a minus, and spaces within numbers
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]$|N/A$)")  # a spreadsheet's #DIV/0! is a cell
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:\{}\d{{3}})+(?:\{}\d*)?"
@@ -190,7 +190,7 @@ def _lost_header(comments: list[Row], titles: list[Row], rows: list[Row], width:
                 return [(line, cells)]
     for line, row in titles[-1:]:
         filled = sum(bool(cell.strip()) for cell in row)
-        if line == rows[0][0] - 1 and width == 2 * filled and all(r[1].isdigit() for _, r in rows):
+        if line == rows[0][0] - 1 and width == 2 * filled and all(r[-1].isdigit() for _, r in rows):
             raise NestedError(
                 f"line {line} has half as many cells as the next, so its commas may mark "
                 "decimals. Save it with decimal points."

@@ -140,9 +140,11 @@ class _Reader:
     def add(self, record: dict[str, Any], most: int) -> None:
         traits = traits_of(record["scale"], record["blanket"], record["observer"])
         origins = None if record["origins"] is None else tuple(record["origins"])
-        if {type(own) for own in origins or ("",)} not in ({str}, {int}):
-            raise ValueError("a group's origins are neither labels nor positions")
         layout = self._layout(record, traits | {"origins": origins})
+        named = all(type(own) is str for own in origins or ())
+        placed = all(type(own) is int and 0 <= own < 2**31 for own in origins or ())
+        if origins and not (isinstance(layout, Copies) and (named or placed)):
+            raise ValueError("a group's origins are neither labels nor positions")
         if layout.size > most:
             raise ValueError("a particle is larger than its values")
         self.layouts.append(validated(layout))
