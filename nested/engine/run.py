@@ -95,8 +95,7 @@ class Run:
 
     def __getitem__(self, path: str) -> Array:
         match = variables(self.model.layout, path)
-        values = np.empty((len(self._data), len(match.names)), self._data.dtype)
-        read_path(self, path, match.names, self.model.values, self._data, values)
+        values = read_addresses(self, path, match.names)
         return values if match.plural else values[:, 0]
 
     def to_xarray(self, path: str | None = None) -> xr.Dataset | xr.DataArray:
@@ -179,6 +178,13 @@ class Run:
             f"<Run from {first:.12g} to {last:.12g}: {len(self._data):,} samples, "
             f"{self.method}, dt={self.dt}, seed={self.seed}>"
         )
+
+
+def read_addresses(run: Run, path: str, addresses: Array) -> Array:
+    """``[sample, address]``. An error advises recording ``path``."""
+    values = np.empty((len(run._data), len(addresses)), run._data.dtype)
+    read_path(run, path, addresses, run.model.values, run._data, values)
+    return values
 
 
 def read_path(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
-from nested.engine.run import Run, read_path, simulate
+from nested.engine.run import Run, read_addresses, simulate
 from nested.engine.stimuli import Stimulus
 from nested.model.arrays import Array, distinct, lookup
 from nested.model.errors import NestedError
@@ -106,10 +106,7 @@ def _recorded(run: Run, model: Particle, sources: Array) -> tuple[list[str], Arr
             f"The part reads {str(name)!r}, which the run's model lacks. Zoom out with "
             "keep=nested.boundary(model, path)."
         )
-    values = np.empty((len(run.time), len(at)), run._data.dtype)
-    if names:
-        read_path(run, names[0], at, run.model.values, run._data, values)
-    return names, values.T
+    return names, read_addresses(run, names[0], at).T if names else np.zeros(0)
 
 
 def _curve(run: Run, values: Array) -> Callable[[float], float]:

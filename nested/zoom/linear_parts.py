@@ -101,10 +101,8 @@ class LinearPart:
                 )
                 yield _Piece(ports, samples.system, whole, states)
 
-    def _counts(self, total: int) -> tuple[int, ...]:
-        """The states of most worth, shared out. A piece that would gain nothing stays as it is."""
-        worths = np.sort(np.concatenate([piece.whole.worth for piece in self._pieces]))[::-1]
-        least = worths[total] if total < len(worths) else 0.0
+    def _counts(self, least: float) -> tuple[int, ...]:
+        """Each piece's states of more worth than this. One that gains nothing stays as it is."""
         return tuple(min(int((p.whole.worth > least).sum()), p.states) for p in self._pieces)
 
     def _states(self, counts: tuple[int, ...]) -> int:
@@ -129,9 +127,8 @@ class LinearPart:
     def attempts(self, most: int | None) -> Iterator[Attempt]:
         """The fewest states within the tolerance, then within less, to leave room for the trial."""
         limit = min(most or self.job.states, self.job.states - 1)
-        everything = (
-            self._counts(n) for n in range(sum(len(p.whole.worth) for p in self._pieces) + 1)
-        )
+        worths = np.sort(np.concatenate([piece.whole.worth for piece in self._pieces]))[::-1]
+        everything = map(self._counts, [*worths, 0.0])
         ladder = [
             counts for counts in dict.fromkeys(everything) if 0 < self._states(counts) <= limit
         ]

@@ -11,7 +11,7 @@ import numpy as np
 
 from nested.blankets.checks import check
 from nested.blankets.nodes import particles_at
-from nested.engine.run import read_path, simulate
+from nested.engine.run import read_addresses, simulate
 from nested.engine.settings import make_numerics, steps_in
 from nested.linear.fixed_points import fixed_point
 from nested.linear.system import System
@@ -201,9 +201,7 @@ def _feeds(
             seed=0,
             progress=False,
         )
-        signals = np.empty((len(run.time), len(sources)))
-        read_path(run, "", sources, model.values, run._data, signals)
-        early, signals = np.array_split(signals, 2)
+        early, signals = np.array_split(read_addresses(run, "", sources), 2)
         centre = signals.mean(axis=0)
         try:
             rest = fixed_point(system, model.values)[sources]
