@@ -162,3 +162,12 @@ def test_another_file_of_the_pages_name_is_left_alone(report, tmp_path):
         2,
         "mine",
     )
+
+
+def test_a_run_is_replaced_only_when_that_is_asked_for(tmp_path, capsys):
+    words = ["run", "scales:column", "--out", str(tmp_path / "a.nc"), "--duration"]
+    assert (main([*words, "2"]), main([*words, "1"])) == (0, 2)
+    assert "--overwrite" in capsys.readouterr().err
+    assert nested.load(tmp_path / "a.nc").time[-1] == 2
+    assert main([*words, "1", "--overwrite"]) == 0
+    assert nested.load(tmp_path / "a.nc").time[-1] == 1

@@ -35,7 +35,7 @@ def through_kernel(expression, dtype="float64", **arguments):
         {"source": source, "sink": nested.unit("z = I", inputs=["I"]).repeat(count)},
         [nested.Link("source.y", "sink.I", delay=1e-9, pairwise=True)],
     )
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore"), pytest.warns(UserWarning, match="delays up to"):
         return nested.simulate(model, 0, dt=1, dtype=dtype)["sink.I"][0]
 
 

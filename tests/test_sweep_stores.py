@@ -1,13 +1,17 @@
 """A store must never hand back points that another call would not give."""
 
 import importlib
+import signal
 import threading
+import time
 import types
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.linalg
 from numpy.testing import assert_array_equal
 
 import nested
@@ -93,3 +97,89 @@ def test_a_cancelled_queue_ends_the_sweep():
     pool, queued = ThreadPoolExecutor(1), threading.Event()
     with pytest.raises(NestedError, match="shut down"):
         sweep(DECAY, {"tau": np.arange(1, 17)}, 1, summary=summary, executor=pool)
+
+
+def calling(function):
+    return lambda run: function(run["x"])
+
+
+def scaled_by_class(factor):
+    namespace = {"__name__": "measures"}
+    exec(f"class Scaled:\n def __init__(self): self.by = {factor}", namespace)
+    return lambda values: namespace["Scaled"]().by * values
+
+
+def added_to(baseline):
+    return lambda values: baseline.add(values[-1]).iloc[0]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda n: np.vectorize(lambda value: value > n / 4),
+        lambda n: (np.add.reduce, np.maximum.reduce)[n - 1],
+        lambda n: (np.linalg.norm, scipy.linalg.norm)[n - 1],
+        lambda n: np.full(11, n).dot,
+        lambda n: np.ma.masked_array(np.ones(11), np.arange(11) < n).dot,
+        lambda n: added_to(pd.Series([n])),
+        scaled_by_class,
+    ],
+)
+def test_a_function_is_known_by_more_than_its_name(tmp_path, make):
+    for _ in range(2):
+        swept(summary=calling(make(1)), store=tmp_path)
+    with pytest.raises(NestedError, match="in its summary"):
+        swept(summary=calling(make(2)), store=tmp_path)
+
+
+def test_a_helper_that_the_summary_imports_is_noticed(tmp_path, monkeypatch):
+    (folder := tmp_path / "my-packages").mkdir()
+    monkeypatch.syspath_prepend(folder)
+
+    def summary(run):
+        from late_measures import peak
+
+        return peak(run["x"])
+
+    (folder / "late_measures.py").write_text("def peak(x): return x.max()")
+    swept(summary=summary, store=tmp_path / "store")
+    (folder / "late_measures.py").write_text("def peak(x): return x[1:].max()")
+    importlib.reload(importlib.import_module("late_measures"))
+    with pytest.raises(NestedError, match="in its summary"):
+        swept(summary=summary, store=tmp_path / "store")
+
+
+@pytest.mark.parametrize("ending", [ValueError, KeyboardInterrupt])
+def test_summaries_that_were_finished_are_stored(tmp_path, ending):
+    calls = []
+
+    def summary(run):
+        calls.append(run.model.get("tau"))
+        if len(calls) == 5:
+            if ending is ValueError:
+                raise ValueError
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            time.sleep(0.5)
+        return run["x"][-1]
+
+    call = partial(sweep, DECAY, {"tau": np.arange(1, 9)}, 1, summary=summary, threads=1)
+    with pytest.raises(ending):
+        call(store=tmp_path)
+    assert len(calls) == 5
+    assert_array_equal(call(store=tmp_path).summary, call().summary)
+    assert calls[5] == (5 if ending is ValueError else 6)
+
+
+def test_a_stored_sweep_comes_in_several_batches(tmp_path):
+    sweep(DECAY, {"tau": np.arange(1, 129)}, 1, store=tmp_path, threads=1)
+    assert len(list(tmp_path.glob("points-*"))) == 8
+
+
+def test_a_batch_that_has_lost_its_recording_is_run_again(tmp_path):
+    expected = swept(store=tmp_path)["x"]
+    [file] = tmp_path.glob("points-*")
+    with np.load(file) as stored:
+        rest = {name: stored[name] for name in stored if name != "recording"}
+    np.savez(file, **rest)
+    assert_array_equal(swept(store=tmp_path)["x"], expected)
+    assert len(list(tmp_path.glob("points-*"))) == 2

@@ -300,9 +300,11 @@ def test_noise_that_parts_spiking_cells_bounds_the_claim():
     full = nested.compose(
         {"c": cell.repeat(100)}, [Link("I", "c.I")], inputs=["I"], outputs={"v": "c.v"}
     )
-    assert nested.zoom_out(full).parts[""].amplitude < 0.3
-    with pytest.raises(nested.NestedError, match="spikes"):
-        nested.zoom_out(full, amplitude=0.35)
+    # Noise moves each cell's mean by about 0.002, which is several percent of the output's range.
+    assert nested.zoom_out(full, tolerance=0.1).parts[""].amplitude < 0.3
+    for options in ({}, {"tolerance": 0.1, "amplitude": 0.35}):
+        with pytest.raises(nested.NestedError, match="spikes"):
+            nested.zoom_out(full, **options)
 
 
 def test_slow_differences_are_waited_for():
@@ -329,6 +331,6 @@ def test_what_is_gone_cannot_be_named():
         (rest, "forward.gain"),
         (rest, "cols[-1].dp"),
     ):
-        with pytest.raises(nested.NestedError, match="matches nothing"):
+        with pytest.raises(nested.NestedError, match=r"matches nothing|merged copy 1"):
             model.get(path)
     assert misfit(*responses((rest, full), {"cols[0].stimulus": pulse(1)}, "cols[1].dp.v")) < 0.01

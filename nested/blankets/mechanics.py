@@ -16,7 +16,7 @@ from nested.blankets.dependence.questions import linearised, variables_by_role
 from nested.blankets.partitions import Partition
 from nested.linear.linearisation import Linearisation
 from nested.model.arrays import Array, lookup, real_array
-from nested.model.errors import NestedError
+from nested.model.errors import NestedError, culprit
 from nested.model.naming import paths_of
 
 UNSEEN = 1e-7  # a correlation this small counts as none
@@ -144,7 +144,7 @@ class Mechanics:
     def _errors(self) -> tuple[Array, Array]:
         """Whitened prediction errors, as matrices on the internal and the blanket states."""
         white = self._whitening(slice(None))
-        for at in np.flatnonzero(white.diagonal() == 0)[:1]:
+        if (at := culprit(np.flatnonzero(white.diagonal() == 0))) is not None:
             raise NestedError(
                 f"{(*self.internal, *self.blanket, *self.external)[at]} is fixed by the other "
                 "variables, so there is no density and no free energy. Give it noise."

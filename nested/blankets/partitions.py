@@ -11,7 +11,7 @@ from attrs import field, frozen
 
 from nested.blankets.nodes import NONE, Nodes, nodes_of
 from nested.model.arrays import Array
-from nested.model.errors import NestedError, listing
+from nested.model.errors import NestedError, culprit, listing
 
 ROLES = ("internal", "active", "sensory", "external")
 INTERNAL, ACTIVE, SENSORY, EXTERNAL = range(4)
@@ -45,7 +45,7 @@ class Partition:
     def __attrs_post_init__(self) -> None:
         for at, role in enumerate(ROLES):
             for other in ROLES[:at]:
-                for node in getattr(self, role) & getattr(self, other):
+                if (node := culprit(getattr(self, role) & getattr(self, other))) is not None:
                     raise NestedError(
                         f"The partition lists {node!r} twice, as {other} and as {role}. "
                         "Give it one role."
@@ -118,7 +118,7 @@ def whole_nodes(nodes: Nodes, given: Any, role: str = "internal") -> Array:
             f"There is no state in {listing(entries)}, observers aside. Name states, or "
             "particles that have some."
         )
-    for variable in np.flatnonzero(_members(nodes, inside) & ~chosen)[:1]:
+    if (variable := culprit(np.flatnonzero(_members(nodes, inside) & ~chosen))) is not None:
         node = nodes.names[nodes.owner[variable]]
         raise NestedError(
             f"The {role} paths cover only part of the node {node!r}. "

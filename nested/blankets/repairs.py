@@ -119,8 +119,10 @@ def separate(source: Any, internal: Any, external: Any, scale: str = "state") ->
     first, second = whole_nodes(nodes, internal), whole_nodes(nodes, external, "external")
     graph = Weighted(nodes)
     if not first.any() or not second.any() or (first & second).any():
-        both = f", but both hold {listing(graph.named(first & second))}" * int(
-            (first & second).any()
+        both = (
+            f", but both hold {listing(graph.named(first & second))}"
+            if (first & second).any()
+            else ""
         )
         raise NestedError(f"The two sets need a node each, and none in common{both}.")
     member, family = families(graph)

@@ -14,7 +14,7 @@ from nested.blankets.partitions import ROLES, Partition, require_partition
 from nested.blankets.promises import THROUGH
 from nested.blankets.wiring import NO_LINK
 from nested.model.arrays import Array, refuse_entries, require_memory
-from nested.model.errors import NestedError
+from nested.model.errors import NestedError, culprit
 
 NO_ROLE = THROUGH
 EXTREME = 1e150  # factors are kept within this of 1, so that no edge is lost to underflow
@@ -90,7 +90,7 @@ def weighted_roles(source: Any, partition: Partition, scale: str) -> tuple[Weigh
     owned = np.flatnonzero(graph.owner != NONE)
     roles = np.empty(len(graph.names), np.int8)
     roles[graph.owner[owned]] = by_variable[owned]
-    for at in owned[roles[graph.owner[owned]] != by_variable[owned]][:1]:
+    if (at := culprit(owned[roles[graph.owner[owned]] != by_variable[owned]])) is not None:
         node = graph.owner[at]
         both = " and ".join((*ROLES, "without a role")[r] for r in (by_variable[at], roles[node]))
         raise NestedError(

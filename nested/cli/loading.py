@@ -12,7 +12,7 @@ from typing import Any
 
 import nested
 from nested.model.connectome import Connectome
-from nested.model.errors import NestedError, suggestion
+from nested.model.errors import NestedError, culprit, suggestion
 from nested.model.particle import Particle, require_particle
 
 SAVED = (".nested", ".nc")
@@ -26,9 +26,12 @@ def load_source(spec: str, assignments: list[str]) -> Particle | Connectome:
         found = load_model_or_run(spec, assignments)
         return found.model if isinstance(found, nested.Run) else found
     values = dict(map(_assignment, assignments))
-    for name in values.keys() - (
-        options := list(inspect.signature(nested.read_connectome).parameters)[1:]
-    ):
+    if (
+        name := culprit(
+            values.keys()
+            - (options := list(inspect.signature(nested.read_connectome).parameters)[1:])
+        )
+    ) is not None:
         raise NestedError(f"A connectome file takes no {name}=; {suggestion(name, options)}")
     return nested.read_connectome(spec, **values)
 
@@ -51,7 +54,7 @@ def load_model_or_run(spec: str, assignments: list[str]) -> Particle | nested.Ru
 
 
 def values_by_path(words: list[str]) -> dict[str, Any]:
-    for word in (word for word in words if "=" not in word):
+    if (word := culprit(word for word in words if "=" not in word)) is not None:
         raise NestedError(f"Values are written path=value, got {word!r}.")
     return {path: _literal(text) for path, _, text in (word.rpartition("=") for word in words)}
 

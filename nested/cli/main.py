@@ -82,6 +82,7 @@ def _parser() -> argparse.ArgumentParser:
     command = add(_run)
     command.add_argument("--duration", type=float, required=True)
     command.add_argument("--out", metavar="FILE", required=True, help="ending in .nc")
+    command.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
     command.add_argument("--dt", type=float, help="default: the smallest that a unit declares")
     command.add_argument("--method", help="euler, heun or rk4; default: heun")
     command.add_argument("--record", action="append", metavar="PATH", help="default: every state")
@@ -96,7 +97,7 @@ def _parser() -> argparse.ArgumentParser:
 
     command = add(_check, ", or a connectome file", ", or for read_connectome")
     for role in ROLES:
-        alone = "; given alone, the other roles are derived" * (role == "internal")
+        alone = "; given alone, the other roles are derived" if role == "internal" else ""
         command.add_argument(
             f"--{role}", nargs="+", action="extend", metavar="NODE", help=f"paths or labels{alone}"
         )
@@ -123,6 +124,8 @@ def _run(args: argparse.Namespace) -> int:
     options = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
     if isinstance(found, nested.Run) and (options or (out.exists() and out.samefile(args.model))):
         raise nested.NestedError("A saved run goes on with its own settings, into another file.")
+    if out.exists() and not args.overwrite:
+        raise nested.NestedError(f"{out} exists. Name a new file, or give --overwrite.")
     try:
         if isinstance(found, nested.Run):
             run = found.resume(args.duration, inputs=inputs or None)

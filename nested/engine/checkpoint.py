@@ -14,9 +14,10 @@ from nested.engine.schemes import MAP
 from nested.engine.storage import PORT
 from nested.model.arrays import Array, lookup
 from nested.model.errors import NestedError
+from nested.model.kinds import OBSERVER, kinds
 from nested.model.layout import Layout
 from nested.model.naming import path_of
-from nested.model.streams import path_identities
+from nested.model.streams import counterparts
 
 
 @frozen(eq=False)
@@ -54,7 +55,7 @@ def translated(checkpoint: Checkpoint, old: Layout, new: Layout) -> Checkpoint:
     """The same checkpoint in the addresses of another model, matched by path."""
     if old == new:
         return checkpoint
-    moved = lookup(path_identities(new), path_identities(old))
+    moved = counterparts(old, new)
     tags, addresses = np.divmod(checkpoint.keys, old.size)
     keys = np.where(moved[addresses] < 0, -1, tags * new.size + moved[addresses])
     return evolve(checkpoint, keys=keys, remembered=moved[checkpoint.remembered])
@@ -64,13 +65,16 @@ def restore(machine: Machine, checkpoint: Checkpoint, layout: Layout, chunk: Chu
     plan, storage = machine.plan, machine.plan.storage
     keys, slots = _handed_on(plan)
     at = np.arange(len(keys)) if keys is checkpoint.keys else lookup(checkpoint.keys, keys)
+    if (at < 0).any():  # for observers that are new
+        machine.load_initial_values()
     machine.memory[slots[at >= 0]] = checkpoint.values[at[at >= 0]]
-    for key in np.intersect1d(storage.basis[0], keys[(at < 0) & (keys // storage.size != PORT)])[
-        :1
-    ]:
+    lacking = np.intersect1d(storage.basis[0], keys[(at < 0) & (keys // storage.size != PORT)])
+    may_start = (lacking < storage.size) & (kinds(layout)[lacking % storage.size] & OBSERVER > 0)
+    lacking = lacking[~may_start] % storage.size
+    if len(lacking):
         raise NestedError(
-            f"The run has no value for {path_of(layout, key % storage.size)!r}, so it cannot go "
-            "on with this model. Resume with a model that has the same states."
+            f"The run has no value for {path_of(layout, lacking[0])!r}, so it cannot go on with "
+            "this model. Resume with a model that has the same states, observers aside."
         )
     if machine.delays and plan.delays:
         rows = lookup(checkpoint.remembered, plan.remembered)

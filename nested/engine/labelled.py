@@ -27,7 +27,7 @@ def recorded_paths(layout: Layout, record: tuple[str, ...] | None) -> list[str]:
 def name_for(path: str) -> str:
     """NetCDF allows no slash in a name."""
     clashes = path.rstrip("_") in AXES or path.rstrip("_").endswith("_match")
-    return (path + "_" * clashes).replace("/", "\u2215") or "all states"
+    return (f"{path}_" if clashes else path).replace("/", "\u2215") or "all states"
 
 
 @define

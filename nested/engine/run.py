@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 from nested.engine.checkpoint import Checkpoint, save, translated
 from nested.engine.driver import Program
@@ -22,17 +22,18 @@ from nested.engine.settings import (
     make_numerics,
     make_settings,
     steps_in,
+    warn_of_short_delays,
 )
 from nested.engine.sinks import File
 from nested.engine.stepper import Stepper
-from nested.engine.stimuli import Stimulus, stimulated_addresses
-from nested.model.arrays import Array, lookup, read_only
-from nested.model.errors import NestedError
-from nested.model.kinds import DEFINED, kinds, state_addresses, variables
+from nested.engine.stimuli import Stimulus, Witness, stimulated_addresses
+from nested.model.arrays import Array, distinct, read_only
+from nested.model.errors import NestedError, culprit
+from nested.model.kinds import DEFINED, STATE, kinds, state_addresses, variables
 from nested.model.naming import path_of
 from nested.model.particle import Particle, require_particle
 from nested.model.paths import Paths, path_list
-from nested.model.streams import path_identities
+from nested.model.streams import counterparts
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,6 +65,7 @@ class Run:
     _columns: Columns
     _data: Array
     _checkpoint: Checkpoint | None
+    _witnesses: Mapping[str, Witness] = field(factory=dict)
 
     @property
     def dt(self) -> float:
@@ -72,6 +74,10 @@ class Run:
     @property
     def method(self) -> str:
         return self._settings.numerics.scheme.name
+
+    @property
+    def dtype(self) -> str:
+        return self._settings.numerics.dtype
 
     @cached_property
     def time(self) -> Array:
@@ -143,9 +149,11 @@ class Run:
             raise NestedError("A run cannot change between continuous and discrete time.")
         if inputs is None:
             inputs = self._settings.inputs
-            for path in (
-                p for p, given in inputs.items() if not callable(given) and np.ndim(given)
-            ):
+            if (
+                path := culprit(
+                    p for p, given in inputs.items() if not callable(given) and np.ndim(given)
+                )
+            ) is not None:
                 raise NestedError(
                     f"The stimulus for {path!r} was an array, and its rows are used up. "
                     "Pass new ones with inputs={...}, or inputs={} for none."
@@ -161,9 +169,7 @@ class Run:
         layout, numerics = self.model.layout, self._settings.numerics
         if new.layout == layout:
             return checkpoint
-        at = lookup(
-            path_identities(layout), path_identities(new.layout)[state_addresses(new.layout)]
-        )
+        at = counterparts(new.layout, layout)[state_addresses(new.layout)]
         freed = at[(at >= 0) & (kinds(layout)[at] & DEFINED > 0)]
         readout = Readout(self._plan().storage, self.model.values, Columns(checkpoint.keys), freed)
         if readout.missing:
@@ -180,6 +186,28 @@ class Run:
         )
 
 
+def stimuli_of(run: Run) -> Mapping[str, Stimulus]:
+    return run._settings.inputs
+
+
+def require_unchanged(run: Run, path: str) -> None:
+    """A function may read a variable that has moved on since, and an array may be written to."""
+    if (witness := run._witnesses.get(path)) and not witness.fits(stimuli_of(run)[path]):
+        raise NestedError(
+            f"The stimulus for {path!r} no longer gives what it gave the run. In a loop, bind its "
+            "values, as in lambda t, size=size: ..., and draw random ones into an array first."
+        )
+
+
+def recorded_columns(run: Run) -> tuple[Array, Array, Array]:
+    """The addresses that were asked for, the column of each, and the samples, with no copy made."""
+    layout, keys = run.model.layout, run._columns.keys
+    addresses = distinct(keys[keys < layout.size])
+    if run._settings.record is None:
+        addresses = addresses[kinds(layout)[addresses] & STATE > 0]
+    return addresses, run._columns.find(addresses), run._data
+
+
 def read_addresses(run: Run, path: str, addresses: Array) -> Array:
     """``[sample, address]``. An error advises recording ``path``."""
     values = np.empty((len(run._data), len(addresses)), run._data.dtype)
@@ -193,7 +221,9 @@ def read_path(
     """Fill ``out`` from data recorded as in ``run``. All three arrays may lead with a point."""
     readout = Readout(run._plan().storage, values, run._columns, addresses)
     # A function of means is not the mean of the function.
-    for address in readout.derived if run._settings.average else readout.missing:
+    if (
+        address := culprit(readout.derived if run._settings.average else readout.missing)
+    ) is not None:
         raise NestedError(
             f"{path_of(run.model.layout, address)!r} was not recorded, and cannot be worked "
             f"out from what was. Add {repr(path) if path else 'it'} to record=."
@@ -245,6 +275,7 @@ def simulate(
     array([1.    , 0.3679, 0.1353])
     """
     numerics = make_numerics(require_particle(model, "The model"), dt, method, dtype)
+    warn_of_short_delays(model, numerics.dt)
     settings = make_settings(numerics, every, record, inputs, average, threads, progress)
     return _run(model, checked_seed(seed), evolve(settings, file=file), duration, None)
 
@@ -260,9 +291,18 @@ def _run(
     def recorded(last: int, end: Checkpoint | None) -> Run:
         data = stepper.recorder.sink.data()[: settings.sample_count(stepper.first, last)]
         columns = stepper.recorder.probe.columns
-        return Run(model, seed, settings, (stepper.first, last), columns, data, end)
+        return Run(
+            model,
+            seed,
+            settings,
+            (stepper.first, last),
+            columns,
+            data,
+            end,
+            stepper.stimuli.witnesses,
+        )
 
-    for failed in filter(len, stepper.chunks()):
+    if (failed := culprit(filter(len, stepper.chunks()))) is not None:
         step = stepper.machine.step
         so_far = recorded(max(stepper.first, step - 1 - (step - 1) % settings.period), None)
         raise DivergenceError(path_of(model.layout, failed[0]), step * dt, so_far)

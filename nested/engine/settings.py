@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import secrets
+import warnings
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -16,10 +18,14 @@ from nested.engine.sinks import File
 from nested.engine.stimuli import Stimulus
 from nested.model.arrays import Array, positive_number, real_number, whole_number
 from nested.model.errors import NestedError
+from nested.model.flatten import census, delay_steps
+from nested.model.layout import Assembly, Layout, per_layout
+from nested.model.link import Link
 from nested.model.particle import Particle
 from nested.model.paths import Paths, path_list
 
 MAX_STEPS = 2**48
+MOST_ROUNDING = 0.1  # of a delay
 
 
 @frozen(eq=False)
@@ -53,6 +59,28 @@ def make_numerics(model: Particle, dt: float | None, method: str, dtype: Any) ->
     if precision is None:
         raise NestedError(f"dtype must be 'float64' or 'float32', got {dtype!r:.60}.")
     return Numerics(MAP if model.discrete else scheme, dt, precision)
+
+
+def warn_of_short_delays(model: Particle, dt: float) -> None:
+    """A link is judged by its longest, since any connectome has a few very short tracts."""
+    links, delays = _longest_delays(model.layout)
+    if not links:
+        return
+    rounded = delay_steps(delays, dt) * dt
+    moved = np.where(delays < 1e6 * dt, np.abs(rounded / delays - 1), 0)
+    if moved[at := int(moved.argmax())] > MOST_ROUNDING:
+        warnings.warn(
+            f"The link {links[at]} has delays up to {delays[at]:.6g}, which steps of {dt:g} make "
+            f"{rounded[at]:.6g}. Use a smaller dt, or check the unit of the delays.",
+            stacklevel=3,
+        )
+
+
+@per_layout
+def _longest_delays(layout: Layout) -> tuple[list[Link], Array]:
+    links = [link for part in census(layout) if isinstance(part, Assembly) for link in part.links]
+    delays = np.array([link.longest_delay for link in links])
+    return list(compress(links, delays > 0)), delays[delays > 0]
 
 
 def make_settings(

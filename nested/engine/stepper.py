@@ -45,14 +45,14 @@ class Stepper:
         self.settings = settings
         self.first = checkpoint.step if checkpoint else 0
         self.last = self.first + steps
-        self._stimuli = Stimuli(layout, settings.inputs, settings.numerics, self.first, self.last)
+        self.stimuli = Stimuli(layout, settings.inputs, settings.numerics, self.first, self.last)
         for addresses, by_point in steady:
-            self._stimuli.add_steady(addresses, by_point)
-        plan = plan_for(layout, settings.numerics, self._stimuli.addresses, len(seeds))
+            self.stimuli.add_steady(addresses, by_point)
+        plan = plan_for(layout, settings.numerics, self.stimuli.addresses, len(seeds))
         self.recorder = Recorder(plan, layout, values, settings, self.first, self.last)
         self.machine = self._started(plan, layout, values, seeds, checkpoint)
         if checkpoint and overlooks_jump(self.machine, checkpoint):
-            plan = plan_for(layout, settings.numerics, self._stimuli.addresses, jumps=True)
+            plan = plan_for(layout, settings.numerics, self.stimuli.addresses, jumps=True)
             self.machine = self._started(plan, layout, values, seeds, checkpoint)
         self.plan = plan
         self.recorder.begin(self.machine.memory)
@@ -66,7 +66,7 @@ class Stepper:
             1, min(usable_cores(self.settings.threads), plan.operations // OPERATIONS_PER_WORKER)
         )
         ports = plan.stimulated_ports
-        stimulus = plan_moves(ports, np.arange(len(ports)) % max(1, self._stimuli.width))
+        stimulus = plan_moves(ports, np.arange(len(ports)) % max(1, self.stimuli.width))
         machine = Machine(
             plan, values, seeds, self.first, stimulus, self.recorder.probe.moves, workers
         )
@@ -88,7 +88,7 @@ class Stepper:
         with progress_bar(self.last - self.first, "step", self.settings.progress) as report:
             while (start := machine.step) < self.last:
                 began = time.perf_counter()
-                reach = min(self._stimuli.reach(start, BUFFERED_VALUES), self.last)
+                reach = min(self.stimuli.reach(start, BUFFERED_VALUES), self.last)
                 machine.call(
                     driver.RUN, self._chunk(start, min(start + min(length, longest), reach))
                 )
@@ -99,13 +99,13 @@ class Stepper:
                 yield machine.not_finite() if machine.failed else np.zeros(0, int)
 
     def _chunk(self, start: int, stop: int) -> ChunkArgs:
-        table, period = self._stimuli.table(start, stop), self.recorder.period
+        table, period = self.stimuli.table(start, stop), self.recorder.period
         samples = self.recorder.space(start, stop)
         return ChunkArgs(
             start,
             stop,
             stimuli=table,
-            step_stride=self._stimuli.values_per_step,
+            step_stride=self.stimuli.values_per_step,
             stage_stride=table.shape[2] * (table.shape[1] > 1),
             samples=samples,
             sample_width=samples.shape[1],

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from nested.model.arrays import Array, distinct, real_array, refuse_entries
 from nested.model.errors import NestedError
 from nested.model.kinds import INPUT, named
 from nested.model.layout import Layout
+from nested.model.naming import refuse_relabelled
 
 Stimulus = float | Array | Callable[[float], Any]
 
@@ -28,6 +30,19 @@ class _Channel:
     count: int
     columns: Array | slice
     stimulus: Any
+    check_labels: Callable[[object], None]
+
+
+@frozen(eq=False)
+class Witness:
+    """What a stimulus gave a run: a function's largest value and its time, or an array's sum."""
+
+    value: Array
+    time: float | None = None
+
+    def fits(self, stimulus: Any) -> bool:
+        now = _total(np.asarray(stimulus) * 1.0) if self.time is None else stimulus(self.time)
+        return bool(np.allclose(now, self.value, rtol=1e-5, atol=0))
 
 
 def stimulated_addresses(layout: Layout, inputs: Mapping[str, Stimulus]) -> Array:
@@ -47,18 +62,19 @@ class Stimuli:
     ) -> None:
         self.numerics, self.first, self.last = numerics, first, last
         self.addresses = stimulated_addresses(layout, inputs)
-        self._channels = []
+        self._channels, self.witnesses = [], dict[str, Witness]()
         for path in inputs:
             addresses = named(layout, path, INPUT, _RULE)
             columns = as_slice(np.searchsorted(self.addresses, addresses))
-            stimulus = inputs[path]
+            stimulus, what = inputs[path], f"The stimulus for {path!r}"
+            check_labels = partial(refuse_relabelled, layout, addresses, what=what)
             if callable(stimulus):
-                require_one_argument(
-                    stimulus, f"The stimulus for {path!r} must be a function of time"
-                )
+                require_one_argument(stimulus, f"{what} must be a function of time")
             else:
-                stimulus = _checked(stimulus, path, last - first, len(addresses))
-            self._channels.append(_Channel(path, len(addresses), columns, stimulus))
+                check_labels(stimulus)
+                stimulus, total = _checked(stimulus, what, last - first, len(addresses))
+                self.witnesses[path] = Witness(total)
+            self._channels.append(_Channel(path, len(addresses), columns, stimulus, check_labels))
         functions = [callable(channel.stimulus) for channel in self._channels]
         self.stages = numerics.scheme.stages if any(functions) else 1
         self.varying = any(functions) or any(c.stimulus.ndim for c in self._channels)
@@ -126,7 +142,8 @@ class Stimuli:
         at_end = steps[-1] == self.last > steps[0] and scheme is not MAP
         # A chunk starts where the last one stopped, and a function may draw random numbers.
         known = self._latest.get((channel.path, moments[0]))
-        fresh = _call(channel, moments[known is not None : len(moments) - at_end].tolist())
+        called = moments[known is not None : len(moments) - at_end].tolist()
+        self._witness(channel.path, called, fresh := _call(channel, called))
         values = _stacked([known, fresh])
         if at_end:
             # The end is only recorded, and a function built on data may not reach that far.
@@ -137,6 +154,12 @@ class Stimuli:
         self._latest = {key: value for key, value in self._latest.items() if key[0] != channel.path}
         self._latest[channel.path, moments[-1]] = values[-1:]
         return values[np.pad(moment_at, (0, self.stages - 1))].reshape(*times.shape, -1)
+
+    def _witness(self, path: str, times: list[float], values: Array) -> None:
+        if times:
+            at, known = np.abs(values * 1.0).max(axis=1).argmax(), self.witnesses.get(path)
+            if known is None or np.abs(values[at] * 1.0).max() > np.abs(known.value).max():
+                self.witnesses[path] = Witness(values[at].astype(float), times[at])
 
 
 def as_slice(indices: Array) -> Array | slice:
@@ -162,6 +185,7 @@ def _call(channel: _Channel, times: list[float]) -> Array:
     for time in times:
         result = channel.stimulus(time)
         results.append(result.copy() if isinstance(result, np.ndarray) else result)
+    channel.check_labels(results[0])
     try:
         values = np.array(results)
     except ValueError:  # numbers at some times and arrays at others
@@ -195,24 +219,23 @@ def require_one_argument(function: Any, rule: str) -> None:
         raise NestedError(f"{rule} alone: {error}.") from error
 
 
-def _plainly_finite(stimulus: object) -> bool:
-    """A test in one pass, which spares a large array a copy."""
-    if type(stimulus) is not np.ndarray or stimulus.dtype.kind != "f":
-        return False
+def _total(array: Array) -> Array:
     with np.errstate(all="ignore"):
-        return bool(np.isfinite(np.einsum("i->", stimulus.ravel(order="K"))))
+        return np.asarray(np.einsum("i->", array.ravel(order="K")))
 
 
-def _checked(stimulus: Any, path: str, steps: int, count: int) -> Array:
-    what = f"The stimulus for {path!r}"
-    array = stimulus if _plainly_finite(stimulus) else real_array(stimulus, what)
-    if array is not stimulus:
+def _checked(stimulus: Any, what: str, steps: int, count: int) -> tuple[Array, Array]:
+    """With its sum. That tests a large array in one pass, and spares it a copy."""
+    plain = type(stimulus) is np.ndarray and stimulus.dtype.kind == "f"
+    array = stimulus if plain else real_array(stimulus, what)
+    if not np.isfinite(total := _total(array)):
+        array = real_array(array, what)
         refuse_entries(np.isinf(array), f"{what} is infinite", "Give a finite number there.")
     if not array.ndim:
-        return array
+        return array, total
     if array.shape not in ((steps,), (steps, 1), (steps, count)):
         raise NestedError(
             f"{what} has shape {array.shape}, but it needs a row for each step: ({steps},) or "
             f"({steps}, {count}). For a steady value for each match, pass lambda t: values."
         )
-    return array.reshape(steps, -1) if steps else np.zeros(())
+    return array.reshape(steps, -1) if steps else np.zeros(()), total

@@ -17,7 +17,7 @@ from nested.inference.wirings import Lags, Wiring, by_same_time
 from nested.model.arrays import Array, positive_number
 from nested.model.build import compose, unit
 from nested.model.display import preformatted
-from nested.model.errors import NestedError
+from nested.model.errors import NestedError, culprit
 from nested.model.link import Link
 from nested.model.particle import Particle
 from nested.model.tree import counted
@@ -80,7 +80,8 @@ def estimate(
     Args:
         recordings: A run or a table, or a list of those, as for ``independence``.
         channels: The columns or paths to use. By default all, less the confounds.
-        interval: The time between samples. By default that of a run or of a table's index.
+        interval: The time between samples. By default that of a run or of a table's index,
+            and else 1.
         confounds: As for ``independence``.
         evidence: What chooses the edges. By default the lags, unless they belie such a model.
         alpha: From lags, the chance of any false edge. Otherwise, the expected share of them.
@@ -104,14 +105,11 @@ def estimate(
 
 
 def _interval(source: Recordings) -> float:
-    steps = [table.interval or table.step for table in source.tables]
-    if np.isnan(steps).any():
+    if np.isnan(source.step):
         raise NestedError(
             "The index holds dates or durations. Give interval= in your unit of time."
         )
-    if not np.allclose(steps, steps[0], rtol=1e-3, atol=0):
-        raise NestedError("The recordings differ in their time between samples. Use one.")
-    return steps[0]
+    return source.step
 
 
 def _names(source: Recordings, channels: Any, confounds: Any) -> list[Any]:
@@ -136,7 +134,7 @@ def _standardised(source: Recordings, names: list[Any]) -> tuple[list[Array], Ar
     )
     [gram] = Windows(series, 0).grams(1)
     kept = whiten(standardised(gram)[None], len(names), 0, REDUNDANT).weights[0].diagonal() > 0
-    for at in np.flatnonzero(~kept)[:1]:
+    if (at := culprit(np.flatnonzero(~kept))) is not None:
         fault = "a sum of other channels" if gram[at, at] else "constant, or fixed by the confounds"
         raise NestedError(f"The channel {names[at]!r} is {fault}. Leave it out, with channels=.")
     scale = np.sqrt(gram.diagonal() / Windows(series, 0).count)

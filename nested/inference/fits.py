@@ -19,7 +19,7 @@ from nested.inference import laplace
 from nested.inference.priors import Block, Prior, Unknowns
 from nested.inference.problems import Problem
 from nested.model.arrays import Array, whole_number
-from nested.model.errors import NestedError, listing
+from nested.model.errors import NestedError, culprit, listing
 from nested.model.noises import is_noisy
 from nested.model.particle import Particle, require_particle
 from nested.model.tree import table
@@ -164,9 +164,11 @@ class Fit:
 
     def _under(self, new: Unknowns) -> Fit:
         old = self._unknowns
-        for at in np.flatnonzero(
-            (old.spread == 0) & ((new.spread > 0) | (new.centre != old.centre))
-        )[:1]:
+        if (
+            at := culprit(
+                np.flatnonzero((old.spread == 0) & ((new.spread > 0) | (new.centre != old.centre)))
+            )
+        ) is not None:
             raise NestedError(
                 f"{old.names[at]} was fixed, so the fit says nothing of other values."
             )

@@ -9,7 +9,7 @@ import numpy as np
 from attrs import evolve, frozen
 
 from nested.model.arrays import Array, joined, real_array
-from nested.model.errors import NestedError
+from nested.model.errors import NestedError, culprit
 from nested.model.naming import paths_of
 from nested.model.particle import Particle, settable
 from nested.model.select import select
@@ -110,7 +110,7 @@ def blocks_of(
         plural = select(model.layout, path).plural and not shared
         blocks.append(Block(key, names, addresses, centre, spread, log, plural, condition))
     taken = joined(block.addresses for block in blocks)
-    for address in np.flatnonzero(np.bincount(taken) > 1)[:1]:
+    if (address := culprit(np.flatnonzero(np.bincount(taken) > 1))) is not None:
         raise NestedError(f"{paths_of(model.layout, [address])[0]!r} has two priors. Give it one.")
     return blocks
 

@@ -13,12 +13,12 @@ from nested.blankets.dependence.recordings import Table
 from nested.engine.settings import checked_inputs, make_numerics
 from nested.engine.stimuli import Stimulus
 from nested.engine.sweeps.sweep import sweep
-from nested.model.arrays import Array, lookup, real_array
+from nested.model.arrays import Array, real_array
 from nested.model.errors import NestedError
 from nested.model.naming import paths_of
 from nested.model.noises import noise_addresses, silenced
 from nested.model.particle import Particle
-from nested.model.streams import path_identities
+from nested.model.streams import counterparts
 
 FEWEST_SAMPLES = 3
 
@@ -35,6 +35,17 @@ def channels_of(model: Particle, names: Any) -> list[str]:
             raise NestedError(f"The data's column {name!r} must match one variable of its own.")
         found += paths
     return found
+
+
+def times_of(table: pd.DataFrame, rows_serve: bool = False) -> Array:
+    """The numbers that pandas gives to rows are not taken for times."""
+    index = table.index
+    if isinstance(index, pd.RangeIndex) and index.step == 1 and not (index.name or rows_serve):
+        raise NestedError(
+            "The data's index only numbers its rows. Give it the samples' times in the model's "
+            "unit, as in data.set_axis(2.0 * np.arange(len(data))) for one every 2."
+        )
+    return real_array(index, "The data's index of times")
 
 
 def _first_rows(stimulus: Stimulus, steps: int) -> Any:
@@ -55,7 +66,7 @@ class Series:
             options,
         )
         self.values = Table(table.reset_index(drop=True)).read(list(table.columns)).T
-        times = real_array(table.index, "The data's index of times")
+        times = times_of(table, rows_serve=model.discrete)
         if not table.size or not (np.isfinite(times).all() and times.min() >= 0):
             raise NestedError("The data need rows and columns, and an index of times from 0 on.")
         for name, own in zip(self.channels, self.values.T, strict=True):
@@ -75,7 +86,7 @@ class Series:
             "inputs": {path: _first_rows(own, int(steps.max())) for path, own in given.items()},
         }
         self._model, self.setting = silenced(model), times
-        self._quiet = lookup(path_identities(model.layout), path_identities(self._model.layout))
+        self._quiet = counterparts(self._model.layout, model.layout)
 
     def predicted(self, values: Array) -> Array:
         """``[point, time, channel]``, without the model's noise, and NaN if a run diverges."""

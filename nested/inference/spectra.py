@@ -10,7 +10,7 @@ from attrs import evolve, field, frozen
 from numpy.lib.stride_tricks import sliding_window_view
 
 from nested.blankets.dependence.recordings import Table
-from nested.inference.series import channels_of
+from nested.inference.series import channels_of, times_of
 from nested.linear.linearisation import linearise
 from nested.model.arrays import Array, positive_number, real_array
 from nested.model.errors import NestedError
@@ -76,7 +76,7 @@ def cross_spectra(table: Any, window: float) -> CrossSpectra:
     """
     if not hasattr(table, "columns") or len(table) < 2:
         raise NestedError("cross_spectra needs a data frame indexed by time.")
-    steps = np.diff(real_array(table.index, "The index of times"))
+    steps = np.diff(times_of(table))
     step = float(steps.mean())
     if step <= 0 or np.ptp(steps) > step / 100:
         raise NestedError("The times must rise in even steps. Write NaN for missing samples.")

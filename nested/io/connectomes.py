@@ -8,15 +8,16 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from attrs import evolve
 
 from nested.engine.sinks import File
 from nested.io import edge_lists, matrices
 from nested.io.files import ARRAY_FILES, named_in_errors, require_choice
-from nested.io.grids import read_grid
-from nested.io.matrices import Stored
+from nested.io.grids import Grid, read_grid
+from nested.io.matrices import Choices, Stored
 from nested.io.tvb import read_zip
-from nested.model.arrays import Array, real_array
-from nested.model.connectome import Connectome
+from nested.model.arrays import Array
+from nested.model.connectome import Connectome, labelled_matrix
 from nested.model.errors import NestedError
 from nested.model.paths import path_list
 
@@ -32,6 +33,8 @@ def read_connectome(
     log: bool = False,
     kinds: str | Iterable[str] | None = None,
     variable: str | None = None,
+    length_variable: str | None = None,
+    ends: tuple[str, str] | None = None,
     decimal: Literal[".", ","] | None = None,
     layout: Literal["matrix", "edges"] | None = None,
 ) -> Connectome:
@@ -48,6 +51,8 @@ def read_connectome(
         log: The file holds natural logarithms, and 0 for no edge.
         kinds: Keep only these values of an edge list's ``type`` column.
         variable: The array, sheet or column that holds the weights.
+        length_variable: The array or column that holds the lengths, or ``""`` for none.
+        ends: The columns of an edge list that hold the sources and the targets.
         decimal: The decimal mark, where commas could be read either way.
         layout: What a table is, where a few rows of whole numbers could be either.
     """
@@ -55,17 +60,19 @@ def read_connectome(
     require_choice(decimal, "decimal", (".", ","))
     require_choice(layout, "layout", ("matrix", "edges"))
     require_choice(log, "log", (True, False))
-    wanted = None if kinds is None else list(path_list(kinds, "A kind"))
+    columns = None if ends is None else path_list(ends, "A column")
+    if columns is not None and (len(columns) != 2 or columns[0] == columns[1]):
+        raise NestedError(f"ends must name two columns, as ('pre', 'post'). Got {ends!r:.60}.")
+    wanted = None if kinds is None else path_list(kinds, "A kind")
+    choices = Choices(variable, length_variable, columns, wanted, decimal, layout, log)
     with named_in_errors(file) as path:
-        stored = _stored(path, variable, wanted, decimal, layout)
-        if stored.rows and rows not in (None, "both", stored.rows):
+        stored = _stored(path, choices if lengths is None else evolve(choices, length_variable=""))
+        zipped = path.suffix.lower() == ".zip"  # its direction is a custom, which some break
+        if stored.rows and rows not in (None, "both", stored.rows) and not zipped:
             raise NestedError("it says itself which way its edges run. Leave rows= out.")
         rows_are, weights = rows or stored.rows, stored.weights
         if labels is None and stored.labels is None:
             labels = matrices.labels_beside(path)
-        if log:
-            with np.errstate(over="ignore"):
-                weights = np.where(weights != 0, np.exp(weights), 0)
         if (
             rows_are is None
             and np.abs(weights - weights.T).max() > ROUNDING * np.abs(weights).max()
@@ -77,7 +84,7 @@ def read_connectome(
             )
     if isinstance(labels, str | os.PathLike):
         labels = matrices.read_labels(Path(labels), len(weights))
-    tracts = stored.lengths if lengths is None else _lengths(lengths, stored, decimal)
+    tracts = stored.lengths if lengths is None else _lengths(lengths, stored, choices)
     with named_in_errors(file):
         return Connectome(
             stored.labels or range(len(weights)) if labels is None else labels,
@@ -86,43 +93,48 @@ def read_connectome(
         )
 
 
-def _stored(
-    file: Path,
-    variable: str | None,
-    kinds: list[str] | None,
-    decimal: str | None,
-    layout: str | None,
-    lengths: bool = False,
-) -> Stored:
+def _stored(file: Path, choices: Choices) -> Stored:
     suffix = file.suffix.lower()
     if suffix == ".zip":
         zipped = read_zip(file)
         stored = Stored(zipped.weights, list(zipped.labels), "target", zipped.lengths)
     elif suffix in ARRAY_FILES:
-        stored = matrices.from_arrays(file, variable, lengths)
+        stored = matrices.from_arrays(file, choices)
     else:
-        grid = read_grid(file, variable, decimal)
-        if layout is None and edge_lists.may_be_edges(grid):
-            raise NestedError("it may be a matrix or a list. Give layout='matrix' or 'edges'.")
-        listed = layout == "edges" or (layout is None and edge_lists.named_ends(grid))
-        found = None if listed else matrices.from_grid(grid)
-        if found is None and layout == "matrix":
-            raise NestedError(f"its cells, of shape {grid.cells.shape}, are no square matrix.")
-        if found is None:
-            return edge_lists.from_grid(grid, None if suffix == ".xlsx" else variable, kinds)
+        grid = read_grid(file, choices.variable, choices.decimal)
+        if (found := _matrix_in(grid, "edges" if choices.ends else choices.layout)) is None:
+            names_sheet = suffix == ".xlsx"
+            return edge_lists.from_grid(
+                grid, evolve(choices, variable=None) if names_sheet else choices
+            )
         stored = found
-    if kinds is not None:
-        raise NestedError("it is a matrix, so its edges have no kinds. Leave kinds= out.")
+    if choices.kinds is not None or choices.ends is not None:
+        raise NestedError("it is a matrix, so its edges have no kinds or ends. Leave those out.")
     if not stored.weights.size:
         raise NestedError("its weights have shape (0, 0).")
+    if choices.log:
+        with np.errstate(over="ignore"):
+            return evolve(stored, weights=np.where(stored.weights != 0, np.exp(stored.weights), 0))
     return stored
 
 
-def _lengths(given: Any, weights: Stored, decimal: str | None) -> Array:
+def _matrix_in(grid: Grid, layout: str | None) -> Stored | None:
+    """``None`` for a list of edges."""
+    if layout is None and edge_lists.may_be_edges(grid):
+        raise NestedError("it may be a matrix or a list. Give layout='matrix' or 'edges'.")
+    listed = layout == "edges" or (layout is None and edge_lists.names_ends(grid))
+    found = None if listed else matrices.from_grid(grid)
+    if found is None and layout == "matrix":
+        raise NestedError(f"its cells, of shape {grid.cells.shape}, are no square matrix.")
+    return found
+
+
+def _lengths(given: Any, weights: Stored, choices: Choices) -> Array:
     if not isinstance(given, str | os.PathLike):
-        return real_array(given, "lengths")
+        return labelled_matrix(given, tuple(weights.labels or ()), "lengths")
     with named_in_errors(given) as path:
-        stored = _stored(path, None, None, decimal, None, lengths=True)
+        own = Choices(None, choices.length_variable, decimal=choices.decimal, lengths_only=True)
+        stored = _stored(path, own)
         matrix = stored.weights if stored.lengths is None else stored.lengths
         if stored.labels and weights.labels and stored.labels != weights.labels:
             order = matrices.order_of(stored.labels, weights.labels, "lengths and the weights")

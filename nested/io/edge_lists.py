@@ -8,27 +8,38 @@ import numpy as np
 
 from nested.io.files import the_one
 from nested.io.grids import Grid, is_text, texts
-from nested.io.matrices import LENGTH, SOURCE, TARGET, Stored
+from nested.io.matrices import SOURCE, TARGET, Choices, Stored, names_lengths, the_lengths
 from nested.model.arrays import Array, require_memory
-from nested.model.errors import NestedError, listing, suggestion
+from nested.model.errors import NestedError, culprit, listing, suggestion
 
 WEIGHT = re.compile(r"(\w+[ _])?(weights?|synapses|strength|count)\b.*|w|value", re.I)
 KIND = re.compile(r"(?:\w+[ _])?(?:type|kind)", re.I)
 BOTH_WAYS = re.compile(r"electric|gap|gj$|ej$|undirected", re.I)
+ROLES = "sources", "targets"
 FIRST_END = re.compile(r"(node|u)\W?_?[1a]?", re.I)
 
 
-def named_ends(grid: Grid) -> tuple[int, int] | None:
-    """The columns of the sources and the targets, if the header names them and no regions."""
+def names_ends(grid: Grid) -> bool:
+    """Whether the header names the sources and the targets, and not regions."""
     top, (rows, columns) = texts(grid.cells[0]), grid.cells.shape
     ends = [[at for at, name in enumerate(top) if end.match(name)] for end in (SOURCE, TARGET)]
     if not all(ends):
-        return None
+        return False
     figures = grid.cells[1:, [ends[0][0], ends[1][0]]].ravel()
     like_matrix = rows - columns in (0, 1) and not any(map(is_text, figures))
-    if like_matrix and not any(map(WEIGHT.fullmatch, top)) and columns > 2:
+    return not like_matrix or columns == 2 or any(map(WEIGHT.fullmatch, top))
+
+
+def _ends(grid: Grid, chosen: tuple[str, ...] | None) -> tuple[int, int] | None:
+    """A bare name, such as ``pre``, comes before one that only holds it, such as ``pre_type``."""
+    if chosen is None and not names_ends(grid):
         return None
-    return ends[0][0], ends[1][0]
+    top, found = texts(grid.cells[0]), []
+    for end, name, role in zip((SOURCE, TARGET), chosen or (None, None), ROLES, strict=True):
+        likely = list(filter(end.match, top))
+        likely = [own for own in likely if own.isalpha()] or likely
+        found.append(top.index(the_one(name, top, likely, f"column of {role}", "ends")))
+    return found[0], found[1]
 
 
 def may_be_edges(grid: Grid) -> bool:
@@ -38,11 +49,11 @@ def may_be_edges(grid: Grid) -> bool:
     return grid.cells.shape in ((2, 2), (3, 3)) and all(map(str.isdecimal, ends)) and loops
 
 
-def from_grid(grid: Grid, variable: str | None, kinds: list[str] | None) -> Stored:
+def from_grid(grid: Grid, choices: Choices) -> Stored:
     """Rows for one pair add up. A gap junction runs both ways, with the larger of its weights."""
     if not grid.cells[0, 0].strip():  # the index of a data frame
         grid = grid.without(0, 1)
-    ends = named_ends(grid)
+    ends, kinds = _ends(grid, choices.ends), choices.kinds
     headed = ends is not None or _has_header(grid)
     body = grid.without(int(headed), 0)
     if not len(body.cells):
@@ -55,10 +66,13 @@ def from_grid(grid: Grid, variable: str | None, kinds: list[str] | None) -> Stor
     others = {name: at for at, name in enumerate(names) if at not in (ends or (0, 1)) and name}
     labels, first, second = _numbered(body, ends or (0, 1))
     require_memory(32.0 * len(labels) ** 2, "Its matrix", "Read it into a networkx graph instead.")
-    values, lengths, types = _columns(body, others, headed, variable)
+    values, lengths, types = _columns(body, others, headed, choices)
+    if choices.log:
+        with np.errstate(over="ignore"):
+            values = np.exp(values)
 
     present = np.unique(types).tolist()
-    for kind in set(kinds or ()) - set(present):
+    if (kind := culprit(set(kinds or ()) - set(present))) is not None:
         raise NestedError(
             f"no edge is of the kind {kind!r}; {suggestion(kind, filter(None, present))}"
         )
@@ -86,14 +100,21 @@ def _has_header(grid: Grid) -> bool:
 
 
 def _columns(
-    body: Grid, others: dict[str, int], headed: bool, variable: str | None
+    body: Grid, others: dict[str, int], headed: bool, choices: Choices
 ) -> tuple[Array, Array | None, Array]:
     """Each edge's weight, length and kind."""
     worded = [name for name, at in others.items() if all(map(is_text, body.cells[:, at]))]
-    for name in (name for name in worded if body.cells[0, others[name]].lstrip().startswith("{")):
+    if (
+        name := culprit(
+            name for name in worded if body.cells[0, others[name]].lstrip().startswith("{")
+        )
+    ) is not None:
         raise NestedError(f"its {name} holds dicts. Save it with networkx.write_weighted_edgelist.")
-    lengths = [name for name in others if LENGTH.search(name) and name != variable]
-    figures = [name for name in others if name not in (*worded, *lengths)]
+    variable = choices.variable
+    length = the_lengths(
+        [name for name in others if name != variable], choices.length_variable, "column of lengths"
+    )
+    figures = [n for n in others if n not in (*worded, length) and not names_lengths(n)]
     weights = [name for name in others if WEIGHT.fullmatch(name)] if headed else figures
     if figures and not weights and variable is None:
         raise NestedError(
@@ -103,9 +124,15 @@ def _columns(
     values = np.ones(len(body.cells))
     if variable or (weights and variable is None):
         values = _filled(body, others[the_one(variable, others, weights, "column of weights")])
-    typed = list(filter(KIND.fullmatch, others)) if headed else worded
-    types = np.array(texts(body.cells[:, others[typed[0]]]) if typed else [""] * len(values))
-    return values, _filled(body, others[lengths[0]]) if lengths else None, types
+    types = _kinds(body, others, list(filter(KIND.fullmatch, others)) if headed else worded)
+    return values, _filled(body, others[length]) if length else None, types
+
+
+def _kinds(body: Grid, others: dict[str, int], likely: list[str]) -> Array:
+    """A column such as ``pre_type`` describes a cell, and not the edge."""
+    likely = [name for name in likely if not (SOURCE.match(name) or TARGET.match(name))]
+    likely.sort(key=lambda name: not name.isalpha())
+    return np.array(texts(body.cells[:, others[likely[0]]]) if likely else [""] * len(body.cells))
 
 
 def mirrored(matrix: Array) -> Array:
@@ -114,7 +141,7 @@ def mirrored(matrix: Array) -> Array:
 
 def _filled(body: Grid, column: int) -> Array:
     values = body.numbers([column])[:, 0]
-    for line in body.lines[np.isnan(values)][:1]:
+    if (line := culprit(body.lines[np.isnan(values)])) is not None:
         raise NestedError(f"line {line} has no number in column {column + 1}. Give it one.")
     return values
 

@@ -39,7 +39,9 @@ def stored_arrays(file: Path) -> dict[str, Array]:
     with file.open("rb") as stream:
         try:
             if file.suffix.lower() == ".mat":
-                fields = scipy.io.loadmat(file, appendmat=False, simplify_cells=True)
+                fields = scipy.io.loadmat(
+                    file, appendmat=False, simplify_cells=True, spmatrix=False
+                )
                 return dict(_flattened(fields, ""))
             loaded = np.load(stream, allow_pickle=False)
             return {file.stem: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
@@ -81,7 +83,13 @@ def stored_labels(arrays: dict[str, Array], counts: Iterable[int | None]) -> lis
     return next(iter(found.values())) if len(found) == 1 else None
 
 
-def the_one(variable: str | None, known: Iterable[str], likely: list[str], what: str) -> str:
+def the_one(
+    variable: str | None,
+    known: Iterable[str],
+    likely: list[str],
+    what: str,
+    argument: str = "variable",
+) -> str:
     """The variable, column or sheet that the user named, or else the only likely one."""
     known = list(known)
     if variable is not None and variable not in known:
@@ -89,5 +97,5 @@ def the_one(variable: str | None, known: Iterable[str], likely: list[str], what:
     if variable is None and not likely:
         raise NestedError(f"it has no {what}.")
     if variable is None and len(likely) > 1:
-        raise NestedError(f"the {what} may be any of {listing(likely)}. Name it with variable=.")
+        raise NestedError(f"the {what} may be any of {listing(likely)}. Name it with {argument}=.")
     return likely[0] if variable is None else variable

@@ -6,7 +6,7 @@ import csv
 import io
 import re
 from collections import Counter
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
@@ -113,10 +113,29 @@ def _sheet_rows(file: Path, sheet: str | None) -> list[Row]:
             sheets = pd.read_excel(
                 stream, None, header=None, dtype=str, na_filter=False, engine="openpyxl"
             )
+        except ImportError:
+            raise
         except Exception as error:  # a damaged file can raise anything
             raise NestedError(f"it is not a whole xlsx file ({error}).") from error
     filled = [name for name, frame in sheets.items() if frame.size]
-    return list(enumerate(sheets[the_one(sheet, sheets, filled, "sheet")].to_numpy().tolist(), 1))
+    name = the_one(sheet, sheets, filled, "sheet")
+    _require_values(file, name, rows := sheets[name].to_numpy().tolist())
+    return list(enumerate(rows, 1))
+
+
+def _require_values(file: Path, sheet: str, rows: list[list[str]]) -> None:
+    """A program may write formulas without their values, which would read as missing cells."""
+    import openpyxl
+
+    with closing(openpyxl.load_workbook(file, read_only=True)) as book:
+        book[sheet].reset_dimensions()
+        formulas = [cell for row in book[sheet].rows for cell in row if cell.data_type == "f"]
+    places = ((cell.row - 1, cell.column - 1) for cell in formulas)
+    if formulas and not any(r < len(rows) and "".join(rows[r][c : c + 1]) for r, c in places):
+        raise NestedError(
+            f"its formulas, such as that in {formulas[0].coordinate}, have no values. Open it in "
+            "a spreadsheet program, and save it again."
+        )
 
 
 def _text_rows(file: Path, fallback: str = " ") -> list[Row]:

@@ -18,17 +18,33 @@ from nested.io.files import (
 )
 from nested.io.grids import Grid, is_text, read_cells, texts
 from nested.model.arrays import Array
-from nested.model.errors import NestedError, listing
+from nested.model.errors import NestedError, culprit, listing
 
 SOURCE = re.compile(r"(\w+_)?(source|src|from|pre(synaptic)?|origin|sender)(?![a-z])", re.I)
 TARGET = re.compile(
     r"(\w+_)?(target|tgt|dst|dest(ination)?|to|post(synaptic)?|receiver)(?![a-z])", re.I
 )
-LENGTH = re.compile(r"(?<![a-z])(len|dist)", re.I)
+_LENGTH = re.compile(
+    r"(?:fib(?:er|re)|tract|edge|mean)?(?:len(?:gths?)?|dist(?:ances?)?)(?:mat(?:rix)?|mm)?", re.I
+)
 LABEL = re.compile(
     r"(?:(?:roi|region|node|area)[ _]?)?(?:label|name)s?|roi|region|node|area|channel", re.I
 )
 LABEL_FILES = (".csv", ".tsv", ".txt", ".xlsx", *ARRAY_FILES)
+
+
+@frozen
+class Choices:
+    """The arguments of ``read_connectome`` that say how to read one file."""
+
+    variable: str | None = None
+    length_variable: str | None = None
+    ends: tuple[str, ...] | None = None
+    kinds: tuple[str, ...] | None = None
+    decimal: str | None = None
+    layout: str | None = None
+    log: bool = False
+    lengths_only: bool = False
 
 
 @frozen(eq=False)
@@ -41,17 +57,34 @@ class Stored:
     lengths: Array | None = None
 
 
-def from_arrays(file: Path, variable: str | None, lengths: bool) -> Stored:
-    """``lengths`` says that those are wanted from a file which also holds weights."""
+def names_lengths(name: str) -> bool:
+    """As ``len``, ``tract_lengths`` and ``fiberLength`` do, and ``distribution`` does not."""
+    return any(map(_LENGTH.fullmatch, re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)))
+
+
+def the_lengths(names: list[str], chosen: str | None, what: str) -> str | None:
+    """The array or column of lengths that the user named, or else the only likely one."""
+    likely = list(filter(names_lengths, names))
+    if chosen == "" or (chosen is None and not likely):
+        return None
+    return the_one(chosen, names, likely, what, "length_variable")
+
+
+def from_arrays(file: Path, choices: Choices) -> Stored:
     arrays = stored_arrays(file)
     square = [n for n in numeric(arrays) if arrays[n].shape == (len(arrays[n]),) * 2]
     if not square and (shapes := [arrays[name].shape for name in numeric(arrays)]):
         raise NestedError(f"it has no square matrix, only arrays of shape {listing(shapes)}.")
-    likely = [name for name in square if bool(LENGTH.search(name)) == lengths] or square
-    name = the_one(variable, square, likely, "square matrix")
-    tracts = [arrays[n] for n in square if LENGTH.search(n) and n != name]
+    if choices.lengths_only:
+        name = the_lengths(square, choices.length_variable, "matrix of lengths")
+        name, tracts = name or the_one(None, square, square, "matrix", "length_variable"), None
+    else:
+        likely = [n for n in square if not names_lengths(n) and n != choices.length_variable]
+        name = the_one(choices.variable, square, likely or square, "square matrix")
+        others = [other for other in square if other != name]
+        tracts = the_lengths(others, choices.length_variable, "matrix of lengths")
     labels = stored_labels(arrays, [len(arrays[name])])
-    return Stored(arrays[name].astype(float), labels, None, tracts[0] if len(tracts) == 1 else None)
+    return Stored(arrays[name].astype(float), labels, None, arrays[tracts] if tracts else None)
 
 
 def from_grid(grid: Grid) -> Stored | None:
@@ -64,7 +97,10 @@ def from_grid(grid: Grid) -> Stored | None:
     if is_text(body.cells[-1, 0]) and is_text(body.cells[0, 0]):
         return None
     values = body.numbers()
-    for row, column in np.argwhere(np.isnan(values) & ~np.eye(len(values), dtype=bool))[:1]:
+    if (
+        place := culprit(np.argwhere(np.isnan(values) & ~np.eye(len(values), dtype=bool)))
+    ) is not None:
+        row, column = place
         raise NestedError(
             f"line {body.lines[row]} has no number in column {column + skips[1] + 1}. "
             "Write 0 where there is no connection."

@@ -81,6 +81,7 @@ class _Writer:
                 "variants": variants,
                 "which": self.array(layout.which),
                 "labels": layout.labels,
+                "lumps": layout.lumps,
             }
         coarse = layout.closed_form
         return {
@@ -94,6 +95,7 @@ class _Writer:
 
     def _link(self, link: Link) -> dict[str, Any]:
         record = asdict(link, recurse=False)
+        del record["gain"]
         for name in ("weight", "delay"):
             if is_sparse(value := record[name]):
                 record[name] = [
@@ -174,7 +176,13 @@ class _Reader:
                 or not uses.all()
             ):
                 raise ValueError("a repeat's copies do not add up")
-            return Copies(variants, which.astype(np.int32), labels, **traits)
+            lumps = _tupled(record.get("lumps"))
+            if lumps is not None and (
+                len(lumps) < len(which)
+                or any(type(at) is not int or not 0 <= at < len(which) for at in lumps)
+            ):
+                raise ValueError("a repeat's lumps do not add up")
+            return Copies(variants, which.astype(np.int32), labels, lumps, **traits)
         parts = {name: self.layouts[at] for name, at in record["parts"].items()}
         inputs = path_list(record["inputs"], "inputs")
         outputs = {name: path_list(paths, "An output") for name, paths in record["outputs"].items()}

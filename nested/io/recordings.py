@@ -42,7 +42,8 @@ def read_recording(
     Each option is needed only where the file does not settle it, and then an error asks for it.
 
     Args:
-        file: A first column that is unnamed, or named ``time`` or ``t``, becomes the index.
+        file: A first column that is unnamed, or named ``time`` or ``t``, becomes the index, as
+            does an array with such a name.
         time: Whether each row of the file is a time, or each column.
         variable: The array or the sheet to read.
         header: Whether a first row of whole numbers holds names.
@@ -77,17 +78,41 @@ def _by_rows(values: Array, time: str | None) -> Array:
 
 def _from_arrays(file: Path, time: str | None, variable: str | None) -> pd.DataFrame:
     arrays = stored_arrays(file)
-    tables = [name for name in numeric(arrays) if arrays[name].ndim == 2] or numeric(arrays)
+    clocks = [
+        name
+        for name in numeric(arrays)
+        if arrays[name].ndim == 1 and _TIME.fullmatch(name.rpartition(".")[2]) and name != variable
+    ]
+    others = [name for name in numeric(arrays) if name not in clocks]
+    if not others:  # a file called t.npy holds samples like any other
+        clocks, others = [], clocks
+    tables = [name for name in others if arrays[name].ndim == 2] or others
     values = arrays[the_one(variable, numeric(arrays), tables, "array of numbers")].astype(float)
     if values.ndim > 2:
         raise NestedError(f"its array has shape {values.shape}. A recording has two axes.")
     values = values[:, None] if values.ndim == 1 else values
     time = "rows" if values.shape[1] == 1 else time
     labels = stored_labels(arrays, values.shape)
-    if labels and values.shape[0] != values.shape[1]:
-        time = time or ("rows" if len(labels) == values.shape[1] else "columns")
+    times = _times([arrays[name] for name in clocks if len(arrays[name]) in values.shape])
+    if values.shape[0] != values.shape[1]:
+        if labels:
+            time = time or ("rows" if len(labels) == values.shape[1] else "columns")
+        elif times is not None:
+            time = time or ("rows" if len(times) == len(values) else "columns")
     values = _by_rows(values, time)
-    return pd.DataFrame(values, columns=labels if len(labels or ()) == values.shape[1] else None)
+    return pd.DataFrame(
+        values,
+        times if times is not None and len(times) == len(values) else None,
+        labels if len(labels or ()) == values.shape[1] else None,
+    )
+
+
+def _times(clocks: list[Array]) -> pd.Index[Any] | None:
+    """Of several that differ, none is taken, and a fit then asks for the times."""
+    if not clocks or not all(np.array_equal(clock, clocks[0]) for clock in clocks):
+        return None
+    times: pd.Index[Any] = pd.Index(clocks[0].astype(float), name="time")
+    return times
 
 
 def _from_grid(grid: Grid, time: str | None, header: bool | None, empty_rows: str | None) -> Any:

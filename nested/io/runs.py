@@ -131,7 +131,7 @@ class _NotSaved:
     def __call__(self, _: object) -> NoReturn:
         raise NestedError(
             f"The stimulus for {self._path!r} was a function, and a file holds no code. "
-            "Give it again, as in run.resume(duration, inputs={...})."
+            "Give it again, with inputs={...}."
         )
 
 

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import scipy.sparse
 from attrs import frozen
 
-from nested.linear.eigenvalues import growth, leading_eigenvalues
+from nested.linear.eigenvalues import leading_eigenvalues
 from nested.linear.fixed_points import fixed_point, solved, steady_matrix
 from nested.linear.linearisation import MARGINAL, system_of
+from nested.linear.searches import growth
 from nested.linear.system import System
 from nested.model.arrays import Array, real_number, whole_number
 from nested.model.errors import NestedError
@@ -21,9 +23,13 @@ from nested.model.kinds import INPUT, PARAMETER, STATE, kinds, named, variables
 from nested.model.naming import paths_of
 from nested.model.particle import Particle
 
+Ending = Literal["range", "folds", "lost"]
+
 PRECISION = 1e-10  # along the branch, whose whole range is about 1 long
 STRIDE = 3  # a state may change by this many times its size while the parameter crosses its range
 MOST_STEPS = 100  # times the number asked for
+MOST_FOLDS = 20
+RUNAWAY = 1e12  # times the largest state at the start
 
 
 @frozen
@@ -72,6 +78,19 @@ class Branch:
         found = ", ".join(f"{b.kind} at {b.value:.6g}" for b in self.bifurcations)
         span = f"from {self.values[0]:.6g} to {self.values[-1]:.6g}"
         return f"<Branch along {self.path} {span}: {found or 'no bifurcation'}>"
+
+
+class LostBranchError(NestedError):
+    def __init__(self, branch: Branch) -> None:
+        super().__init__(branch)
+        self.branch = branch
+
+    def __str__(self) -> str:
+        return (
+            f"The fixed point was lost at {self.branch.path} = {self.branch.values[-1]:.6g}: it "
+            "runs off to infinity, or the equations have a corner there. Stop before that value. "
+            "The part so far is in error.branch."
+        )
 
 
 class _Curve:
@@ -203,8 +222,8 @@ def _bifurcations(first: _Stop, second: _Stop) -> Iterator[Bifurcation]:
             yield before.as_bifurcation("branch")
 
 
-def _walk(curve: _Curve, path: str, steps: int) -> list[_Stop]:
-    """Pseudo-arclength continuation, until the parameter leaves its range."""
+def _walk(curve: _Curve, path: str, steps: int, folds: int) -> tuple[list[_Stop], Ending]:
+    """Pseudo-arclength continuation."""
     along = np.r_[np.zeros(len(curve.system.states)), 1.0]
     system, point = curve.at(np.r_[curve.system.model.values[curve.system.states], 0])
     place = np.r_[fixed_point(system, point)[system.states], 0]
@@ -216,8 +235,8 @@ def _walk(curve: _Curve, path: str, steps: int) -> list[_Stop]:
             "bifurcation, so it cannot be followed. Start from another value."
         )
     curve.rescale(np.maximum(np.abs(place), np.abs(stop.tangent) / stop.tangent[-1] / 10)[:-1])
-    stops, length = [stop], 1 / steps
-    while length > PRECISION and len(stops) < MOST_STEPS * steps:
+    stops, length, farthest = [stop], 1 / steps, RUNAWAY * max(1.0, curve.scales.max())
+    while length > PRECISION and len(stops) < MOST_STEPS * steps and curve.scales.max() < farthest:
         last = stops[-1]
         curve.scales = np.maximum(curve.scales, STRIDE * np.abs(last.place[:-1]))
         heading = last.tangent / curve.length(last.tangent)
@@ -235,13 +254,11 @@ def _walk(curve: _Curve, path: str, steps: int) -> list[_Stop]:
             length /= 2
             continue
         stops.append(stop)
-        if leaving:
-            return stops
+        folds -= bool(stop.tangent[-1] * last.tangent[-1] < 0)
+        if leaving or not folds:
+            return stops, "range" if leaving else "folds"
         length = min(2 * length, 1 / steps)
-    raise NestedError(
-        f"The fixed point was lost at {path} = {stops[-1].value:.6g}: it runs off to infinity, or "
-        "the equations have a corner there. Stop before that value."
-    )
+    return stops, "lost"
 
 
 def follow(
@@ -251,14 +268,18 @@ def follow(
     stop: float,
     *,
     steps: int = 100,
+    folds: int | None = None,
     inputs: Mapping[str, Any] | None = None,
     time: float | None = None,
     delays: bool = True,
 ) -> Branch:
     """Follow a fixed point while a parameter or a steady input goes from ``start`` to ``stop``.
 
-    The branch is followed round folds, until it leaves that range at either end. There are at
-    least ``steps`` steps across it. The other options are as for ``linearise``.
+    The branch is followed round folds, until it leaves that range at either end or has turned back
+    ``folds`` times. By default that is 20, with a warning. There are at least ``steps`` steps
+    across the range. The other options are as for ``linearise``.
+
+    If the fixed point is lost on the way, the error's ``branch`` has the part before.
 
     >>> import scales
     >>> follow(scales.fitzhugh_nagumo(), "I", 0, 2).hopf.round(4)
@@ -271,10 +292,22 @@ def follow(
     if not len(system.states):
         raise NestedError("The model has no states, so there is no fixed point to follow.")
     with np.errstate(all="ignore"):
-        stops = _walk(_Curve(system, path, start, stop), path, whole_number(steps, "steps"))
+        curve, most = _Curve(system, path, start, stop), MOST_FOLDS if folds is None else folds
+        stops, ending = _walk(
+            curve, path, whole_number(steps, "steps"), whole_number(most, "folds")
+        )
         found = [b for pair in pairwise(stops) for b in _bifurcations(*pair)]
     values, stable = (
         np.array([s.value for s in stops]),
         np.array([not len(s.growing) for s in stops]),
     )
-    return Branch(path, values, stable, tuple(found), system, np.array([s.point for s in stops]))
+    branch = Branch(path, values, stable, tuple(found), system, np.array([s.point for s in stops]))
+    if ending == "lost":
+        raise LostBranchError(branch)
+    if ending == "folds" and folds is None:
+        warnings.warn(
+            f"The branch ends at {path} = {values[-1]:.6g}, after {MOST_FOLDS} folds. Give folds= "
+            "to follow it round more.",
+            stacklevel=2,
+        )
+    return branch

@@ -13,6 +13,7 @@ from nested.linear.terms import Terms
 from nested.model.arrays import Array, require_memory
 
 LYAPUNOV_SIZE = 2500
+WORST_RANGE = 1e9  # of variances; the Lyapunov solver's errors are a share of the largest
 ACCURACY = 1e-10  # of an integrated covariance, relative to the two standard deviations
 
 
@@ -31,7 +32,7 @@ def covariance(terms: Terms, variables: Array, lags: Array) -> Array:
 
 
 def _by_lyapunov(terms: Terms, variables: Array, lags: Array) -> Array | None:
-    """``None`` if the system is too large for it."""
+    """``None`` if the system is too large for it, or its variances too unequal."""
     noisy = np.flatnonzero(terms.noise)
     system = realise(_with_kicks(terms, noisy) if terms.discrete else terms)
     if system.dynamic.sum() > LYAPUNOV_SIZE:
@@ -57,7 +58,10 @@ def _by_lyapunov(terms: Terms, variables: Array, lags: Array) -> Array | None:
         carried[:, now] = present @ readout[now].T
         result[np.ix_(now, started)] = block = readout[now] @ carried[:, started]
         result[np.ix_(started, now)] = block.T
-    return result
+    noise_floor = np.abs(present).max() / WORST_RANGE
+    amplified = noise_floor * np.abs(transition).max() > (power / scale**2).max()
+    drowned = result.diagonal() < noise_floor * (readout**2).sum(axis=1)
+    return None if amplified or drowned.any() else result
 
 
 def _advance(transition: Array, time: float, discrete: bool) -> Array:

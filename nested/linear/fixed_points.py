@@ -11,7 +11,7 @@ from scipy.sparse.linalg import splu
 from nested.linear.system import System
 from nested.linear.terms import Terms
 from nested.model.arrays import Array
-from nested.model.errors import NestedError
+from nested.model.errors import NestedError, culprit
 from nested.model.naming import path_of
 
 SMALLEST_SCALE = 1e-3  # of the states, so that a search can end at the origin
@@ -161,7 +161,7 @@ def fixed_point(system: System, point: Array) -> Array:
     layout = system.model.layout
     with np.errstate(all="ignore"):
         start = _Guess(system, point)
-        for address in system.states[~np.isfinite(start.residual)][:1]:
+        if (address := culprit(system.states[~np.isfinite(start.residual)])) is not None:
             raise NestedError(
                 f"The equation of {path_of(layout, address)!r} is not finite at the initial "
                 "values, where the search for a fixed point starts. Set others."
@@ -186,15 +186,17 @@ def smooth_terms(system: System, point: Array) -> Terms:
     bad, fault = ~np.isfinite(terms.slope), "no finite slope"
     if not bad.any() and not system.smooth:
         bad, fault = _at_corners(system, point, terms), "a corner or a jump"
-    for at in np.flatnonzero(bad)[:1]:
+    if (at := culprit(np.flatnonzero(bad))) is not None:
         source = terms.source[at]
         raise NestedError(
             f"The equation of {system.name(terms.target[at])!r} has {fault} at "
             f"{system.name(source)} = {point[system.variables[source]]:.6g}, so it cannot be "
             "linearised there. Move the point with inputs= or a parameter, or smooth the equation."
         )
-    for variable in np.flatnonzero(~np.isfinite(terms.noise))[:1]:
-        raise NestedError(f"The noise of {system.name(variable)!r} is not finite at this point.")
+    if (variable := culprit(np.flatnonzero(~np.isfinite(terms.noise)))) is not None:
+        raise NestedError(
+            f"The noise of {system.name(int(variable))!r} is not finite at this point."
+        )
     return terms.where(terms.slope != 0)
 
 

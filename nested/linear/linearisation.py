@@ -11,10 +11,11 @@ import scipy.sparse
 from attrs import frozen
 
 from nested.linear.covariances import covariance
-from nested.linear.eigenvalues import all_eigenvalues, growth, leading_eigenvalues
+from nested.linear.eigenvalues import all_eigenvalues, leading_eigenvalues
 from nested.linear.fixed_points import fixed_point, smooth_terms
 from nested.linear.realisations import Realisation
 from nested.linear.responses import NoiseResponse, Response
+from nested.linear.searches import growth
 from nested.linear.system import System
 from nested.linear.terms import Terms
 from nested.model.arrays import (
@@ -27,7 +28,7 @@ from nested.model.arrays import (
     require_memory,
     whole_number,
 )
-from nested.model.errors import NestedError
+from nested.model.errors import NestedError, culprit
 from nested.model.kinds import variables
 from nested.model.lags import split_lag
 from nested.model.naming import paths_of
@@ -117,7 +118,7 @@ class Linearisation:
         return not len(self._unstable)
 
     def require_stable(self, what: str) -> None:
-        for value in self._unstable:
+        if (value := culprit(self._unstable)) is not None:
             raise NestedError(
                 f"The fixed point is not stable: the mode with the eigenvalue {value:.4g} does "
                 f"not decay. So there is no {what}. Change the parameters, start near another "
@@ -219,7 +220,7 @@ class Linearisation:
 
     def __repr__(self) -> str:
         kind = "exact" if self.exact else "about a fixed point"
-        delays = ", with delays" * self.terms.delayed
+        delays = ", with delays" if self.terms.delayed else ""
         return f"<Linearisation of {len(self.system.states):,} states: {kind}{delays}>"
 
 

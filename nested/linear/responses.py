@@ -50,20 +50,16 @@ class Response:
         given, read = (self._targets, self._sources) if by_row else (self._sources, self._targets)
         right = np.zeros((size, len(given)), complex)
         right[given, np.arange(len(given))] = 1
-        turns = np.exp(-1j * np.outer(omega, self._lags))
-        diagonals = np.where(terms.is_flow, 1j * omega[:, None], 1)
         if size <= DENSE_SIZE:
             ends = self._lag_at, terms.target * size + terms.source
             by_lag = scipy.sparse.csr_array((-terms.slope, ends), (len(self._lags), size**2))
+            turns = np.exp(-1j * np.outer(omega, self._lags))
             matrices = np.ascontiguousarray(turns @ by_lag, complex)
-            matrices[:, :: size + 1] += diagonals
+            matrices[:, :: size + 1] += np.where(terms.is_flow, 1j * omega[:, None], 1)
             stack = matrices.reshape(-1, size, size)
             solutions = np.linalg.solve(stack.swapaxes(1, 2) if by_row else stack, right[None])
         else:
-            factors: Iterator[Any] = (
-                splu(terms.matrix(-terms.slope * turn[self._lag_at], diagonal))
-                for turn, diagonal in zip(turns, diagonals, strict=True)
-            )
+            factors: Iterator[Any] = (splu(terms.characteristic(1j * own)) for own in omega)
             solutions = np.array([lu.solve(right, "T" if by_row else "N") for lu in factors])
         return np.asarray(solutions[:, read].swapaxes(1, 2) if by_row else solutions[:, read])
 

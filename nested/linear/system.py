@@ -20,7 +20,7 @@ from nested.model.expression import TIME, Expr, holding, leaves
 from nested.model.flatten import census, delay_steps, link_edges
 from nested.model.functions import evaluate
 from nested.model.kinds import INPUT, OUTPUT, STATE, VARIABLE, kinds, named
-from nested.model.layout import Unit
+from nested.model.layout import Layout, Unit
 from nested.model.naming import path_of
 from nested.model.particle import Particle, checked_values
 
@@ -60,6 +60,22 @@ def _calculus(written: Equations) -> _Calculus:
     return _Calculus(equations, places, slopes, linear, smooth, timed)
 
 
+def _calculi(layout: Layout) -> list[tuple[_Calculus, Array]]:
+    """For each kind of unit, with the addresses at which its instances start."""
+    units = census(layout).items()
+    return [(_calculus(part.equations), bases) for part, bases in units if isinstance(part, Unit)]
+
+
+def is_linear(layout: Layout) -> bool:
+    """With additive noise."""
+    return all(calculus.linear for calculus, _ in _calculi(layout))
+
+
+def is_timed(layout: Layout) -> bool:
+    """Whether any equation reads ``t``."""
+    return any(calculus.timed for calculus, _ in _calculi(layout))
+
+
 class System:
     """A *point* has a number at every address: the parameters, and each variable's steady value."""
 
@@ -72,11 +88,7 @@ class System:
         self.number = np.cumsum(flags & VARIABLE > 0) - 1  # of each variable, by its address
         self.states = np.flatnonzero(flags & STATE)
         self._ports = np.flatnonzero(flags & (INPUT | OUTPUT))
-        self._units = [
-            (_calculus(part.equations), bases)
-            for part, bases in census(layout).items()
-            if isinstance(part, Unit)
-        ]
+        self._units = _calculi(layout)
         for calculus, bases in self._units:
             if calculus.timed and time is None:
                 raise NestedError(
@@ -99,15 +111,11 @@ class System:
 
     @cached_property
     def linear(self) -> bool:
-        return all(calculus.linear for calculus, _ in self._units)
+        return is_linear(self.model.layout)
 
     @cached_property
     def smooth(self) -> bool:
         return all(calculus.smooth for calculus, _ in self._units)
-
-    @property
-    def timed(self) -> bool:
-        return any(calculus.timed for calculus, _ in self._units)
 
     def driven(self, drive: Array) -> System:
         other = copy.copy(self)

@@ -70,6 +70,12 @@ class Terms:
             entries, rows, columns = np.r_[entries, diagonal], np.r_[rows, own], np.r_[columns, own]
         return scipy.sparse.csc_array((entries, (rows, columns)), (self.size, self.size))
 
+    def characteristic(self, rate: complex) -> Any:
+        """The matrix that is singular if the system has a mode ``exp(rate * t)``."""
+        return self.matrix(
+            -self.slope * np.exp(-complex(rate) * self.lag), np.where(self.is_flow, rate, 1)
+        )
+
     def reached(self, starts: Array, *, upstream: bool) -> Array:
         """Mark some variables, and all that they influence or are influenced by."""
         tails, heads = (self.target, self.source) if upstream else (self.source, self.target)
@@ -151,6 +157,11 @@ class Terms:
     def _diagonal(self) -> Array:
         own = self.where((self.target == self.source) & (self.lag == 0))
         return np.bincount(own.target, own.slope, self.size)
+
+    @property
+    def least_damping(self) -> float:
+        """The slowest that any state would change on its own."""
+        return float(min(np.abs(self._diagonal[self.is_state]), default=0))
 
     @cached_property
     def fastest_rate(self) -> float:

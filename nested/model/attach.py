@@ -10,14 +10,14 @@ from attrs import evolve
 from nested.model.build import checked_links, compose, refuse_clashes
 from nested.model.editing import edited
 from nested.model.layout import Assembly, Layout
-from nested.model.link import Link
+from nested.model.link import Link, gains_given
 from nested.model.particle import Particle, require_particle
 
 
 def attach(
     model: Particle, parts: Mapping[str, Particle], links: Iterable[Link] | Link = ()
 ) -> Particle:
-    """Add parts, such as observers, at the top of a composite.
+    """Add parts, such as observers, and links at the top of a composite. Either may be empty.
 
     A unit or a repeat has no place for parts. It becomes the part ``model``, with the same noise.
 
@@ -26,11 +26,12 @@ def attach(
     >>> attach(scales.neuron_pair(), {"probe": probe}, nested.Link("pre.v", "probe.v")).states
     ('pre.v', 'pre.w', 'post.v', 'post.w', 'probe.x')
     """
-    layout, added = require_particle(model, "The model").layout, compose(parts)
+    layout, links = require_particle(model, "The model").layout, checked_links(links)
+    added = np.zeros(0) if parts == {} else compose(parts).values
     if not isinstance(layout, Assembly):
         inner = Particle(evolve(layout, origins=layout.origins or ()), model.values)
         return attach(compose({"model": inner}), parts, links)
-    every_link = (*layout.links, *checked_links(links))
+    every_link = (*layout.links, *links)
     names = dict.fromkeys(link.name for link in every_link if link.name)
     refuse_clashes(
         {
@@ -46,6 +47,5 @@ def attach(
         return {"parts": new, "links": every_link}
 
     whole, _ = edited(model, np.zeros(layout.size, np.uint8), edit)
-    return Particle(
-        whole.layout, np.r_[whole.values[: whole.layout.size - len(added.values)], added.values]
-    )
+    values = np.r_[whole.values[: whole.layout.size - len(added)], added]
+    return Particle(whole.layout, values).set(gains_given(links))

@@ -11,7 +11,7 @@ from nested.model.arrays import positive_number, real_number
 from nested.model.equations import checked_name, noise_parameter, parse_equations
 from nested.model.errors import NestedError, suggestion
 from nested.model.layout import Assembly, Blanket, Layout, Unit
-from nested.model.link import Link
+from nested.model.link import Link, gains_given
 from nested.model.particle import Particle, refuse_size, require_particle
 from nested.model.paths import Paths, path_list
 from nested.model.validate import validated
@@ -134,7 +134,8 @@ def compose(
     layout = Assembly(layouts, links, inputs, means, coarse, **traits_of(scale, blanket, observer))
     refuse_size(layout.size)
     layout = _shared(layout)
-    own = [0.0] * len(layout.own.inputs) + [1.0] * len(layout.own.params)
+    gains = gains_given(links)
+    own = [0.0] * len(layout.own.inputs) + [gains.get(name, 1.0) for name in layout.own.params]
     return Particle(layout, np.concatenate([own, *(part.values for part in parts.values())]))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from attrs import evolve, frozen
 
 from nested.model.arrays import Array, positive_number, real_number, refuse_entries
+from nested.model.attach import attach
 from nested.model.build import unit
 from nested.model.editing import Draft, edited, scaled_links, unused
 from nested.model.errors import NestedError
@@ -158,7 +159,7 @@ def _intervene(model: Particle, path: str, source: Any, change: _Change) -> Part
         return new
     sources = paths_of(layout, np.broadcast_to(feeding, len(matched))[match_of])
     link = Link(sources, paths_of(new.layout, added), pairwise=True)
-    return _with_link(new, link)
+    return attach(new, {}, link)
 
 
 def _behind_outputs(layout: Layout, matched: Array) -> tuple[Array, Array]:
@@ -191,10 +192,3 @@ def _read(layout: Layout, text: str, count: int) -> tuple[Array | None, Expr | N
             f"the {count} that change."
         )
     return found, None
-
-
-def _with_link(model: Particle, link: Link) -> Particle:
-    def edit(part: Layout, *_: object) -> dict[str, object]:
-        return {"links": (*model.links, link)}
-
-    return edited(model, np.zeros(model.layout.size, np.uint8), edit)[0]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from attrs import field, frozen
 
-from nested.model.arrays import Array, real_array, refuse_entries
+from nested.model.arrays import Array, axis_labels, real_array, refuse_entries
 from nested.model.errors import NestedError
 
 
@@ -19,21 +19,33 @@ def _labels(labels: Any) -> tuple[str, ...]:
     return named
 
 
-def _weights(weights: object) -> Array:
-    return real_array(weights, "A connectome's weight")
+def labelled_matrix(given: object, labels: tuple[str, ...], what: str) -> Array:
+    for own in axis_labels(given):
+        for label, wanted in zip(own, labels, strict=False):
+            if label != wanted and label in labels:
+                raise NestedError(
+                    f"{what} has the label {label!r} in the place of {wanted!r}. Reorder it to "
+                    "match the labels, or pass a plain array to go by position."
+                )
+    return real_array(given, what)
 
 
-def _lengths(lengths: object) -> Array | None:
-    return None if lengths is None else real_array(lengths, "A connectome's tract length")
-
-
-@frozen(eq=False, repr=False)
+@frozen(init=False, eq=False, repr=False)
 class Connectome:
     """``weights`` and ``lengths`` (mm) are ``[target, source]``. Regions may share a label."""
 
-    labels: tuple[str, ...] = field(converter=_labels)
-    weights: Array = field(converter=_weights)
-    lengths: Array | None = field(default=None, converter=_lengths)
+    labels: tuple[str, ...] = field()
+    weights: Array = field()
+    lengths: Array | None = field()
+
+    def __init__(self, labels: Any, weights: object, lengths: object = None) -> None:
+        named = _labels(labels)
+        tracts = (
+            None
+            if lengths is None
+            else labelled_matrix(lengths, named, "A connectome's tract length")
+        )
+        self.__attrs_init__(named, labelled_matrix(weights, named, "A connectome's weight"), tracts)
 
     def __attrs_post_init__(self) -> None:
         shape = (len(self.labels),) * 2

@@ -8,10 +8,10 @@ import numpy as np
 
 from nested.model.arrays import Array, real_number, shifted
 from nested.model.editing import Draft, edited, scaled_links
-from nested.model.errors import NestedError
+from nested.model.errors import NestedError, culprit
 from nested.model.expression import ZERO, Expr, number, rewrite
 from nested.model.flatten import equation_edges, link_edges
-from nested.model.kinds import INPUT, OUTPUT, STATE, kinds, variables
+from nested.model.kinds import DEFINED, INPUT, OUTPUT, STATE, kinds, variables
 from nested.model.layout import Assembly, Layout
 from nested.model.naming import path_of
 from nested.model.particle import Particle, require_particle
@@ -44,6 +44,7 @@ def scale_links(model: Particle, source: Paths, target: Paths, factor: float) ->
     marks = _marks(layout, source, SOURCE, NAMED_SOURCE) | _marks(
         layout, target, TARGET, NAMED_TARGET
     )
+    _take_in_relays(layout, marks)
     _require_direct(layout, marks, f"from {source!r:.100} to {target!r:.100}")
 
     def edit(part: Layout, own: Array, _: bool) -> dict[str, object]:
@@ -82,6 +83,25 @@ def _marks(layout: Layout, paths: Paths, inside: int, by_name: int) -> Array:
     return marks
 
 
+def _take_in_relays(layout: Layout, marks: Array) -> None:
+    """Count an input with the target if that alone reads it, and likewise the source's signals."""
+    flags, links, (read, reader, _) = kinds(layout), link_edges(layout), equation_edges(layout)
+    sources, targets = np.r_[read, links.source], np.r_[reader, links.target]
+    linked_only = np.bincount(read, minlength=layout.size) == 0
+    for side, allowed, own, others in (
+        (TARGET, flags & INPUT > 0, sources, targets),
+        (SOURCE, (flags & (DEFINED | OUTPUT) > 0) & linked_only, targets, sources),
+    ):
+        while True:
+            joined, apart = (
+                np.bincount(own, (marks[others] & side > 0) == on, layout.size) > 0
+                for on in (True, False)
+            )
+            if not (relays := allowed & joined & ~apart & (marks == 0)).any():
+                break
+            marks[relays] = side
+
+
 def _require_direct(layout: Layout, marks: Array, route: str) -> None:
     """A route through a stateless variable on neither side cannot be scaled on its own."""
     flags, links, (read, reader, _) = kinds(layout), link_edges(layout), equation_edges(layout)
@@ -91,7 +111,7 @@ def _require_direct(layout: Layout, marks: Array, route: str) -> None:
     passed, front = np.zeros(layout.size, bool), marks & SOURCE > 0
     while len(onward := targets[front[sources] & between[targets] & ~passed[targets]]):
         passed[onward], front = True, passed
-    for relay in sources[passed[sources] & (marks[targets] & TARGET > 0)][:1]:
+    if (relay := culprit(sources[passed[sources] & (marks[targets] & TARGET > 0)])) is not None:
         raise NestedError(
             f"The way {route} passes through {path_of(layout, relay)!r}, which may carry other "
             "signals too. Make that variable, or its particle, one of the two ends."

@@ -2,62 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container
+from collections.abc import Container
 from itertools import count
 
 import numpy as np
-from attrs import evolve
 
-from nested.model.arrays import Array, lookup
+from nested.model.arrays import Array
 from nested.model.equations import Equations, noise_parameter, parse_equations
-from nested.model.errors import NestedError
 from nested.model.expression import leaf
 from nested.model.kinds import PARAMETER, kinds
-from nested.model.layout import Assembly, Copies, Layout
+from nested.model.layout import Assembly
 from nested.model.link import Link, is_sparse
 from nested.model.particle import Particle
 from nested.model.printing import text_of
-from nested.model.replace import with_children
-from nested.model.streams import path_identities
-from nested.model.validate import validated
+from nested.model.rebuilding import Edit, rebuilt
+from nested.model.streams import counterparts
 from nested.model.wires import Wire, wires
-
-# Takes a unit or an assembly, the marks on its addresses, and whether no assembly holds it.
-# Gives the fields to change.
-Edit = Callable[[Layout, Array, bool], dict[str, object]]
 
 
 def edited(model: Particle, marks: Array, edit: Edit) -> tuple[Particle, Array]:
     """The changed model, and the addresses that are new in it. New parameters are 1."""
-    layout = _rebuilt(model.layout, marks, edit, top=True)
-    origin = lookup(path_identities(model.layout), path_identities(layout))
+    layout = rebuilt(model.layout, marks, edit)
+    origin = counterparts(layout, model.layout)
     values = np.where(origin < 0, kinds(layout) & PARAMETER > 0, model.values[origin])
     return Particle(layout, values), np.flatnonzero(origin < 0)
-
-
-def _rebuilt(layout: Layout, marks: Array, edit: Edit, top: bool) -> Layout:
-    offsets = layout.offsets
-    touched = np.diff(np.r_[0, np.cumsum(marks > 0)][offsets])
-    alike: dict[object, Layout] = {}
-    changed = {}
-    for at in np.flatnonzero(touched).tolist():
-        child, own = layout.child(at), marks[offsets[at] : offsets[at + 1]]
-        if (key := (child, own.tobytes())) not in alike:
-            alike[key] = _rebuilt(child, own, edit, top and isinstance(layout, Copies))
-        changed[at] = alike[key]
-    new = with_children(layout, changed) if changed else layout
-    fields = {} if isinstance(layout, Copies) else edit(layout, marks, top)
-    if isinstance(new, Assembly) and isinstance(added := fields.get("parts"), dict):
-        fields["parts"] = {**new.parts, **added}
-    new = validated(evolve(new, **fields))  # type: ignore[arg-type]
-    if isinstance(layout, Assembly) and isinstance(new, Assembly):
-        for before, after in zip(wires(layout), wires(new), strict=False):
-            if before.shape != after.shape:
-                raise NestedError(
-                    f"That would change what the link or output {before.link or ''} matches, "
-                    "since * stands for states alone. Name its variables."
-                )
-    return new
 
 
 def unused(name: str, taken: Container[str]) -> str:
@@ -109,4 +77,4 @@ def _scaled(wire: Wire, link: Link, sources: Array, targets: Array, factor: floa
         weight.data = weight.data * factors
     else:
         weight[np.nonzero(weight)] *= factors
-    return Link(link.source, link.target, weight, link.delay, link.name, pairwise=link.pairwise)
+    return link.changed(weight=weight)

@@ -3,12 +3,20 @@
 import difflib
 from collections.abc import Iterable
 from itertools import islice
+from typing import TypeVar
 
 LISTED = 8
+
+T = TypeVar("T")
 
 
 class NestedError(Exception):
     """Bad input. The message says where, what, and what to do."""
+
+
+def culprit(faulty: Iterable[T]) -> T | None:
+    """The first, for a message to name."""
+    return next(iter(faulty), None)
 
 
 def listing(names: Iterable[object]) -> str:

@@ -190,15 +190,20 @@ class Assembly(Layout):
 
 @frozen(eq=False)
 class Copies(Layout):
-    """A repeat. Copy ``i`` is ``variants[which[i]]``; only ``replace`` makes more than one."""
+    """A repeat. Copy ``i`` is ``variants[which[i]]``; only ``replace`` makes more than one.
+
+    Where ``zoom_out`` has merged copies, ``lumps`` gives the one that stands for each old one.
+    """
 
     variants: tuple[Layout, ...]
     which: Array
     labels: tuple[str, ...] | None = None
+    lumps: tuple[int, ...] | None = None
 
     def _content(self) -> object:
         which = hashlib.sha256(self.which.astype(np.int64).data).digest()
-        return [variant.key for variant in self.variants], which, self.labels
+        content = [variant.key for variant in self.variants], which, self.labels
+        return content if self.lumps is None else (*content, self.lumps)
 
     @property
     def count(self) -> int:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import hashlib
 import math
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from attrs import field, frozen
+from attrs import asdict, field, frozen
 
-from nested.model.arrays import axis_labels, read_only, real_array, refuse_entries
+from nested.model.arrays import axis_labels, read_only, real_array, real_number, refuse_entries
 from nested.model.equations import checked_name
-from nested.model.errors import NestedError
+from nested.model.errors import NestedError, culprit
 from nested.model.paths import Paths, ordered, path_list
 
 
@@ -33,6 +34,7 @@ class Link:
         delay: In the model's time unit: one number, or shaped like the weights.
         name: Gives the link a parameter ``name.gain``. Links with one name share it.
         pairwise: Join the i-th source to the i-th target.
+        gain: The first value of a named link's gain, which is otherwise 1.
     """
 
     source: str | tuple[str, ...] = field()
@@ -41,6 +43,7 @@ class Link:
     delay: Any = field()
     name: str | None = field()
     pairwise: bool = field()
+    gain: float | None = field()  # only on its way into a model or out of it, which holds the value
     labels: tuple[tuple[tuple[str, ...], ...], ...] = field()  # on the weight's and delay's axes
 
     def __init__(
@@ -52,15 +55,34 @@ class Link:
         name: str | None = None,
         *,
         pairwise: bool = False,
+        gain: float | None = None,
     ) -> None:
         ends = _end(source, "source"), _end(target, "target")
         name = None if name is None else checked_name(name, "a link")
         try:
             numbers = _numbers(weight, "weight", -math.inf), _numbers(delay, "delay", 0)
+            gain = None if gain is None else real_number(gain, "the gain")
+            if gain is not None and name is None:
+                raise NestedError("only a link with a name has a gain. Give it one.")
         except NestedError as error:
             raise NestedError(f"Link {_describe(*ends, name)}: {error}") from None
         labels = tuple(axis_labels(given) for given in (weight, delay) if type(given) is not float)
-        self.__attrs_init__(*ends, *numbers, name, bool(pairwise), tuple(filter(None, labels)))
+        self.__attrs_init__(
+            *ends, *numbers, name, bool(pairwise), gain, tuple(filter(None, labels))
+        )
+
+    def changed(self, **fields: Any) -> Link:
+        """A copy with some of the arguments given anew."""
+        own = asdict(self, recurse=False)
+        labels, link = own.pop("labels"), Link(**own | fields)
+        if not fields.keys() & {"source", "target", "weight", "delay"}:
+            object.__setattr__(link, "labels", labels)
+        return link
+
+    @cached_property
+    def longest_delay(self) -> float:
+        delay = self.delay.data if is_sparse(self.delay) else self.delay
+        return delay if isinstance(delay, float) else float(delay.max(initial=0))
 
     @cached_property
     def key(self) -> str:
@@ -68,7 +90,9 @@ class Link:
         return f"{ends} {_fingerprint(self.weight)} {_fingerprint(self.delay)}"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Link) and self.key == other.key
+        if not isinstance(other, Link) or self.key != other.key:
+            return False
+        return (self.gain == other.gain) or {self.gain, other.gain} == {None, 1.0}
 
     def __hash__(self) -> int:
         return hash(self.key)
@@ -78,6 +102,15 @@ class Link:
 
     def __repr__(self) -> str:
         return f"<Link {self}>"
+
+
+def gains_given(links: Iterable[Link]) -> dict[str, float]:
+    """By the path of each gain."""
+    found: dict[str, float] = {}
+    for link in links:
+        if link.gain is not None and found.setdefault(f"{link.name}.gain", link.gain) != link.gain:
+            raise NestedError(f"The links named {link.name!r} share a gain, but are given two.")
+    return found
 
 
 def _end(paths: Paths, what: str) -> str | tuple[str, ...]:
@@ -131,7 +164,9 @@ def _sparse(value: Any, what: str, least: float) -> Any:
             "Give each pair one entry, and put a second edge in a link of its own."
         )
     matrix.eliminate_zeros()
-    for entry in np.flatnonzero(~np.isfinite(matrix.data) | (matrix.data < least))[:1]:
+    if (
+        entry := culprit(np.flatnonzero(~np.isfinite(matrix.data) | (matrix.data < least)))
+    ) is not None:
         at = [int(np.searchsorted(matrix.indptr, entry, "right")) - 1, int(matrix.indices[entry])]
         bad = matrix.data[entry]
         fault = "NaN" if np.isnan(bad) else "infinite" if np.isinf(bad) else "negative"

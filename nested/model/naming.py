@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nested.model.arrays import Array
+from nested.model.arrays import Array, axis_labels
 from nested.model.errors import NestedError
 from nested.model.layout import Copies, Layout
 from nested.model.paths import Index, join, parse_path
@@ -45,6 +45,12 @@ def _by_child(layout: Layout, positions: Array) -> Iterator[tuple[Layout, Array]
         chosen = np.flatnonzero(np.isin(positions, at))
         if len(chosen):
             yield child, chosen
+
+
+def refuse_relabelled(layout: Layout, addresses: Array, value: object, what: str) -> None:
+    """For a value whose last axis runs over the addresses."""
+    for labels in axis_labels(value)[-1:]:
+        refuse_reordered(layout, addresses, labels, what)
 
 
 def refuse_reordered(layout: Layout, addresses: Array, labels: tuple[str, ...], what: str) -> None:

@@ -11,7 +11,6 @@ from attrs import field, frozen
 
 from nested.model.arrays import (
     Array,
-    axis_labels,
     read_only,
     real_array,
     refuse_entries,
@@ -24,7 +23,8 @@ from nested.model.flatten import census, declared_dt
 from nested.model.kinds import PARAMETER, STATE, kinds, named, state_addresses, variables
 from nested.model.layout import Assembly, Blanket, Layout, copies_of
 from nested.model.link import Link
-from nested.model.naming import paths_of, refuse_reordered
+from nested.model.link_numbers import LinkNumbers
+from nested.model.naming import paths_of, refuse_relabelled
 from nested.model.paths import ordered
 from nested.model.replace import replaced
 from nested.model.select import select
@@ -72,14 +72,27 @@ class Particle:
         """The path of every state."""
         return tuple(paths_of(self.layout, state_addresses(self.layout)))
 
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """A path for each kind of parameter or gain, which matches all its copies."""
+        addresses = np.flatnonzero(kinds(self.layout) & PARAMETER)
+        paths = dict.fromkeys(paths_of(self.layout, addresses, folded=True))
+        return tuple(path for path in paths if "#" not in path)
+
     def paths(self, path: str) -> list[str]:
         """The path of each variable that a path matches. A particle stands for its states."""
         return paths_of(self.layout, variables(self.layout, path).names)
 
     @property
     def links(self) -> tuple[Link, ...]:
-        """The links that were given to ``compose`` at this level."""
-        return self.layout.links if isinstance(self.layout, Assembly) else ()
+        """The links at this level, each named one with the gain that it has now."""
+        layout = self.layout
+        if not isinstance(layout, Assembly):
+            return ()
+        return tuple(
+            link.changed(gain=self.values[layout.slots[gain]]) if link.name else link
+            for link, gain in zip(layout.links, layout.gains, strict=True)
+        )
 
     @property
     def parts(self) -> dict[str, Particle]:
@@ -111,19 +124,27 @@ class Particle:
         )
 
     def get(self, path: str) -> Any:
-        """Read parameters or initial values: a number, or an array if the path is plural."""
+        """Read what ``set`` changes: a number, or an array if the path is plural."""
+        if numbers := LinkNumbers.at(self.layout, path):
+            return numbers.read(path)
         values = self.values[settable(self.layout, path)]
         return values if select(self.layout, path).plural else float(values[0])
 
     def set(self, values: Mapping[str, Any]) -> Particle:
-        """Change parameters and initial values, each to one number or to one for each match."""
+        """Change parameters and initial values, each to one number or to one for each match.
+
+        A named link's ``weight`` and ``delay`` take what ``Link`` takes.
+        """
         if not isinstance(values, Mapping):
             raise NestedError(f"set takes a dict such as {{'tau': 10}}, got {values!r:.60}.")
-        changed = self.values.copy()
+        layout, changed = self.layout, self.values.copy()
         for path, value in values.items():
-            addresses = settable(self.layout, path)
-            changed[addresses] = checked_values(self.layout, path, addresses, value)
-        return Particle(self.layout, changed)
+            if numbers := LinkNumbers.at(layout, path):
+                layout = numbers.written(layout, value)
+            else:
+                addresses = settable(layout, path)
+                changed[addresses] = checked_values(layout, path, addresses, value)
+        return Particle(layout, changed)
 
     def replace(self, path: str, particle: Particle) -> Particle:
         """Swap each part that the path matches, keeping the links to it.
@@ -189,8 +210,7 @@ def checked_values(layout: Layout, path: str, addresses: Array, value: object) -
             f"{path!r} has {len(addresses)} matches, but its value has shape {array.shape}. "
             f"Give one number, or an array of shape {addresses.shape}."
         )
-    for labels in axis_labels(value):
-        refuse_reordered(layout, addresses, labels, f"The value for {path!r}")
+    refuse_relabelled(layout, addresses, value, f"The value for {path!r}")
     if np.isinf(array).any():
         infinite = np.isinf(array) & (kinds(layout)[addresses] & STATE > 0)
         refuse_entries(infinite, f"The initial value of {path!r} is infinite", "Give a finite one.")

@@ -63,14 +63,30 @@ def children(layout: Layout, bases: Array | int) -> list[Place]:
 
 def picked(layout: Copies, index: Index) -> range:
     """The positions that an index picks out of a repeat."""
-    pick = index.pick
-    if isinstance(pick, tuple):
-        return range(layout.count)[slice(*pick)]
+    pick, count = index.pick, layout.count if layout.lumps is None else len(layout.lumps)
     if isinstance(pick, str):
-        pick = layout.label_positions.get(pick, layout.count)
-    if not -layout.count <= pick < layout.count:
-        return range(0)
-    return range(pick % layout.count, pick % layout.count + 1)
+        pick = layout.label_positions.get(pick, count)
+    if isinstance(pick, tuple):
+        chosen = range(count)[slice(*pick)]
+    else:
+        chosen = range(pick % count, pick % count + 1) if -count <= pick < count else range(0)
+    if layout.lumps is None or not chosen:
+        return chosen
+    _require_whole_lumps(layout, np.array(layout.lumps), chosen, isinstance(pick, tuple))
+    return range(chosen.start, min(chosen.stop, layout.count), chosen.step)
+
+
+def _require_whole_lumps(layout: Copies, lumps: Array, chosen: range, sliced: bool) -> None:
+    """Alone, a lump's first member stands for it."""
+    inside = np.zeros(len(lumps), bool)
+    inside[chosen.start : chosen.stop : chosen.step] = True
+    split = np.flatnonzero((inside != inside[lumps]) & (inside | sliced))
+    if len(split):
+        lump = layout.child_name(lumps[split[0]])
+        raise NestedError(
+            f"zoom_out merged copy {split[0]} of a repeat into {lump}, and a path cannot part "
+            "them. Name one of its variables in keep= to leave it apart."
+        )
 
 
 def _own_names(places: list[Place], steps: tuple[Step, ...]) -> list[Array | int]:
@@ -105,6 +121,13 @@ def _hint(places: list[Place], steps: tuple[Step, ...]) -> str:
             return f"{step!r} has no noise that is a number. Build the unit with one."
         if step in known:
             return f"{step!r} is a single value, with nothing inside it."
+        if f"{step}.gain" in known and steps[1:] in (("weight",), ("delay",)):
+            return (
+                f"a link's {steps[1]} is no parameter, so it cannot be swept, fitted or followed. "
+                "Loop over models, each made with set."
+            )
+        if f"{step}.gain" in known:
+            return f"{step!r} is a link. Its parameter is '{step}.gain'."
         known += [name for part in layouts if isinstance(part, Assembly) for name in part.parts]
         return f"there is no {step!r}; {suggestion(step, known)}"
     repeat = next((layout for layout in layouts if isinstance(layout, Copies)), None)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nested.model.arrays import Array, shifted
+from nested.model.arrays import Array, lookup, shifted
 from nested.model.flatten import descend
 from nested.model.layout import Copies, Layout
 
@@ -25,6 +25,11 @@ def path_identities(layout: Layout) -> Array:
         own = shifted(rows[:, 0], np.arange(len(part.slots)))
         identities[own] = _extend(rows[:, 1], text_hashes(part.slots))
     return identities
+
+
+def counterparts(layout: Layout, other: Layout) -> Array:
+    """For each address of one layout, that of the same path in another, or -1."""
+    return lookup(path_identities(other), path_identities(layout))
 
 
 def _inherit(parent: Layout, rows: Array, positions: Array) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 
 from nested.model.arrays import Array, find, joined
 from nested.model.cycles import find_cycle
-from nested.model.errors import NestedError
+from nested.model.errors import NestedError, culprit
 from nested.model.flatten import delay_steps, equation_edges, link_edges
 from nested.model.kinds import OBSERVER, PASSES_ON, STATE, kinds, variables
 from nested.model.layout import Assembly, Layout, per_layout
@@ -50,7 +50,9 @@ def _refuse_feeding_observers(assembly: Assembly) -> None:
         if not observing[wire.sources].any():
             continue
         edges = wire.edges()
-        for edge in np.flatnonzero(observing[edges.source] > observing[edges.target])[:1]:
+        if (
+            edge := culprit(np.flatnonzero(observing[edges.source] > observing[edges.target]))
+        ) is not None:
             source, target = paths_of(assembly, [edges.source[edge], edges.target[edge]])
             raise NestedError(
                 f"Link {wire.link}: {source!r} belongs to an observer, and {target!r} does not. "
@@ -96,7 +98,7 @@ def declared_roles(layout: Layout) -> dict[str, Array]:
             raise NestedError(f"In the blanket's {role} list: {error}") from None
         addresses = np.sort(joined(found))
         for other, taken in roles.items():
-            for address in addresses[find(taken, addresses) >= 0][:1]:
+            if (address := culprit(addresses[find(taken, addresses) >= 0])) is not None:
                 raise NestedError(
                     f"The blanket lists {path_of(layout, address)!r} as both {other} and {role}. "
                     "Give it one role."

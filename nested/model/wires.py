@@ -82,8 +82,7 @@ class Wire:
 
     @property
     def delayed(self) -> bool:
-        delay = self.link.delay if self.link else 0.0
-        return bool(delay if isinstance(delay, float) else delay.max())
+        return bool(self.link and self.link.longest_delay)
 
     @property
     def count(self) -> int:

@@ -18,14 +18,14 @@ from attrs import frozen
 from nested.blankets.checks import check
 from nested.blankets.nodes import particles_at
 from nested.blankets.wiring import wiring_of
-from nested.engine.run import Run
+from nested.engine.run import Run, recorded_columns
 from nested.engine.sinks import File, replacing
 from nested.io.files import named_in_errors
-from nested.model.arrays import Array, distinct
+from nested.model.arrays import Array
 from nested.model.display import equations_of
 from nested.model.errors import NestedError
 from nested.model.flatten import census
-from nested.model.kinds import STATE, kinds, state_addresses
+from nested.model.kinds import state_addresses
 from nested.model.layout import Assembly, Copies, Layout
 from nested.model.particle import Particle, require_particle
 from nested.view.roles import COLOURS, FORBIDDEN_COLOUR
@@ -125,16 +125,14 @@ def _traces(run: Run) -> tuple[list[float], dict[str, list[str]]]:
     Each stretch of time gives the one sample at which the variables are furthest from their means,
     so that spikes keep their height, and a mean of several is still of one moment.
     """
-    layout, keys = run.model.layout, run._columns.keys
-    addresses = distinct(keys[keys < layout.size])
-    if run._settings.record is None:
-        addresses = addresses[kinds(layout)[addresses] & STATE > 0]
+    addresses, columns, data = recorded_columns(run)
     if len(addresses) > (most := TRACE_BYTES // SAMPLES[0]):
-        addresses = np.sort(np.random.default_rng(0).choice(addresses, most, replace=False))
+        chosen = np.sort(np.random.default_rng(0).choice(len(addresses), most, replace=False))
+        addresses, columns = addresses[chosen], columns[chosen]
     count = min(len(run.time), SAMPLES[1], TRACE_BYTES // max(1, len(addresses)))
-    starts, columns = np.arange(count) * len(run.time) // count, run._columns.find(addresses)
-    stretches = np.split(run._data, starts[1:])
-    some = run._data[:: max(1, len(run.time) // SAMPLES[1]), columns]
+    starts = np.arange(count) * len(run.time) // count
+    stretches = np.split(data, starts[1:])
+    some = data[:: max(1, len(run.time) // SAMPLES[1]), columns]
     centre, spread = np.nan_to_num(some).mean(axis=0), np.nan_to_num(some).std(axis=0) + 1e-30
     values = np.array(
         [

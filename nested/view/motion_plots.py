@@ -182,7 +182,7 @@ def sweep(result: Sweep, values: Any = None, *, label: str = "", ax: Axes | None
             for a, one in zip(points.axes, single, strict=True)
         ]
         names = [
-            plain(a.path) + ", by position" * (not one)
+            plain(a.path) + ("" if one else ", by position")
             for a, one in zip(points.axes, single, strict=True)
         ]
     if 1 in points.grid[1:] or points.grid[:-1] == (1,):  # a map one cell wide is a curve

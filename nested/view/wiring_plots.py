@@ -30,7 +30,7 @@ def graph(
     ax = axes(ax, (7.0, 5.2))
     from matplotlib.collections import LineCollection
 
-    wiring, roles = weighted_roles(source, partition or Partition(), scale)
+    wiring, roles = weighted_roles(source, Partition() if partition is None else partition, scale)
     if len(wiring.weights) > MOST_EDGES:
         raise NestedError(
             f"{len(wiring.weights):,} edges are too many to draw. Use a coarser scale."

@@ -7,13 +7,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from nested.linear.system import System
-from nested.model.arrays import lookup
 from nested.model.errors import NestedError
 from nested.model.flatten import link_edges
 from nested.model.kinds import OUTPUT, PARAMETER, STATE, kinds
 from nested.model.noises import is_noisy, silenced
 from nested.model.particle import Particle
-from nested.model.streams import path_identities
+from nested.model.streams import counterparts
 from nested.zoom.jobs import Job
 from nested.zoom.outcomes import Attempt, Unsuitable, count_states
 from nested.zoom.surgery import Surgery
@@ -35,14 +34,15 @@ def closed_form(job: Job, conditions: Conditions, most: int | None) -> Iterator[
     rungs = list(trial.ladder(silenced(job.part), silenced(small), conditions.tolerance))
     (_, error), (amplitude, _), surgery.swaps[""] = rungs[0], rungs[-1], small
     if is_noisy(job.part) or is_noisy(small):
-        amplitude = trial.within_noise(job.part, small, amplitude)
+        unrest, amplitude = trial.within_noise(job.part, small, amplitude)
+        error = max(error, unrest)
     yield Attempt(surgery, count_states(small), error, amplitude, trial.steps * conditions.dt)
 
 
 def _started_like(small: Particle, full: Particle) -> Particle:
     """Parameters and initial values go by path, or through an output that is just one state."""
     flags, point = kinds(small.layout), System(full, None, 0.0, False).settled(full.values)
-    same = lookup(path_identities(full.layout), path_identities(small.layout))
+    same = counterparts(small.layout, full.layout)
     edges = link_edges(small.layout)
     edges = edges[
         (flags[edges.target] & OUTPUT > 0) & (flags[edges.source] & STATE > 0) & (edges.weight == 1)

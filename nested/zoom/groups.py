@@ -12,7 +12,7 @@ from attrs import evolve
 from nested.model.arrays import Array, joined, ranges
 from nested.model.build import traits_of
 from nested.model.equations import checked_name
-from nested.model.errors import NestedError
+from nested.model.errors import NestedError, culprit
 from nested.model.kinds import state_addresses
 from nested.model.layout import Assembly, Copies, Layout
 from nested.model.particle import Particle, require_particle
@@ -71,7 +71,7 @@ def _labelled(part: Layout, groups: Labelling) -> list[Any]:
         ]
     if hasattr(groups, "items"):
         given = dict(groups.items())
-        for name in (name for name in names if name not in given):
+        if (name := culprit(name for name in names if name not in given)) is not None:
             raise NestedError(f"groups has no entry for {name!r}. Give each a group.")
         return [given[name] for name in names]
     if callable(groups):
@@ -87,7 +87,7 @@ def _grouped(part: Layout, members: dict[str, list[int]], scale: str) -> tuple[L
     inner = ranges(part.offsets[order], np.diff(part.offsets)[order])
     if isinstance(part, Copies):
         made = tuple(_some_copies(part, np.array(own), scale) for own in members.values())
-        top = evolve(part, which=np.zeros(len(made), np.int32), labels=tuple(members))
+        top = evolve(part, which=np.zeros(len(made), np.int32), labels=tuple(members), lumps=None)
         return with_children(evolve(top, origins=part.origins and ()), dict(enumerate(made))), inner
     parts = {}
     for name, own in members.items():

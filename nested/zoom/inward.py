@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
-from nested.engine.run import Run, read_addresses, simulate
+from nested.engine.run import Run, read_addresses, require_unchanged, simulate, stimuli_of
+from nested.engine.settings import checked_inputs
 from nested.engine.stimuli import Stimulus
 from nested.model.arrays import Array, distinct, lookup
-from nested.model.errors import NestedError
+from nested.model.errors import NestedError, culprit, suggestion
 from nested.model.flatten import link_edges
 from nested.model.kinds import INPUT, VARIABLE, kinds, named
 from nested.model.naming import paths_of
 from nested.model.particle import Particle, require_particle
 from nested.model.paths import Paths
-from nested.model.streams import path_identities
+from nested.model.streams import counterparts
 from nested.zoom.boundaries import isolated, spanned
 
 
@@ -52,6 +53,7 @@ def zoom_in(
     record: Paths | None = None,
     every: float | None = None,
     interpolate: bool = False,
+    inputs: Mapping[str, Stimulus] | None = None,
 ) -> Run:
     """Run a part of ``model`` in full, with the run's own seed, step, scheme and stimuli.
 
@@ -62,6 +64,7 @@ def zoom_in(
         record: As for ``simulate``. The result answers to the whole model's paths.
         every: As for ``simulate``.
         interpolate: Accept a run that did not record every step, and draw curves through it.
+        inputs: Stimuli in place of the run's own for the same paths. A saved run has no functions.
     """
     require_particle(model, "The model")
     if not isinstance(run, Run):
@@ -77,31 +80,26 @@ def zoom_in(
         )
     part, origin = isolated(model, inside, sources, sources[:0])
     # What was recorded of the sources has their stimuli in it.
-    stimuli = list(_stimuli(run, model, part, np.where(np.isin(origin, sources), -1, origin)))
-    if len(inputs := dict(stimuli)) < len(stimuli):
+    own = np.where(np.isin(origin, sources), -1, origin)
+    stimuli = list(_stimuli(run, checked_inputs(inputs), model, part, own))
+    if len(given := dict(stimuli)) < len(stimuli):
         raise NestedError("Two of the run's stimuli meet in one input of the part. Join them.")
     for name, values in zip(*_recorded(run, model, sources), strict=True):
         held = complete and run.method == "euler" and not model.discrete
-        inputs[name] = values[:-1] if held else _curve(run, values)
-    options: dict[str, Any] = {
-        "dt": run.dt,
-        "seed": run.seed,
-        "dtype": run._settings.numerics.dtype,
-    }
+        given[name] = values[:-1] if held else _curve(run, values)
+    options: dict[str, Any] = {"dt": run.dt, "seed": run.seed, "dtype": run.dtype}
     options |= {} if model.discrete else {"method": run.method}
-    return simulate(part, run.time[-1], record=record, every=every, inputs=inputs, **options)
-
-
-def _in_run(run: Run, identities: Array) -> Array:
-    return lookup(path_identities(run.model.layout), identities)
+    return simulate(part, run.time[-1], record=record, every=every, inputs=given, **options)
 
 
 def _recorded(run: Run, model: Particle, sources: Array) -> tuple[list[str], Array]:
     names, at = (
         paths_of(model.layout, sources),
-        _in_run(run, path_identities(model.layout)[sources]),
+        counterparts(model.layout, run.model.layout)[sources],
     )
-    for name in np.array(names)[(at < 0) | (kinds(run.model.layout)[at] & VARIABLE == 0)][:1]:
+    if (
+        name := culprit(np.array(names)[(at < 0) | (kinds(run.model.layout)[at] & VARIABLE == 0)])
+    ) is not None:
         raise NestedError(
             f"The part reads {str(name)!r}, which the run's model lacks. Zoom out with "
             "keep=nested.boundary(model, path)."
@@ -118,22 +116,28 @@ def _curve(run: Run, values: Array) -> Callable[[float], float]:
 
 
 def _stimuli(
-    run: Run, model: Particle, part: Particle, origin: Array
+    run: Run, instead: Mapping[str, Stimulus], model: Particle, part: Particle, origin: Array
 ) -> Iterator[tuple[str, Stimulus]]:
     """The run's stimuli, for the inputs of the part whose ``origin`` in the model is given.
 
     One that is the same for every match goes to all that its path matches in the model, of which
     a zoomed-out run has fewer.
     """
-    here = np.where(origin < 0, -1, _in_run(run, path_identities(part.layout)))
-    for path, stimulus in run._settings.inputs.items():
-        columns = lookup(named(run.model.layout, path, INPUT, ""), here)
-        if np.shape(stimulus(0.0) if callable(stimulus) else np.atleast_1d(stimulus)[0]) in (
-            (),
-            (1,),
-        ):
-            with suppress(NestedError):
-                columns = np.where(np.isin(origin, named(model.layout, path, INPUT, "")), 0, -1)
+    if (path := culprit(instead.keys() - stimuli_of(run).keys())) is not None:
+        raise NestedError(
+            f"The run had no stimulus for {path!r}; {suggestion(path, stimuli_of(run))}"
+        )
+    here = np.where(origin < 0, -1, counterparts(part.layout, run.model.layout))
+    for path, stimulus in {**stimuli_of(run), **instead}.items():
+        columns = everywhere = lookup(named(run.model.layout, path, INPUT, ""), here)
+        with suppress(NestedError):
+            everywhere = np.where(np.isin(origin, named(model.layout, path, INPUT, "")), 0, -1)
+        if max(columns.max(), everywhere.max()) < 0:
+            continue
+        if path not in instead:
+            require_unchanged(run, path)
+        first = stimulus(0.0) if callable(stimulus) else np.atleast_1d(stimulus)[0]
+        columns = everywhere if np.size(first) == 1 else columns
         if (columns >= 0).any():
             yield from _share(
                 part, path, stimulus, columns[columns >= 0], np.flatnonzero(columns >= 0)

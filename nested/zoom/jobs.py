@@ -31,6 +31,7 @@ from nested.model.streams import mix
 from nested.model.validate import declared_roles
 from nested.model.wires import Edges
 from nested.zoom.boundaries import Ports, isolated, ports_of
+from nested.zoom.outcomes import count_states
 from nested.zoom.relinking import GONE, destinations
 
 MOST_DEFAULT_OUTPUTS = 16
@@ -73,7 +74,7 @@ class Job:
 
     @property
     def states(self) -> int:
-        return len(state_addresses(self.part.layout))
+        return count_states(self.part)
 
     def ports_in(self, other: Particle) -> Ports:
         """The same ports in a model that stands for the part."""
@@ -96,6 +97,7 @@ class Placed:
     addresses: Array
     feeding: Edges  # the edges into its inputs
     blankets: tuple[str, ...]  # those that keep its states apart
+    observed: int  # the number of its variables that observers read
 
 
 class Planner:
@@ -148,9 +150,10 @@ class Planner:
             around,
         )
         feeding = edges[~marked[edges.source] & marked[edges.target]]
-        return Placed(
-            job, name, path, np.where(origin == GONE, GONE, origin + start), feeding, blankets
-        )
+        watched = marked[edges.source] & (kinds(self.model.layout)[edges.target] & OBSERVER > 0)
+        addresses = np.where(origin == GONE, GONE, origin + start)
+        observed = len(distinct(edges.source[watched]))
+        return Placed(job, name, path, addresses, feeding, blankets, observed)
 
     def _edges_at(self, window: slice) -> Edges:
         found = (

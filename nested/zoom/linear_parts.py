@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from attrs import frozen
 
-from nested.linear.eigenvalues import growth
-from nested.linear.linearisation import Linearisation, linearise
-from nested.linear.system import System
+from nested.linear.searches import growth
+from nested.linear.system import is_timed
 from nested.model.arrays import Array, distinct
 from nested.model.editing import unused
-from nested.model.errors import NestedError
+from nested.model.errors import NestedError, culprit
 from nested.model.flatten import link_edges
 from nested.model.kinds import STATE, kinds, state_addresses
 from nested.model.layout import Layout
@@ -31,7 +30,7 @@ from nested.zoom.outcomes import Attempt, Unsuitable, count_states
 from nested.zoom.relinking import GONE
 from nested.zoom.slow_modes import slow_modes
 from nested.zoom.surgery import BARE, DEAF, MUTE, REMOVED, SHOWN, Graft, Surgery
-from nested.zoom.trials import Conditions, Trial
+from nested.zoom.trials import Conditions, Trial, at_rest
 
 MOST_PORTS = 128
 SEARCH_POINTS = 128
@@ -49,8 +48,9 @@ class LinearPart:
     def __init__(self, job: Job, conditions: Conditions, method: str) -> None:
         self.job, self.conditions, self._method = job, conditions, method
         self._accuracy = min(conditions.tolerance, 0.02) / 50
+        self._linearised = partial(at_rest, job, conditions)
         _require_few(job.ports)
-        if System(job.part, None, 0.0, True).timed:
+        if is_timed(job.part.layout):
             raise Unsuitable("its equations read t, so it has no operating point")
         try:
             self._near = self._linearised(job.part)
@@ -63,11 +63,6 @@ class LinearPart:
         if not self._pieces:
             raise Unsuitable("the states of each unit have different roles in a blanket")
         self._checked = cache(self._check)
-
-    def _linearised(self, model: Particle) -> Linearisation:
-        return linearise(
-            model, inputs=dict(zip(self.job.names[0], self.conditions.levels, strict=True))
-        )
 
     def _sampled(self, ports: Ports) -> Samples:
         dt = self.conditions.dt
@@ -110,8 +105,10 @@ class LinearPart:
             p.states - n for p, n in zip(self._pieces, counts, strict=True)
         )
 
-    def _check(self, counts: tuple[int, ...], points: int) -> tuple[float, Surgery, float]:
-        """The error over frequency, the surgery, and the slowest time constant."""
+    def _check(
+        self, counts: tuple[int, ...], points: int
+    ) -> tuple[float, Surgery, Particle, float]:
+        """The error over frequency, the surgery, its result, and the slowest time constant."""
         surgery, slowest, dt = Surgery.on(self.job.part), 0.0, self.conditions.dt
         discrete = self.job.part.discrete
         for number, (piece, count) in enumerate(zip(self._pieces, counts, strict=True)):
@@ -122,7 +119,7 @@ class LinearPart:
                 _graft(surgery, number, piece, core(small, piece.system, dt))
         model = surgery.done()[0]
         system = OpenSystem.of(self._linearised(model), self.job.ports_in(model), dt)
-        return self._samples.error(system, points), surgery, slowest
+        return self._samples.error(system, points), surgery, model, slowest
 
     def attempts(self, most: int | None) -> Iterator[Attempt]:
         """The fewest states within the tolerance, then within less, to leave room for the trial."""
@@ -147,8 +144,8 @@ class LinearPart:
         yield self._tried(ladder[min(range(last, max(-1, last - 4), -1), key=error)])
 
     def _tried(self, counts: tuple[int, ...]) -> Attempt:
-        error, surgery, slowest = self._checked(counts, len(self._samples.omega))
-        small, trial = surgery.done()[0], Trial(self.job, self.conditions, slowest)
+        error, surgery, small, slowest = self._checked(counts, len(self._samples.omega))
+        trial = Trial(self.job, self.conditions, slowest)
         # With a number of states and no tolerance, the range ends where the error doubles.
         tolerance = (
             self.conditions.tolerance
@@ -161,8 +158,8 @@ class LinearPart:
         within = [next(rungs)]
         if not self._near.exact:
             # A rough stand-in would differ at rest in any case, so the part is held to its own.
-            if why := trial.unrest(self.job.part, small if error < 0.2 else self._near.model):
-                raise Unsuitable(why)
+            close = error <= min(0.2, self.conditions.tolerance)
+            error = max(error, trial.unrest(self.job.part, small if close else self._near.model))
             within += rungs
         amplitude = math.inf if self._near.exact else within[-1][0]
         starts = (self._near.model.values, self.job.part.values)
@@ -208,9 +205,13 @@ def _number_pieces(layout: Layout, classes: Array, numbers: Array) -> None:
 def _graft(surgery: Surgery, number: int, piece: _Piece, part: Particle) -> None:
     layout, ports = surgery.model.layout, piece.ports
     both = np.intersect1d(ports.inputs, ports.outputs)
-    for address in both[
-        np.isin(piece.system.inputs[np.isin(ports.inputs, both)], piece.system.terms.target)
-    ][:1]:
+    if (
+        address := culprit(
+            both[
+                np.isin(piece.system.inputs[np.isin(ports.inputs, both)], piece.system.terms.target)
+            ]
+        )
+    ) is not None:
         raise Unsuitable(f"{path_of(layout, address)} is fed from inside and outside it, and read")
     surgery.marks[ports.inside], surgery.piece[ports.inside] = REMOVED, number
     inputs, outputs = (own[ports.inside[own]] for own in (ports.inputs, ports.outputs))

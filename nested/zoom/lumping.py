@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy.cluster.vq import kmeans2
 
-from nested.linear.system import System
+from nested.linear.system import is_linear, is_timed
 from nested.model.arrays import Array, joined
 from nested.model.flatten import census, link_edges
 from nested.model.kinds import OBSERVER, STATE, kinds, state_addresses
@@ -148,17 +148,20 @@ class Lumping:
         rungs = trial.ladder(silenced(full), silenced(small), self.conditions.tolerance)
         amplitude, error = next(rungs)
         amplitude = math.inf if exact else max([amplitude, *(larger for larger, _ in rungs)])
-        if (
-            is_noisy(full)
-            and error <= self.conditions.tolerance
-            and not System(full, None, 0.0, True).linear
-        ):
-            amplitude = trial.within_noise(full, small, amplitude)
+        if is_noisy(full) and error <= self.conditions.tolerance and not is_linear(full.layout):
+            unrest, amplitude = trial.within_noise(full, small, amplitude)
+            error = max(error, unrest)
         duration = math.inf if exact else trial.steps * self.conditions.dt
         return Attempt(surgery, count_states(small), error, amplitude, duration)
 
     def attempts(self, most: int | None) -> Iterator[Attempt]:
         """Ever finer ones or, given the most states, the finest that fits."""
+        if is_timed(self.job.part.layout) and self.conditions.steps is None:
+            # Copies that differ might show it only after any run that is tried.
+            if self.states(self.exact) > (most or self.job.states * LEAST_GAIN):
+                raise Unsuitable("its equations read t. Give the duration= for which it must hold")
+            yield self.attempt(self.exact)
+            return
         finest, ladder, count = max(int(own.max()) + 1 for own in self.exact), [], 1
         while count < finest:
             ladder.append(count)

@@ -61,7 +61,7 @@ class Reduction:
             else f"inputs within ±{self.amplitude:.2g} of their levels"
         )
         sizes = f"{self.full_states:,} to {counted(self.states, 'state')}"
-        holds += f", until time {self.duration:g}" * math.isfinite(self.duration)
+        holds += f", until time {self.duration:g}" if math.isfinite(self.duration) else ""
         note = self.note and f"; {self.note}"
         return f"{self.method}, {sizes}, error {self.error:.2%} for {holds}{note}"
 

@@ -16,7 +16,7 @@ from nested.engine.settings import make_numerics, steps_in
 from nested.linear.fixed_points import fixed_point
 from nested.linear.system import System
 from nested.model.arrays import Array, distinct, joined, positive_number, whole_number
-from nested.model.errors import NestedError, listing
+from nested.model.errors import NestedError, culprit, listing
 from nested.model.kinds import INPUT, OBSERVER, STATE, kinds, named, state_addresses, variables
 from nested.model.naming import paths_of
 from nested.model.particle import Particle, require_particle, require_scale
@@ -265,6 +265,8 @@ def _reduced(
         except Unsuitable as error:
             reasons[shown] = str(error)
     note = "; ".join(f"by {name}, {reason}" for name, reason in reasons.items())
+    if placed.observed:
+        note += f". Observers read {placed.observed:,} of its variables: attach them afterwards"
     if placed.blankets:
         names = ", ".join(path or "the model" for path in placed.blankets)
         note += f". Its states have different roles in the blanket of {names}, and are kept apart"
@@ -275,7 +277,7 @@ def _require_blankets(full: Particle, small: Particle) -> None:
     if (after := check(small)).verdict != "broken":
         return
     broken = {violation.particle for violation in check(full).violations}
-    for violation in (v for v in after.violations if v.particle not in broken):
+    if (violation := culprit(v for v in after.violations if v.particle not in broken)) is not None:
         raise NestedError(
             f"That would break the blanket of {violation.particle or 'the model'}: "
             f"{violation.source} -> {violation.target} would be {violation.kind}. Zoom out of "

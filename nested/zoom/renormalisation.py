@@ -10,8 +10,8 @@ import scipy.sparse
 from attrs import evolve, frozen
 from scipy.sparse.linalg import eigs
 
-from nested.linear.eigenvalues import growth
 from nested.linear.linearisation import linearise
+from nested.linear.searches import growth
 from nested.model.arrays import Array, positive_number, whole_number
 from nested.model.build import compose
 from nested.model.errors import NestedError
@@ -175,7 +175,9 @@ def _reduced(system: _System, gathered: Array, modes: int, discrete: bool) -> _S
         powers, turn = np.linalg.eigh(slow.T * system.noise[own] ** 2 @ slow)
         bases.append(slow @ turn)
         noises.append(np.sqrt(np.maximum(powers, 0)))
-    basis = scipy.sparse.csr_array(scipy.sparse.block_diag(bases))[np.argsort(order)]
+    basis = scipy.sparse.block_diag(list(map(scipy.sparse.coo_array, bases)), "csr")[
+        np.argsort(order)
+    ]
     return _System(
         scipy.sparse.csr_array(basis.T @ system.jacobian @ basis),
         np.concatenate(noises),

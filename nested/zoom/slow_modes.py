@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from nested.linear.eigenvalues import growth
 from nested.linear.realisations import Realisation
+from nested.linear.searches import growth
 from nested.model.errors import NestedError
 from nested.zoom.balancing import StateSpace
 from nested.zoom.cores import real_modes

@@ -128,8 +128,11 @@ class _Rebuilder:
         grafts = self._grafts.get((layout, start), [])
         if isinstance(layout, Copies):
             new: Layout = with_children(layout, dict(enumerate(c.layout for c in children)))
-            if (self.plan.image[start:stop] != np.arange(start, stop)).any():
-                new = _shortened(new)
+            lumps, filled = np.arange(layout.count), np.diff(layout.offsets) > 0
+            images = self.plan.image[start + layout.offsets[:-1][filled]] - start
+            lumps[filled] = np.searchsorted(layout.offsets, images, "right") - 1
+            if (lumps != np.arange(layout.count)).any():
+                new = _lumped(new, lumps)
         else:
             new = self._unlinked(layout, start, children, grafts)
 
@@ -200,7 +203,7 @@ def _described(old: Layout, new: Layout, children: list[_Rebuilt], grafts: list[
     return _Rebuilt(new, carried_over(old, new, origins), joined(fresh), joined(heirs), names)
 
 
-def _shortened(copies: Any) -> Layout:
+def _lumped(copies: Any, lumps: Array) -> Layout:
     """Empty copies keep every position as it was. After the last lump, they can go."""
     count = int(np.flatnonzero(np.diff(copies.offsets)).max(initial=0)) + 1
     used, which = np.unique(copies.which[:count], return_inverse=True)
@@ -210,5 +213,6 @@ def _shortened(copies: Any) -> Layout:
         which=which.astype(np.int32),
         labels=copies.labels and copies.labels[:count],
         origins=copies.origins and copies.origins[:count],
+        lumps=tuple((lumps if copies.lumps is None else lumps[list(copies.lumps)]).tolist()),
     )
     return shorter

@@ -10,8 +10,8 @@ import numpy as np
 from attrs import frozen
 
 from nested.engine.run import DivergenceError, simulate
-from nested.linear.eigenvalues import growth
-from nested.linear.linearisation import linearise
+from nested.linear.linearisation import Linearisation, linearise
+from nested.linear.searches import growth
 from nested.model.arrays import Array
 from nested.model.errors import NestedError
 from nested.model.particle import Particle
@@ -27,6 +27,8 @@ PULSE = 40  # steps from its peak to 1/e of that
 SMALL = 2.0**-10
 RUNGS = 8
 RESTING_STEPS = 10  # times those of a probe, for noise to show its size
+BATCHES = 16
+CHANCE = 4  # standard errors
 
 
 @frozen(eq=False)
@@ -55,14 +57,18 @@ def _probes(steps: int, inputs: int) -> list[Array]:
     ]
 
 
+def at_rest(
+    job: Job, conditions: Conditions, model: Particle, delays: bool = True
+) -> Linearisation:
+    """The part, or a model that stands for it, under its steady inputs."""
+    steady = dict(zip(job.names[0], conditions.levels, strict=True))
+    return linearise(model, inputs=steady, delays=delays)
+
+
 def slowest_time(job: Job, conditions: Conditions) -> float:
     """The part's longest time constant at rest, or 0 if it has no stable rest."""
     with suppress(NestedError):
-        near = linearise(
-            job.part,
-            inputs=dict(zip(job.names[0], conditions.levels, strict=True)),
-            delays=job.part.discrete,
-        )
+        near = at_rest(job, conditions, job.part, delays=job.part.discrete)
         rate = float(growth(near.leading_eigenvalues(1), job.part.discrete)[0])
         return -1 / rate if rate < 0 else 0.0
     return 0.0
@@ -129,35 +135,53 @@ class Trial:
                 return
             yield amplitude, error
 
-    def within_noise(self, full: Particle, small: Particle, most: float) -> float:
-        """The largest steady shift of the inputs, up to a limit, that leaves the two alike."""
-        if why := self.unrest(full, small):
-            raise Unsuitable(why)
-        held, shift = 0.0, self.conditions.amplitude or SMALL
-        for _ in range(RUNGS * bool(len(self.conditions.levels))):
-            if shift > most or (why := self.unrest(full, small, shift, 2)):
-                break
-            held, shift = shift, 4 * shift
-        if why and held < self.conditions.amplitude:
-            raise Unsuitable(why)
-        return held
+    def within_noise(self, full: Particle, small: Particle, most: float) -> tuple[float, float]:
+        """The error at rest, and the largest steady shift of the inputs that keeps it within."""
+        error, held, shift = self.unrest(full, small), 0.0, self.conditions.amplitude or SMALL
+        try:
+            for _ in range(RUNGS if len(self.conditions.levels) else 0):
+                if shift > most:
+                    break
+                self.unrest(full, small, shift, 2)
+                held, shift = shift, 4 * shift
+        except Unsuitable:
+            if held < self.conditions.amplitude:
+                raise
+        return error, held
 
     def unrest(
         self, full: Particle, small: Particle, shift: float = 0.0, lengths: int = RESTING_STEPS
-    ) -> str | None:
-        """How the two differ under steady inputs, with their noise, from their initial values."""
+    ) -> float:
+        """How far means and spreads differ beyond chance, under steady inputs and with noise.
+
+        Raises ``Unsuitable`` if that is past the tolerance.
+        """
         steps, levels = min(lengths * self.steps, MOST_STEPS), self.conditions.levels + shift
         wanted, found = (self._outputs(own, steps, levels) for own in (full, small))
-        slack = 1e-3 * np.ptp(wanted, axis=0) + 1e-9 * np.abs(wanted).max(axis=0)
-        wanted, found = (own[len(own) // 3 :] for own in (wanted, found))
-        spread, other = wanted.std(axis=0), found.std(axis=0)
-        alike = np.abs(spread - other) <= 0.5 * np.maximum(spread, other) + slack
-        alike &= np.abs(wanted.mean(axis=0) - found.mean(axis=0)) <= spread + slack
+        spans = np.ptp(wanted, axis=0)
+        slack = 1e-3 * spans + 1e-9 * np.abs(wanted).max(axis=0)
+        (ours, our_noise), (theirs, their_noise) = _moments(wanted), _moments(found)
+        gaps = np.abs(ours - theirs) - slack
+        beyond = np.maximum(gaps - CHANCE * np.hypot(our_noise, their_noise), 0).max(axis=0)
+        errors = beyond / np.maximum(spans.max() if self._shared else spans, 1e-300)
+        alike = (gaps[0] <= ours[1]) & (gaps[1] <= np.maximum(ours[1], theirs[1]) / 2)
+        alike &= errors <= self.conditions.tolerance
         if alike.all():
-            return None
+            return float(errors.max())
         at = int(alike.argmin())
-        sizes = [f"{own[:, at].mean():.3g} ± {own[:, at].std():.2g}" for own in (wanted, found)]
-        return (
-            f"left alone, {self.job.names[1][at]} is {sizes[0]} in full and {sizes[1]} reduced: "
-            "the part oscillates, spikes, or is not linear over the range of its noise"
+        sizes = [f"{own[0, at]:.3g} ± {own[1, at]:.2g}" for own in (ours, theirs)]
+        raise Unsuitable(
+            f"left alone, {self.job.names[1][at]} is {sizes[0]} in full and {sizes[1]} reduced, "
+            f"an error of {errors[at]:.1%} or more: the part oscillates, spikes, or is not linear "
+            "over the range of its noise"
         )
+
+
+def _moments(outputs: Array) -> tuple[Array, Array]:
+    """The means and the spreads once a run has settled, and their standard errors."""
+    settled = outputs[len(outputs) // 3 :]
+    mean, spread = settled.mean(axis=0), settled.std(axis=0)
+    batches = np.array_split(settled - mean, min(BATCHES, len(settled)))
+    scatter = np.std([[own.mean(axis=0), (own**2).mean(axis=0)] for own in batches], axis=0)
+    scatter[1] /= np.maximum(2 * spread, 1e-300)
+    return np.array([mean, spread]), scatter / np.sqrt(len(batches))

@@ -16,8 +16,6 @@ import nested
 import scales
 
 SIZES = 4, 40, 400
-# The slowest modes of a long uniform chain with delays lie too close together to be found.
-NEED_STABILITY = "linearise, spectrum", "zoom_out, balanced"
 
 
 def calls(columns, folder):
@@ -92,7 +90,6 @@ if __name__ == "__main__":
         for columns in (SIZES[0], *SIZES):  # the first round imports and compiles
             print(f"\n{columns} columns")
             for name, call in calls(columns, Path(folder)).items():
-                if columns < SIZES[-1] or name not in NEED_STABILITY:
-                    start = time.perf_counter()
-                    call()
-                    print(f"{name:22} {time.perf_counter() - start:8.3f}", flush=True)
+                start = time.perf_counter()
+                call()
+                print(f"{name:22} {time.perf_counter() - start:8.3f}", flush=True)

@@ -16,7 +16,7 @@ from nested.blankets.dependence.recordings import Recordings
 from nested.blankets.dependence.results import Independence
 from nested.blankets.dependence.volatility import group_inflation, surprises
 from nested.model.arrays import Array
-from nested.model.errors import NestedError
+from nested.model.errors import NestedError, culprit
 
 BLOCKS = 20
 MOST_LAGS = 40  # at first; an echo further back brings more
@@ -125,7 +125,7 @@ def _series(
     recordings.require_samples([one.shape[1] for one in complete], len(names) + spent)
     gram, given = np.sum([one @ one.T for one in complete], axis=0), len(groups[2])
     whitening = whiten(standardised(gram)[None], given, len(groups[0]))
-    for at in np.flatnonzero(whitening.fixed[0, given:])[:1]:
+    if (at := culprit(np.flatnonzero(whitening.fixed[0, given:]))) is not None:
         raise NestedError(
             f"{names[given + at]!r} cannot be tested: it is constant, or fixed by the blanket and "
             "the confounds. Leave it out."
@@ -148,7 +148,9 @@ def _innovations(gram: Array, names: list[Any]) -> list[Array]:
     explained = np.cumsum([lag.T @ lag for lag in np.split(shares, len(past) // size)], axis=0)
     left = gram[:size, :size] - explained[-1]
     own = whiten(standardised(left)[None], size, 0, NOISELESS).weights[0].diagonal() > 0
-    for at in np.flatnonzero(~own | (left.diagonal() < 1e-10 * gram.diagonal()[:size]))[:1]:
+    if (
+        at := culprit(np.flatnonzero(~own | (left.diagonal() < 1e-10 * gram.diagonal()[:size])))
+    ) is not None:
         raise NestedError(
             f"The history of {names[at]!r} cannot be tested: the other variables and its own past "
             "fix it. Ask the model instead, sample less often, or use data before any filter."

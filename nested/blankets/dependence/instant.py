@@ -14,7 +14,7 @@ from nested.blankets.dependence.recordings import Column, Stretch, spelled
 from nested.blankets.dependence.results import Independence
 from nested.blankets.dependence.volatility import group_inflation, surprises
 from nested.model.arrays import Array
-from nested.model.errors import NestedError
+from nested.model.errors import NestedError, culprit
 
 PAIR_BANDS = 32
 GROUP_BANDS = 256
@@ -29,7 +29,8 @@ DRIFT = (
 
 def refuse_fixed(whitening: Whitening, given: int, columns: list[Column], order: Array) -> None:
     """``order`` has each test's positions in ``columns``."""
-    for test, at in np.argwhere(whitening.fixed[:, given:])[:1]:
+    if (place := culprit(np.argwhere(whitening.fixed[:, given:]))) is not None:
+        test, at = place
         raise NestedError(
             f"{spelled(columns[order[test, given + at]])!r} cannot be tested: it is constant, or "
             "fixed by the conditioning variables and confounds. Leave it out."

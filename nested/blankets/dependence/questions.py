@@ -24,7 +24,7 @@ from nested.blankets.partitions import (
 )
 from nested.linear.linearisation import Linearisation, linearise
 from nested.model.arrays import Array, whole_number
-from nested.model.errors import NestedError
+from nested.model.errors import NestedError, culprit
 from nested.model.particle import Particle
 
 BATCH_VALUES = 2**24  # in the cross-spectra of one batch
@@ -33,9 +33,11 @@ BATCH_VALUES = 2**24  # in the cross-spectra of one batch
 def linearised(source: Any, **for_data: object) -> Linearisation | None:
     if not isinstance(source, Particle | Linearisation):
         return None
-    for name in (
-        name for name, value in for_data.items() if value is not None and value is not False
-    ):
+    if (
+        name := culprit(
+            name for name, value in for_data.items() if value is not None and value is not False
+        )
+    ) is not None:
         raise NestedError(f"{name}= applies to recordings. Simulate the model, or leave it out.")
     return linearise(source) if isinstance(source, Particle) else source
 
@@ -94,7 +96,7 @@ def _of_data(
 def _require_apart(first: list[Column], second: list[Column]) -> None:
     if not first or not second:
         raise NestedError("Each side of the test needs at least one variable.")
-    for column in set(first) & set(second):
+    if (column := culprit(set(first) & set(second))) is not None:
         raise NestedError(f"{spelled(column)!r} is on both sides of the test. Take it from one.")
 
 
@@ -104,8 +106,9 @@ def independences(source: Any, tests: Iterable[Any], *, confounds: Any = None) -
     Tests between single variables share their rows, so the longest lag among them shortens all.
     """
     listed = list(tests) if np.iterable(tests) else [tests]
-    for test in (t for t in listed if not isinstance(t, tuple | list) or len(t) not in (2, 3)):
-        raise NestedError(f"Each test must be (x, y) or (x, y, given), got {test!r:.60}.")
+    for test in listed:
+        if not isinstance(test, tuple | list) or len(test) not in (2, 3):
+            raise NestedError(f"Each test must be (x, y) or (x, y, given), got {test!r:.60}.")
     if near := linearised(source, confounds=confounds):
         return Independences.of([_of_model(near, *test) for test in listed])
     recordings = Recordings(source, confounds)
@@ -137,7 +140,7 @@ def _batched(
 ) -> Independences:
     """``flat`` holds the positions of each test's columns in turn: those given, x and y."""
     ends = np.cumsum(lengths)
-    for at in flat[ends - 1][flat[ends - 1] == flat[ends - 2]][:1]:
+    if (at := culprit(flat[ends - 1][flat[ends - 1] == flat[ends - 2]])) is not None:
         _require_apart([columns[at]], [columns[at]])
     figures, owners = np.zeros((3, len(lengths))), np.zeros(len(lengths), int)
     results: list[Callable[[int], Independence]] = []
@@ -226,7 +229,9 @@ def leak(
     recordings.stretches([column for own in columns for column in own])  # refuses bad data now
 
     def of_history() -> Independence:
-        for column in (column for own in columns for column in own if column[1]):
+        if (
+            column := culprit(column for own in columns for column in own if column[1])
+        ) is not None:
             raise NestedError(
                 f"A history spans every lag, so {spelled(column)!r} has no place in it."
             )
@@ -238,8 +243,15 @@ def leak(
 def _required(partition: Partition | None, model: Particle | None) -> Partition:
     if partition is None and model is not None and model.blanket and model.blanket.external:
         partition = declared_partition(model)
+    if partition is None:
+        raise NestedError(
+            "A leak needs a partition, unless the model's own blanket lists external states. "
+            "Make one with nested.partition(model, internal)."
+        )
     partition = require_partition(partition)
-    for role in (role for role in ("internal", "external") if not getattr(partition, role)):
+    if (
+        role := culprit(role for role in ("internal", "external") if not getattr(partition, role))
+    ) is not None:
         raise NestedError(f"The partition has no {role} node, so it is vacuous: nothing can leak.")
     return partition
 

@@ -170,9 +170,13 @@ class Recordings:
         if not listed:
             raise NestedError("The list of recordings is empty. Give at least one.")
         self.tables = [RunTable(one) if isinstance(one, Run) else Table(one) for one in listed]
-        intervals = [table.interval or 0.0 for table in self.tables]
-        if not np.allclose(intervals, intervals[0], rtol=1e-6, atol=0):
-            raise NestedError("The recordings differ in their time between samples. Use one.")
+        steps = [table.interval or table.step for table in self.tables]
+        if not np.allclose(steps, steps[0], rtol=1e-3, atol=0, equal_nan=True):
+            raise NestedError(
+                "The recordings differ in their time between samples, so a lag would mean "
+                "different things. Resample them, or drop their indexes to count rows."
+            )
+        self.step = steps[0]
         self.interval = self.tables[0].interval
         own = several and isinstance(confounds, list | tuple) and all(map(np.iterable, confounds))
         own = own and bool(confounds) and not isinstance(confounds[0], str)
@@ -200,9 +204,8 @@ class Recordings:
             try:
                 values = table.read(names)
             except NestedError as error:
-                raise NestedError(
-                    f"Recording {at}: " * (len(self.tables) > 1) + str(error)
-                ) from None
+                which = f"Recording {at}: " if len(self.tables) > 1 else ""
+                raise NestedError(f"{which}{error}") from None
             nuisance = np.zeros((0, values.shape[1])) if nuisance is None else nuisance
             if nuisance.shape[1] != values.shape[1]:
                 raise NestedError(
@@ -238,7 +241,7 @@ class Recordings:
     def require_samples(self, lengths: list[int], spent: int, what: str = "") -> None:
         first = self.tables[0]
         if sum(lengths) < spent + SPARE_SAMPLES * len(lengths) or min(lengths) < SHORTEST_RECORDING:
-            shortest = f", {min(lengths):,} in the shortest recording" * (len(lengths) > 1)
+            shortest = f", {min(lengths):,} in the shortest recording" if len(lengths) > 1 else ""
             hint = "Look for missing samples, use fewer variables or lags, or record for longer."
             if first.names and len(first.names) > first.read(list(first.names)[:1]).size:
                 hint = f"With {len(first.names):,} channels, it may be transposed: a row is a time."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import traceback
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -85,19 +86,36 @@ class Outcome:
     arrays: dict[str, Array]
 
 
+@frozen(eq=False)
+class Progress:
+    """What a task finished and, if it stopped early, why."""
+
+    outcomes: list[Outcome]
+    error: Exception | None = None
+
+
 def run_task(
     job: Job, axes: tuple[Axis, ...], seeds: Array, width: int, stop: threading.Event | None = None
-) -> list[Outcome]:
+) -> Progress:
     """Run some points, ``width`` at a time."""
     if stop is None:  # a job that was sent here arrives without its plans
         job = evolve(job, model=Particle(_familiar(job.model.layout), job.model.values))
-    outcomes = []
-    for first in range(0, len(seeds), width):
-        # The last batch is filled up with copies of a point, so that one kernel serves all.
-        at = np.minimum(np.arange(first, first + width), len(seeds) - 1)
-        own = tuple(evolve(axis, values=axis.values[at]) for axis in axes)
-        outcomes.append(_run_batch(job, own, seeds[at], min(width, len(seeds) - first), stop))
-    return outcomes
+    outcomes: list[Outcome] = []
+    try:
+        for first in range(0, len(seeds), width):
+            # The last batch is filled up with copies of a point, so that one kernel serves all.
+            at = np.minimum(np.arange(first, first + width), len(seeds) - 1)
+            own = tuple(evolve(axis, values=axis.values[at]) for axis in axes)
+            batch = _recorded(job, own, seeds[at], min(width, len(seeds) - first), stop)
+            if job.summary is None:
+                outcomes.append(batch)
+            else:
+                _summarise(job, job.summary, own, batch, stop, outcomes.append)
+    except Exception as error:
+        if stop is None:  # a traceback does not survive the way back from another process
+            error.add_note("".join(traceback.format_tb(error.__traceback__)))
+        return Progress(outcomes, error)
+    return Progress(outcomes)
 
 
 @lru_cache(maxsize=1)
@@ -105,7 +123,7 @@ def _familiar(layout: Layout) -> Layout:
     return layout
 
 
-def _run_batch(
+def _recorded(
     job: Job, axes: tuple[Axis, ...], seeds: Array, count: int, stop: threading.Event | None
 ) -> Outcome:
     layout, width = job.model.layout, len(seeds)
@@ -129,23 +147,44 @@ def _run_batch(
             if (failures[:, 0] != FINISHED).all():
                 break
 
-    columns, seeds, failures = job.columns, seeds[:count], failures[:count]
-    data = _by_point(stepper, columns, job.samples)[:count]
-    if job.summary is None:
-        steps = job.settings.sample_steps(0, job.steps)
-        for point in np.flatnonzero(failures[:, 0] != FINISHED):
-            data[point, np.searchsorted(steps, failures[point, 0]) :] = np.nan
-        return Outcome(seeds, failures, {RECORDING: data})
-    arrays: dict[str, Array] = {}
-    for point in np.flatnonzero(failures[:, 0] == FINISHED):
-        try:
-            result = job.summary(job.run(values[point], int(seeds[point]), data[point], columns))
-        except Exception as error:
-            at = {axis.path: axis.values[point].squeeze().tolist() for axis in axes}
-            error.add_note(f"In the summary of the point {at!r:.200}.")
-            raise
-        place(arrays, count, [point], {name: value[None] for name, value in _named(result).items()})
-    return Outcome(seeds, failures, arrays)
+    data, steps = (
+        _by_point(stepper, job.columns, job.samples),
+        job.settings.sample_steps(0, job.steps),
+    )
+    for point in np.flatnonzero(failures[:, 0] != FINISHED):
+        data[point, np.searchsorted(steps, failures[point, 0]) :] = np.nan
+    return Outcome(seeds[:count], failures[:count], {RECORDING: data[:count]})
+
+
+def _summarise(
+    job: Job,
+    summary: Callable[[Run], Any],
+    axes: tuple[Axis, ...],
+    batch: Outcome,
+    stop: threading.Event | None,
+    keep: Callable[[Outcome], None],
+) -> None:
+    """Whatever ends it, the points that are done by then go to ``keep``."""
+    count, columns, arrays = len(batch.seeds), job.columns, dict[str, Array]()
+    values = point_values(job.model, axes, len(axes[0].values) if axes else count)
+    done = batch.failures[:, 0] != FINISHED
+    try:
+        for point in np.flatnonzero(~done):
+            if stop and stop.is_set():
+                raise InterruptedError
+            data = batch.arrays[RECORDING][point]
+            try:
+                result = summary(job.run(values[point], int(batch.seeds[point]), data, columns))
+            except Exception as error:
+                at = {axis.path: axis.values[point].squeeze().tolist() for axis in axes}
+                error.add_note(f"In the summary of the point {at!r:.200}.")
+                raise
+            place(arrays, count, [point], {name: own[None] for name, own in _named(result).items()})
+            done[point] = True
+    finally:
+        if done.any():
+            rows = {name: own[done] for name, own in arrays.items()}
+            keep(Outcome(batch.seeds[done], batch.failures[done], rows))
 
 
 def _by_point(stepper: Stepper, columns: Columns, samples: int) -> Array:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import dis
 import hashlib
+import importlib
 import inspect
 import sys
 import sysconfig
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -19,6 +22,8 @@ from nested.engine.sweeps.batches import Job
 from nested.model.particle import Particle
 
 STIMULUS_VALUES_AT_ONCE = 2**20
+_ATTRIBUTES = "LOAD_ATTR", "LOAD_METHOD"
+_CONTAINERS = list, set, dict, deque
 _CHANGING = {"append", "add", "extend", "insert", "pop", "remove", "setdefault", "update"}
 
 
@@ -63,7 +68,8 @@ def _words(thing: object, seen: dict[int, object]) -> Iterator[str]:
     if thing is None or isinstance(thing, str | bytes | int | float | complex | slice | range):
         yield f"{thing!r} "
     elif isinstance(thing, np.ndarray | np.generic) and thing.dtype.kind != "O":
-        yield f"{thing.shape} {_digest([thing.tobytes()])}"
+        pieces = np.ma.getdata(thing).tobytes(), np.ma.getmask(thing).tobytes()
+        yield f"{thing.shape} {thing.dtype} {_digest(pieces)}"
     elif id(thing) in seen:
         yield f"again {list(seen).index(id(thing))} "
     else:
@@ -81,54 +87,92 @@ def _parts(thing: Any) -> list[object]:
         return [thing.layout.key, thing.values]
     if isinstance(thing, CodeType):
         return [thing.co_code, thing.co_names, thing.co_consts]
+    if callable(thing) and (name := _library_name(thing)):
+        return [name]
     if inspect.ismethod(thing):
         return [thing.__func__, thing.__self__]
-    if inspect.isfunction(thing) and not _installed(thing.__module__):
+    if inspect.isfunction(thing):
         return [thing.__code__, thing.__defaults__, thing.__kwdefaults__, *_captured(thing)]
-    if inspect.isclass(thing) and not _installed(thing.__module__):
-        own = [item for item in vars(thing).items() if item[0] == "__call__" or item[0][:2] != "__"]
+    if inspect.isclass(thing):
+        own = [(n, v) for n, v in vars(thing).items() if n[:2] != "__" or inspect.isfunction(v)]
         return [own, thing.__bases__]
-    if hasattr(thing, "__wrapped__"):
-        return [thing.__wrapped__]
-    if hasattr(thing, "__name__") and (callable(thing) or isinstance(thing, ModuleType)):
+    if isinstance(thing, ModuleType):
         return [thing.__name__]
+    # Wrappers keep caches beside what they wrap.
+    for inner in ("__wrapped__", "pyfunc", "fget"):
+        if hasattr(thing, inner):
+            return [getattr(thing, inner)]
     with suppress(TypeError, RuntimeError):  # a lock or an open file has no value to go by
         maker, arguments, *state = thing.__reduce_ex__(4)
         return [maker, arguments, *(list(s) if isinstance(s, Iterator) else s for s in state)]
     return [type(thing).__qualname__]
 
 
+def _library_name(thing: Any) -> str | None:
+    """The name that says all about a library's function or class. One made on the fly has none."""
+    if isinstance(thing, np.ufunc):
+        return thing.__name__
+    module, name = getattr(thing, "__module__", None), getattr(thing, "__qualname__", "")
+    if not _installed(module):
+        return None
+    found: Any = sys.modules.get(module or "")
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    named = found is thing or inspect.isclass(thing)
+    return f"{(module or '').partition('.')[0]} {name}" if named else None
+
+
 def _installed(module: str | None) -> bool:
     """Whether a module is a library's, and so does not change between two calls."""
     if (module or "").partition(".")[0] in ("nested", *sys.stdlib_module_names):
         return True
-    file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
-    return file.startswith(sysconfig.get_path("purelib")) or "-packages" in file
+    file = Path(getattr(sys.modules.get(module or ""), "__file__", None) or "")
+    return file.is_relative_to(sysconfig.get_path("purelib")) or any(
+        folder in file.parts for folder in ("site-packages", "dist-packages")
+    )
 
 
 def _captured(function: Any) -> Iterator[object]:
     """What a function reads from outside. What it writes to, such as a counter, is left out."""
     steps = list(_instructions(function.__code__))
-    written = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
-    # In calls.append(x) or calls[0] = x, the name starts where the change does.
-    changes = {
-        _start(step)
-        for step in steps
-        if step.opname in ("STORE_SUBSCR", "STORE_ATTR")
-        or (step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval in _CHANGING)
-    }
+    outside = dict(inspect.getclosurevars(function).nonlocals)
+    if not _installed(function.__globals__.get("__name__")):
+        outside = function.__globals__ | outside
     loads = [step for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF")]
-    written |= {step.argval for step in loads if _start(step) in changes}
-    outside = function.__globals__ | dict(inspect.getclosurevars(function).nonlocals)
-    attributes = [step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")]
+    written = _written(steps, loads, outside)
     pending = [
         outside.get(name) for name in dict.fromkeys(s.argval for s in loads) if name not in written
     ]
+    pending += _imported(steps, function.__globals__.get("__package__"))
+    attributes = [step.argval for step in steps if step.opname in (*_ATTRIBUTES, "IMPORT_FROM")]
     for value in pending:
         yield value
         if isinstance(value, ModuleType) and not _installed(value.__name__):
             found = [vars(value)[name] for name in attributes if name in vars(value)]
             pending += [new for new in found if not any(new is old for old in pending)]
+
+
+def _written(
+    steps: list[dis.Instruction], loads: list[dis.Instruction], outside: dict[str, Any]
+) -> set[str]:
+    """In ``calls.append(x)`` or ``calls[0] = x``, the name starts where the change does."""
+    stores = {_start(step) for step in steps if step.opname in ("STORE_SUBSCR", "STORE_ATTR")}
+    calls = {_start(s) for s in steps if s.opname in _ATTRIBUTES and s.argval in _CHANGING}
+    return {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")} | {
+        step.argval
+        for step in loads
+        if _start(step) in stores
+        or (_start(step) in calls and isinstance(outside.get(step.argval), _CONTAINERS))
+    }
+
+
+def _imported(steps: list[dis.Instruction], package: str | None) -> Iterator[ModuleType]:
+    """The modules that a function imports when it is called."""
+    for at, step in enumerate(steps):
+        if step.opname == "IMPORT_NAME":
+            level = next(s.argval for s in steps[at - 2 :: -1] if s.opname != "EXTENDED_ARG")
+            with suppress(ImportError, TypeError):
+                yield importlib.import_module("." * level + step.argval, package)
 
 
 def _start(step: dis.Instruction) -> object:

@@ -14,6 +14,7 @@ from nested.engine.noise import seed_word
 from nested.model.arrays import Array, ranges, real_array, refuse_entries, require_memory
 from nested.model.errors import NestedError, listing
 from nested.model.kinds import INPUT, PARAMETER, STATE, kinds, named
+from nested.model.naming import refuse_relabelled
 from nested.model.particle import Particle
 from nested.model.streams import mix, text_hashes
 
@@ -131,6 +132,9 @@ def checked_axis(model: Particle, path: str, entries: Any) -> Axis:
             f"The values for {path!r} have shape {values.shape}. Give a list of numbers, or of "
             f"arrays with one number for each of its {len(addresses)} matches."
         )
+    if values.ndim == 2:
+        for entry in entries if isinstance(entries, list | tuple) else [entries]:
+            refuse_relabelled(model.layout, addresses, entry, what)
     if not (flags & PARAMETER).all():
         refuse_entries(np.isinf(values), f"{what} is infinite", "Give a finite number there.")
     return Axis(path, addresses, values.reshape(len(values), -1), is_input)

@@ -144,7 +144,7 @@ class Sweep:
         dims = ["point"] if points.is_list else []
         for axis in points.axes:
             name = axis.path if axis.path in AXES else name_for(axis.path)
-            name += "_swept" * (name in taken)
+            name += "_swept" if name in taken else ""
             dims += [] if points.is_list else [name]
             if axis.values.shape[1] == 1:
                 coords[name] = dims[-1], axis.values[:, 0]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import uuid
-import zipfile
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
@@ -12,10 +11,10 @@ import numpy as np
 
 from nested.engine.settings import checked_seed
 from nested.engine.sinks import File, checked_path, replacing
-from nested.engine.sweeps.batches import RECORDING, Job, Outcome
+from nested.engine.sweeps.batches import FINISHED, RECORDING, Job, Outcome
 from nested.engine.sweeps.fingerprints import describe
 from nested.model.arrays import Array, lookup
-from nested.model.errors import NestedError
+from nested.model.errors import NestedError, culprit
 
 VERSION = 1
 MANIFEST = "sweep.json"
@@ -27,6 +26,7 @@ class Store:
 
     def __init__(self, folder: File, job: Job, seed: int | None) -> None:
         self._folder, self._columns = checked_path(folder, "store"), job.columns.keys
+        self._recorded = job.summary is None
         wanted = {"version": VERSION, "seed": checked_seed(seed), **describe(job)}
         try:
             described, filled = (
@@ -50,9 +50,13 @@ class Store:
         stored = self._manifest()
         unchecked = {"seed"} if seed is None else set()
         unchecked |= {"summary"} if stored.get("summary") is None else set()
-        for name in (
-            name for name in wanted if name not in unchecked and stored.get(name) != wanted[name]
-        ):
+        if (
+            name := culprit(
+                name
+                for name in wanted
+                if name not in unchecked and stored.get(name) != wanted[name]
+            )
+        ) is not None:
             raise NestedError(
                 f"The store {str(folder)!r} holds a sweep that differs from this one in its "
                 f"{name}. Repeat that call, or use a new folder."
@@ -82,8 +86,10 @@ class Store:
                 with file.open("rb") as stream, np.load(stream, allow_pickle=False) as stored:
                     seeds, failures, columns = (stored[name] for name in _LABELS)
                     arrays: dict[str, Array] = {n: stored[n] for n in stored if n not in _LABELS}
-            except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile):
+            except Exception:  # a damaged file can raise anything
                 continue
+            if not arrays and (self._recorded or (failures[:, 0] == FINISHED).any()):
+                continue  # a zip's list of members has no checksum
             if RECORDING in arrays and not np.array_equal(columns, self._columns):
                 if ((at := lookup(columns, self._columns)) < 0).any():
                     continue

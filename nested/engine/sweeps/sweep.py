@@ -12,7 +12,13 @@ from attrs import evolve
 from nested.engine.progress import progress_bar
 from nested.engine.readout import Columns
 from nested.engine.run import Run
-from nested.engine.settings import checked_seed, make_numerics, make_settings, steps_in
+from nested.engine.settings import (
+    checked_seed,
+    make_numerics,
+    make_settings,
+    steps_in,
+    warn_of_short_delays,
+)
 from nested.engine.sinks import File
 from nested.engine.stimuli import Stimuli, Stimulus, require_one_argument
 from nested.engine.sweeps.batches import FINISHED, RECORDING, Job, Outcome, place
@@ -66,6 +72,7 @@ def sweep(
     array([0.3679, 0.6065])
     """
     numerics = make_numerics(require_particle(model, "The model"), dt, method, dtype)
+    warn_of_short_delays(model, numerics.dt)
     settings = make_settings(numerics, every, record, inputs, average, threads, progress)
     points = make_points(
         model, values, None if repeats is None else whole_number(repeats, "repeats")
@@ -94,7 +101,7 @@ def sweep(
                     kept.add(outcome)
                 report(collector.count)
 
-            run_points(job, points, collector.whole.seeds, todo, executor, keep)
+            run_points(job, points, collector.whole.seeds, todo, executor, keep, stored=bool(kept))
     result = Sweep(seed, job, points, collector.whole)
     _warn_of_failures(result)
     return result

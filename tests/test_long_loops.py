@@ -1,0 +1,88 @@
+"""Chains and rings, whose modes crowd and are ill conditioned. Each has a closed form."""
+
+import numpy as np
+import pytest
+import scipy.linalg
+import scipy.sparse
+from numpy.testing import assert_allclose
+
+import scales
+from nested import Link, compose, jacobian, linearise, renormalise, unit
+from nested.linear import eigenvalues
+
+LEAKY = unit("dx/dt = -x + I", inputs=["I"], noise={"x": 1})
+PASSING = unit("x[t] = I", inputs=["I"])
+
+
+def chain(count, forward, back, cell=LEAKY, ring=False):
+    weights = forward * np.eye(count, k=-1) + back * np.eye(count, k=1)
+    weights[[0, -1], [-1, 0]] = (forward, back) if ring else 0
+    link = Link("c.x", "c.I", scipy.sparse.csr_array(weights), float(cell.discrete))
+    return compose({"c": cell.repeat(count)}, link)
+
+
+def modes_of_chain(count, forward, back):
+    return 2 * np.sqrt(forward * back) * np.cos(np.pi * np.arange(1, count + 1) / (count + 1))
+
+
+@pytest.mark.parametrize("count", [11, 200, 1000])
+@pytest.mark.parametrize(("forward", "back"), [(2, 0.1), (50, 0.001), (0.4, 0.4)])
+def test_a_chain_that_is_stronger_one_way_keeps_its_modes(count, forward, back):
+    expected = modes_of_chain(count, forward, back)
+    near, mapped = (linearise(chain(count, forward, back, cell)) for cell in (LEAKY, PASSING))
+    assert near.stable
+    assert mapped.stable
+    assert_allclose(near.leading_eigenvalues(3), expected[:3] - 1, atol=1e-9)
+    assert_allclose(abs(mapped.leading_eigenvalues(1)), expected[0], atol=1e-9)
+    if count < 1000:
+        assert_allclose(near.eigenvalues, expected - 1, atol=1e-9)
+
+
+def test_a_chain_just_past_its_threshold_is_unstable():
+    assert not linearise(chain(900, 2.55, 0.1)).stable
+
+
+def test_the_slowest_modes_of_a_crowded_ring_are_found(monkeypatch):
+    monkeypatch.setattr(eigenvalues, "LARGEST_BLOCK", 0)
+    turn = np.exp(2j * np.pi * np.array([0, 1, -1]) / 3000)
+    found = linearise(chain(3000, 0.7, 0.1, ring=True)).leading_eigenvalues(3)
+    assert_allclose(found, 0.7 * turn + 0.1 / turn - 1, atol=1e-9)
+
+
+def test_a_damped_oscillation_is_not_passed_over_for_a_nearer_mode(monkeypatch):
+    monkeypatch.setattr(eigenvalues, "QUICK_BLOCK", 0)
+    cell = unit("dx/dt = -a*x - w*y + I; dy/dt = w*x - a*y", params={"a": 1, "w": 0}, inputs=["I"])
+    values = {"c.a": np.linspace(1.05, 1.2, 60), "c.w": 0.01, "c[7].a": 1, "c[7].w": 0.9}
+    model = chain(60, 0.01, 0.01, cell, ring=True).set(values)
+    every = np.linalg.eigvals(jacobian(model).toarray())
+    assert_allclose(linearise(model).leading_eigenvalues(1).real, every.real.max(), atol=1e-9)
+
+
+def test_a_long_hierarchy_keeps_its_slowest_rate():
+    # Gains of 3 and 1/3 only change each column's unit, to one that suits a dense solver.
+    even = scales.hierarchy(80).set({"forward.gain": 3, "backward.gain": 1 / 3})
+    expected = np.linalg.eigvals(jacobian(even, delays=False).toarray()).real.max()
+    slowest = linearise(scales.hierarchy(80), delays=False).leading_eigenvalues(1)
+    assert_allclose(slowest.real, expected, rtol=1e-8)
+    levels = renormalise(scales.hierarchy(80), delays=False)
+    assert_allclose([level.slowest_rate for level in levels], slowest.real[0], rtol=0.01)
+
+
+def test_a_long_hierarchy_with_delays_has_a_spectrum():
+    short, long = (linearise(scales.hierarchy(n, noise=0.3)) for n in (12, 200))
+    spectra = [near.spectrum("cols[0].sp.v", [0.005, 0.02]) for near in (short, long)]
+    assert_allclose(*spectra, rtol=1e-6)
+
+
+@pytest.mark.parametrize("count", [20, 60])
+def test_a_chain_that_amplifies_has_its_covariance(count):
+    drift = jacobian(model := chain(count, 2, 0.1)).toarray()
+    # Every term of this sum is positive, so each variance is accurate however small.
+    moments, weights = np.polynomial.legendre.leggauss(12)
+    within = [scipy.linalg.expm(drift * (moment + 1) / 8) for moment in moments]
+    expected = sum(w / 8 * own @ own.T for w, own in zip(weights, within, strict=True))
+    step = np.abs(scipy.linalg.expm(drift / 4))
+    for _ in range(14):
+        expected, step = expected + step @ expected @ step.T, step @ step
+    found = linearise(model).covariance(["c[0].x", "c[-1].x"]).diagonal()
+    assert_allclose(found, expected.diagonal()[[0, -1]], rtol=1e-4)
