@@ -66,6 +66,7 @@ def test_a_long_hierarchy_keeps_its_slowest_rate():
     assert_allclose(slowest.real, expected, rtol=1e-8)
     levels = renormalise(scales.hierarchy(80), delays=False)
     assert_allclose([level.slowest_rate for level in levels], slowest.real[0], rtol=0.01)
+    assert levels[-1].modes.sum() <= 16
 
 
 def test_a_long_hierarchy_with_delays_has_a_spectrum():

@@ -14,6 +14,7 @@ from nested.model.arrays import Array, require_memory
 
 LYAPUNOV_SIZE = 2500
 WORST_RANGE = 1e9  # of variances; the Lyapunov solver's errors are a share of the largest
+TAIL_SLACK = 1000  # each further digit of a rippling tail takes two or three times the points
 ACCURACY = 1e-10  # of an integrated covariance, relative to the two standard deviations
 
 
@@ -104,4 +105,6 @@ def _by_integral(terms: Terms, variables: Array, lags: Array) -> Array:
         return np.asarray(ACCURACY * np.outer(spread, spread))
 
     integrator = Integrator(sums, tolerance, float(np.ptp(lags) + terms.lag.max(initial=0)))
-    return integrator.up_to(np.pi) if terms.discrete else integrator.to_infinity(terms.fastest_rate)
+    if terms.discrete:
+        return integrator.up_to(np.pi)
+    return integrator.to_infinity(terms.fastest_rate, TAIL_SLACK)

@@ -65,6 +65,8 @@ def _padded(values: Array, terms: Terms) -> Array:
 def leading_eigenvalues(terms: Terms, count: int, floor: float = -math.inf) -> Array:
     """The fastest growing modes. Those that grow at less than ``floor`` may be missed."""
     loops = _levelled_loops(terms)
+    if loops.size <= QUICK_BLOCK and not loops.lag.any():
+        return _padded(_by_block(realise(loops), QUICK_BLOCK)[0], terms)[:count]
     reach = _reach(loops)
     while True:
         small, large = _by_block(realise(loops, reach), max(QUICK_BLOCK, 8 * count))

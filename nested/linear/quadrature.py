@@ -13,6 +13,8 @@ from nested.model.errors import NestedError
 
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(16)
 RADIANS_PER_PIECE = 16
+PEAKED = 8  # times the fastest rate; above that, an integrand has only its ripples
+FEWEST_PIECES = 4  # that follow the taper
 MOST_POINTS = 20_000_000
 
 # Takes frequencies, and rows of weights for them. Gives the weighted sum for each row.
@@ -57,21 +59,25 @@ class Integrator:
         """From 0. The panels narrow towards it, where slow modes have their peaks."""
         return np.asarray(self._adaptive(top * np.r_[0, 8.0 ** np.arange(-6, 1)], np.inf)[0])
 
-    def to_infinity(self, edge: float) -> Array:
+    def to_infinity(self, edge: float, slack: float = 10) -> Array:
         """A smooth taper cancels the ripples of the tail, and leaves odd powers of 1/edge.
 
-        Those are removed by Richardson extrapolation, while the edge doubles.
+        Those are removed by Richardson extrapolation, while the edge doubles, until two doublings
+        change it by under ``slack`` times the tolerance.
         """
-        below = self.up_to(edge)
+        below, peaked = self.up_to(edge), PEAKED * edge
         earlier: list[Array] = []
         agreed = 0
         while agreed < 2:
-            plain, tapered = self._adaptive(edge * np.array([1.0, 2.0]), edge, below)
+            if edge < peaked or edge * self._ripple < RADIANS_PER_PIECE * FEWEST_PIECES:
+                plain, tapered = self._adaptive(edge * np.array([1.0, 2.0]), edge, below)
+            else:
+                plain, tapered = self._panel(edge, 2 * edge, edge)
             estimates = [below + tapered]
             for power, last in zip((1, 3, 5), earlier, strict=False):
                 estimates.append(estimates[-1] + (estimates[-1] - last) / (2**power - 1))
             close = earlier and np.all(
-                np.abs(estimates[-1] - earlier[-1]) <= 10 * self._tolerance(estimates[-1])
+                np.abs(estimates[-1] - earlier[-1]) <= slack * self._tolerance(estimates[-1])
             )
             agreed = agreed + 1 if close else 0
             below, earlier, edge = below + plain, estimates, 2 * edge

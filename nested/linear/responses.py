@@ -12,7 +12,7 @@ from scipy.sparse.linalg import splu
 from nested.linear.terms import Terms
 from nested.model.arrays import Array
 
-DENSE_SIZE = 96
+DENSE_SIZE = 96  # and two more for each right side, since those cost a sparse solver the most
 VALUES_AT_ONCE = 2**19
 
 
@@ -26,6 +26,7 @@ class Response:
         number = np.cumsum(kept) - 1
         self._targets, self._sources = number[targets[self._rows]], number[sources[self._columns]]
         self._lags, self._lag_at = np.unique(self._terms.lag, return_inverse=True)
+        self._dense = self._terms.size <= DENSE_SIZE + 2 * min(*self.shape, DENSE_SIZE)
 
     def batches(self, omega: Array) -> Iterator[tuple[slice, Array]]:
         """Slices of the angular frequencies, each with its ``[frequency, target, source]``."""
@@ -33,7 +34,7 @@ class Response:
         each = max(
             1,
             self.shape[0] * self.shape[1],
-            size**2 if size <= DENSE_SIZE else size * min(self.shape),
+            size**2 if self._dense else size * min(self.shape),
         )
         length = max(1, VALUES_AT_ONCE // each)
         for start in range(0, len(omega), length):
@@ -50,7 +51,7 @@ class Response:
         given, read = (self._targets, self._sources) if by_row else (self._sources, self._targets)
         right = np.zeros((size, len(given)), complex)
         right[given, np.arange(len(given))] = 1
-        if size <= DENSE_SIZE:
+        if self._dense:
             ends = self._lag_at, terms.target * size + terms.source
             by_lag = scipy.sparse.csr_array((-terms.slope, ends), (len(self._lags), size**2))
             turns = np.exp(-1j * np.outer(omega, self._lags))

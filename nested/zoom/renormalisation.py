@@ -10,8 +10,10 @@ import scipy.sparse
 from attrs import evolve, frozen
 from scipy.sparse.linalg import eigs
 
+from nested.linear.eigenvalues import levels_of
 from nested.linear.linearisation import linearise
 from nested.linear.searches import growth
+from nested.linear.terms import Terms
 from nested.model.arrays import Array, positive_number, whole_number
 from nested.model.build import compose
 from nested.model.errors import NestedError
@@ -25,6 +27,7 @@ from nested.zoom.discovery import Communities, couplings
 
 DENSE_SIZE = 200
 LARGEST_PARTICLE = 4000
+MILD, STEEPEST = 20.0, 1200.0  # logarithms of how far the slowest mode grows along a chain
 
 
 @frozen(eq=False, repr=False)
@@ -107,15 +110,10 @@ def renormalise(
         raise NestedError(
             f"The fixed point is not stable: a mode has the eigenvalue {slowest:.4g}."
         )
-    identity = scipy.sparse.eye_array(len(each), format="csr")
-    system = _System(
-        jacobian,
-        near.terms.noise[near.terms.is_state],
-        each,
-        each,
-        identity,
-        _mode(jacobian, slowest),
-    )
+    units = scipy.sparse.diags_array(sizes := _units(near.terms), format="csr")
+    jacobian = (scipy.sparse.diags_array(1 / sizes) @ jacobian @ units).tocsr()
+    noise = near.terms.noise[near.terms.is_state] / sizes
+    system = _System(jacobian, noise, each, each, units, _mode(jacobian, slowest))
     levels, names = list[Level](), np.array(near.states, object)
     while system.owner.max() > 0:
         gathered, count = _gathered(system, resolution, seed), modes
@@ -130,6 +128,19 @@ def renormalise(
         system = reduced
         levels.append(level)
     return levels
+
+
+def _units(terms: Terms) -> Array:
+    """Along a one-sided chain, projecting in the states' own units would make up slow modes."""
+    levels = levels_of(terms.loops)[terms.is_state]
+    if np.ptp(levels) > STEEPEST:
+        raise NestedError(
+            "The model is a chain so long and one-sided that its slowest mode spans more than a "
+            "float can hold. Use a shorter one."
+        )
+    return np.asarray(
+        np.exp((levels - (levels.max() + levels.min()) / 2) * (np.ptp(levels) > MILD))
+    )
 
 
 def _rates(eigenvalues: Array, discrete: bool) -> Array:
@@ -172,9 +183,10 @@ def _reduced(system: _System, gathered: Array, modes: int, discrete: bool) -> _S
             system.jacobian[own][:, own].toarray(), system.slowest[own], modes, discrete
         )
         # In these directions each state's noise is independent.
-        powers, turn = np.linalg.eigh(slow.T * system.noise[own] ** 2 @ slow)
+        loudest = np.abs(system.noise[own]).max() or 1.0
+        powers, turn = np.linalg.eigh(slow.T * (system.noise[own] / loudest) ** 2 @ slow)
         bases.append(slow @ turn)
-        noises.append(np.sqrt(np.maximum(powers, 0)))
+        noises.append(loudest * np.sqrt(np.maximum(powers, 0)))
     basis = scipy.sparse.block_diag(list(map(scipy.sparse.coo_array, bases)), "csr")[
         np.argsort(order)
     ]
