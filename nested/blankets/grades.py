@@ -88,6 +88,13 @@ def grade(
             its group. The default for a connectome is its labels.
         shuffles: How many times to deal out the roles at random.
         seed: For the shuffles.
+
+    >>> import networkx as nx, nested
+    >>> wiring = nx.cycle_graph(["world", "eye", "brain", "hand"], nx.DiGraph)
+    >>> wiring.add_edge("brain", "world")
+    >>> roles = nested.Partition("brain", "hand", "eye", "world")
+    >>> grade(wiring, roles).breaches["internal->external"].share
+    0.5
     """
     graph, roles = weighted_roles(source, partition, scale)
     rng = np.random.default_rng(whole_number(seed, "seed", 0))

@@ -233,6 +233,12 @@ def mechanics(model: Any, partition: Partition | None = None) -> Mechanics:
     """What a particle's internal states say of its world, in the model's Gaussian steady state.
 
     A model that declares its own external states needs no partition.
+
+    >>> import nested
+    >>> noise = dict.fromkeys("esm", 1)
+    >>> chain = nested.unit("de/dt = -e; ds/dt = e - s; dm/dt = s - m", noise=noise)
+    >>> mechanics(chain, nested.Partition("m", sensory="s", external="e")).expected_internal([12])
+    array([7.])
     """
     near = linearised(model)
     if near is None:

@@ -78,6 +78,13 @@ def repair(
     ``"move"`` takes the fewest internal and external nodes into the blanket. ``"cut"`` removes
     the lightest set of edges instead. Either way, nodes that the partition leaves out count as
     blanket, and active and sensory are derived afresh.
+
+    >>> import networkx as nx, nested
+    >>> wiring = nx.cycle_graph(["world", "eye", "brain", "hand"], nx.DiGraph)
+    >>> wiring.add_edge("brain", "world")
+    >>> roles = nested.Partition("brain", "hand", "eye", "world")
+    >>> repair(wiring, roles, how="cut").cut
+    (('brain', 'world', 1.0),)
     """
     if how not in ("move", "cut"):
         raise NestedError(f"how must be 'move' or 'cut', got {how!r:.60}.")
@@ -114,6 +121,10 @@ def separate(source: Any, internal: Any, external: Any, scale: str = "state") ->
     """The smallest blanket between two sets. Of several, it is the nearest to ``internal``.
 
     Each other node is internal or external, by the side of the blanket that it lies on.
+
+    >>> import networkx as nx
+    >>> separate(nx.path_graph("abc", nx.DiGraph), "a", "c").partition.blanket
+    frozenset({'b'})
     """
     nodes = nodes_of(source, scale)
     first, second = whole_nodes(nodes, internal), whole_nodes(nodes, external, "external")

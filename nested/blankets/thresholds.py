@@ -66,6 +66,11 @@ def threshold_curve(
     """Derive the roles around ``internal`` from the edges at or over each threshold.
 
     By default, each threshold drops another twentieth of the edges.
+
+    >>> import networkx as nx
+    >>> wiring = nx.DiGraph([("a", "b", {"weight": 9}), ("a", "c", {"weight": 1})])
+    >>> threshold_curve(wiring, "a", [0, 5]).sizes["active"]
+    array([2, 1])
     """
     nodes = nodes_of(source, scale)
     graph, inside = Weighted(nodes), whole_nodes(nodes, internal)

@@ -85,6 +85,11 @@ def estimate(
         confounds: As for ``independence``.
         evidence: What chooses the edges. By default the lags, unless they belie such a model.
         alpha: From lags, the chance of any false edge. Otherwise, the expected share of them.
+
+    >>> import nested
+    >>> pair = nested.unit("da/dt = -a; db/dt = a - b", noise={"a": 1, "b": 1}, dt=0.01)
+    >>> estimate(nested.simulate(pair, 1000, every=0.5, seed=0)).edges.source.tolist()
+    ['a']
     """
     if evidence not in (None, "lags", "same time"):
         raise NestedError(f"evidence must be 'lags' or 'same time', got {evidence!r:.60}.")

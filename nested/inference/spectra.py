@@ -73,6 +73,11 @@ def cross_spectra(table: Any, window: float) -> CrossSpectra:
     """By Welch's method, from a data frame indexed by time, with windows of this length of time.
 
     Windows with missing samples are left out, as are the two lowest frequencies and the highest.
+
+    >>> import nested, scales
+    >>> table = nested.simulate(scales.column(noise=1), 1000, every=1).to_pandas(["sp.v", "dp.v"])
+    >>> cross_spectra(table, window=100).between(0.02, 0.05).values.shape
+    (4, 2, 2)
     """
     if not hasattr(table, "columns") or len(table) < 2:
         raise NestedError("cross_spectra needs a data frame indexed by time.")

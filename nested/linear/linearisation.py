@@ -292,6 +292,11 @@ def jacobian(
     time: float | None = None,
     delays: bool = True,
 ) -> Any:
-    """The sparse Jacobian at the initial values, fixed or not. Options are as for ``linearise``."""
+    """The sparse Jacobian at the initial values, fixed or not. Options are as for ``linearise``.
+
+    >>> import nested
+    >>> jacobian(nested.unit("dx/dt = y; dy/dt = -sin(x)")).toarray().tolist()
+    [[0.0, 1.0], [-1.0, 0.0]]
+    """
     system = system_of(model, inputs, time, delays)
     return _jacobian(smooth_terms(system, system.settled(model.values)))

@@ -49,6 +49,10 @@ def mix(
     stays. In continuous time a state is drawn to the source instead, with the time constant
     ``tau``: ``dx/dt = (1 - share)*f + share*(source - x)/tau``. A variable ``x`` gains
     ``x_source`` and the parameter ``x_share``. For an input, its links are scaled by ``1 - share``.
+
+    >>> import nested, scales
+    >>> round(nested.linearise(mix(scales.loop(), "s", -1, share=0.2)).mean("eta"), 6)
+    0.24
     """
     if not 0 <= (share := real_number(share, "share")) <= 1:
         raise NestedError(f"share must be from 0 to 1, got {share}.")

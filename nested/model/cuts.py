@@ -37,6 +37,10 @@ def scale_links(model: Particle, source: Paths, target: Paths, factor: float) ->
 
     Each is a path to particles or variables, or a list of those. If both name variables of one
     unit, the target's equation reads the source times the factor. The way back is left alone.
+
+    >>> import scales
+    >>> scale_links(scales.hierarchy(3), "cols[0]", "cols[1]", 2).get("forward.weight")
+    array([2., 1.])
     """
     layout = require_particle(model, "The model").layout
     if math.isinf(factor := real_number(factor, "factor")):

@@ -169,6 +169,10 @@ def discover(
         particles: Instead, look for the resolution that comes closest to this many.
         scale: For a model, the nodes to gather.
         seed: For the search.
+
+    >>> import networkx as nx
+    >>> [len(own) for own in discover(nx.ring_of_cliques(3, 5)).particles]
+    [5, 5, 5]
     """
     if resolution is not None and particles is not None:
         raise NestedError("Give a resolution or a number of particles, not both.")

@@ -65,6 +65,12 @@ def zoom_in(
         every: As for ``simulate``.
         interpolate: Accept a run that did not record every step, and draw curves through it.
         inputs: Stimuli in place of the run's own for the same paths. A saved run has no functions.
+
+    >>> import scales
+    >>> model = scales.hierarchy(3, noise=0.5)
+    >>> run = simulate(model, 10, record=boundary(model, "cols[1]"))
+    >>> zoom_in(model, "cols[1]", run)["cols[1].ii.v"].shape
+    (101,)
     """
     require_particle(model, "The model")
     if not isinstance(run, Run):

@@ -96,6 +96,10 @@ def renormalise(
         tolerance: How far the slowest rate may move, as a share of itself.
         seed: As for ``discover``.
         delays: False takes every link's delay as zero.
+
+    >>> import scales
+    >>> renormalise(scales.hierarchy(4), delays=False)[-1].sizes
+    array([32])
     """
     near, modes = linearise(model, delays=delays), whole_number(modes, "modes")
     resolution, tolerance = (

@@ -104,6 +104,10 @@ def independences(source: Any, tests: Iterable[Any], *, confounds: Any = None) -
     """``independence`` for each ``(x, y)`` or ``(x, y, given)``, far faster on data.
 
     Tests between single variables share their rows, so the longest lag among them shortens all.
+
+    >>> import scales
+    >>> len(independences(scales.loop(), [("mu", "eta"), ("mu", "eta", ["s", "a"])]).information)
+    2
     """
     listed = list(tests) if np.iterable(tests) else [tests]
     for test in listed:
