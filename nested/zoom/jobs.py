@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from attrs import frozen
@@ -35,6 +36,18 @@ from nested.zoom.outcomes import count_states
 from nested.zoom.relinking import GONE, destinations
 
 MOST_DEFAULT_OUTPUTS = 16
+
+
+class Site(NamedTuple):
+    """A particle within a model, and the address at which it starts."""
+
+    path: str
+    layout: Layout
+    start: int
+
+    @property
+    def window(self) -> slice:
+        return slice(self.start, self.start + self.layout.size)
 
 
 @frozen(eq=False)
@@ -116,11 +129,9 @@ class Planner:
                     self._alike[at], np.tile(promised_roles(part), len(bases))
                 )
 
-    def placed(
-        self, name: str, site: tuple[str, Layout, int], inside: Array, around: bool
-    ) -> Placed:
+    def placed(self, name: str, site: Site, inside: Array, around: bool) -> Placed:
         """``inside`` marks addresses of the site. ``around`` says that it is all but some part."""
-        (path, layout, start), window = site, slice(site[2], site[2] + site[1].size)
+        (path, layout, start), window = site, site.window
         inside = inside & (kinds(layout) & OBSERVER == 0)
         edges, marked = self._edges_at(window), np.zeros(self.model.layout.size, bool)
         marked[window] = inside
@@ -162,9 +173,7 @@ class Planner:
         )
         return self._edges[distinct(joined(found))]
 
-    def _classes(
-        self, site: tuple[str, Layout, int], inside: Array, around: bool
-    ) -> tuple[Array, tuple[str, ...]]:
+    def _classes(self, site: Site, inside: Array, around: bool) -> tuple[Array, tuple[str, ...]]:
         """A blanket around the part keeps its roles apart.
 
         One of the part's own need not, if all its states are internal or active: it can be
@@ -190,7 +199,7 @@ class Planner:
 
 
 def _holders(
-    root: Layout, site: tuple[str, Layout, int], inside: Array, around: bool
+    root: Layout, site: Site, inside: Array, around: bool
 ) -> Iterator[tuple[str, Layout, int, bool]]:
     """The particles with a blanket that hold the part or, if it is around another, hold that."""
     _, layout, start = site
@@ -244,11 +253,10 @@ def _default_outputs(name: str, layout: Layout, inside: Array) -> Array:
     return np.asarray(outputs[inside[outputs]])
 
 
-def site_of(root: Layout, first: int, last: int) -> tuple[str, Layout, int]:
+def site_of(root: Layout, first: int, last: int) -> Site:
     """The smallest particle, other than a repeat, that holds two addresses."""
-    holders = [
-        h for h in lineage(root, first) if h[2] + h[1].size > last and not isinstance(h[1], Copies)
-    ]
+    around = (Site(*holder) for holder in lineage(root, first))
+    holders = [s for s in around if s.window.stop > last and not isinstance(s.layout, Copies)]
     if not holders:
         raise NestedError("A bare repeat has nowhere to keep a reduced part. Compose it first.")
     return holders[-1]

@@ -153,7 +153,7 @@ def _parts(
             part = place_of(layout, name)[0]
             if part.scale == scale and counted[start:stop].any() and not spared[start:stop].any():
                 site = site_of(layout, start, stop - 1)
-                own = np.arange(site[1].size) + site[2]
+                own = np.arange(site.window.start, site.window.stop)
                 yield planner.placed(name, site, (own >= start) & (own < stop), False)
         return
     taken = np.zeros(layout.size, bool)
@@ -166,9 +166,7 @@ def _parts(
             ends = (0, layout.size - 1) if around else np.flatnonzero(inside)[[0, -1]]
             site = site_of(layout, *ends)
             label = f"all but {', '.join(around)}" if around else name
-            yield planner.placed(
-                label, site, inside[site[2] : site[2] + site[1].size], bool(around)
-            )
+            yield planner.placed(label, site, inside[site.window], bool(around))
 
 
 def _feeds(
@@ -220,7 +218,8 @@ def _feeds(
         edges = edges[np.isin(edges.target, ports)]
         at = np.searchsorted(ports, edges.target), np.searchsorted(sources, edges.source)
         np.add.at(weights, at, edges.weight * model.values[edges.gain])
-        strays = (signals - centre) @ weights.T
+        used = np.flatnonzero(weights.any(axis=0))
+        strays = (signals[:, used] - centre[used]) @ weights[:, used].T
         yield weights @ centre + system.drive[ports] * ~direct, float(np.abs(strays).max(initial=0))
 
 

@@ -115,6 +115,7 @@ class _Rebuilder:
         self._marked = np.r_[0, np.cumsum(surgery.marks > 0)]
         self._lasting = np.r_[0, np.cumsum(surgery.marks & (REMOVED | BARE) != REMOVED)]
         self._holders = np.sort([start for _, start in self._grafts])
+        self._known: dict[object, _Rebuilt] = {}
 
     def rebuilt(self, layout: Layout, start: int) -> _Rebuilt:
         stop = start + layout.size
@@ -123,7 +124,17 @@ class _Rebuilder:
         held = np.diff(np.searchsorted(self._holders, [start, stop]))[0]
         if self._lasting[stop] == self._lasting[start] and not held:
             return _Rebuilt.plain(NOTHING, 0)
-        offsets = layout.offsets[:-1].tolist()
+        if held:
+            return self._changed(layout, start)
+        plan, window = self.plan, slice(start, stop)
+        arrays = plan.marks[window], plan.image[window] - start, plan.piece[window]
+        key = layout, *(own.tobytes() for own in (*arrays, plan.values[window]))
+        if key not in self._known:  # the copies of a repeat mostly change alike
+            self._known[key] = self._changed(layout, start)
+        return self._known[key]
+
+    def _changed(self, layout: Layout, start: int) -> _Rebuilt:
+        offsets, window = layout.offsets[:-1].tolist(), slice(start, start + layout.size)
         children = [self.rebuilt(layout.child(at), start + o) for at, o in enumerate(offsets)]
         grafts = self._grafts.get((layout, start), [])
         if isinstance(layout, Copies):
@@ -139,7 +150,6 @@ class _Rebuilder:
         def described(layout_now: Layout) -> _Rebuilt:
             return _described(layout, layout_now, children, grafts)
 
-        window = slice(start, stop)
         if isinstance(layout, Assembly) and isinstance(new, Assembly):
             moved = destinations(described(new).origin, layout.size)[
                 self.plan.image[window] - start
