@@ -171,3 +171,9 @@ def test_a_run_is_replaced_only_when_that_is_asked_for(tmp_path, capsys):
     assert nested.load(tmp_path / "a.nc").time[-1] == 2
     assert main([*words, "1", "--overwrite"]) == 0
     assert nested.load(tmp_path / "a.nc").time[-1] == 1
+
+
+def test_a_report_whose_run_diverges_still_writes_its_page(tmp_path):
+    nested.save(nested.unit("dx/dt = x*x", init={"x": 1}, dt=0.1), tmp_path / "a.nested")
+    assert main(["report", str(tmp_path / "a.nested"), "--out", str(tmp_path / "a.html")]) == 1
+    assert 'content="nested"' in (tmp_path / "a.html").read_text("utf-8")

@@ -78,3 +78,20 @@ def test_formulas_without_values_are_refused(tmp_path):
     book.save(tmp_path / "a.xlsx")
     with pytest.raises(NestedError, match="B2, have no values"):
         read_recording(tmp_path / "a.xlsx")
+
+
+def test_times_need_not_come_first(tmp_path):
+    found = read_recording(written(tmp_path, "a,t,time\n1.5,3.5,0\n2.5,1.5,2\n0.5,2.5,4\n"))
+    assert (list(found), found.index.tolist()) == (["a", "t"], [0, 2, 4])
+    with pytest.raises(NestedError, match="line 2 has '#DIV/0!'"):
+        read_recording(written(tmp_path, "time,a\n#DIV/0!,1.5\n2,2.5\n4,0.5\n"))
+
+
+def test_the_type_of_a_cell_is_no_end_of_an_edge(tmp_path):
+    with pytest.raises(NestedError, match="no column of sources"):
+        read_connectome(written(tmp_path, "pre_type,post,weight\nexc,A,1\ninh,B,2\n"))
+
+
+def test_the_labels_of_rows_and_columns_may_differ_in_case(tmp_path):
+    found = read_connectome(written(tmp_path, "source,mt,v1\nV1,2.5,0\nMT,0,0\n"))
+    assert (found.labels, found.weights.tolist()) == (("V1", "MT"), [[0, 0], [2.5, 0]])

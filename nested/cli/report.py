@@ -27,15 +27,23 @@ def report(
     yield f"Blankets\n{_indented(_verdicts(nested.check(model)))}\n"
     text, run = "skipped: no unit declares a step. Give one with --dt.", None
     if dt is not None or model.dt is not None:
-        text, run = _short_run(model, duration, model.dt if dt is None else dt, seed)
+        try:
+            text, run = _short_run(model, duration, model.dt if dt is None else dt, seed)
+        except nested.DivergenceError as error:
+            yield _page_section(model, error.run, page)
+            raise
     yield f"Run\n{_indented(text)}\n"
+    yield _page_section(model, run, page)
+
+
+def _page_section(model: nested.Particle, run: nested.Run | None, page: str | None) -> str:
     try:
         written = str(write_page(model, run, page))
     except nested.NestedError as error:
         if page is not None:
             raise
         written = f"skipped: {error}"
-    yield f"Explorer\n{_indented(written)}"
+    return f"Explorer\n{_indented(written)}"
 
 
 def write_page(model: nested.Particle, run: nested.Run | None, file: str | None) -> Path | None:

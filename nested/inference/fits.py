@@ -188,15 +188,18 @@ class Fit:
             ),
         )
 
+    def to_pandas(self) -> pd.DataFrame:
+        """A row for each unknown, with its mean, its sd and the ends of its 95% interval."""
+        figures = [self._figures[block.key] for block in self._unknowns.blocks]
+        rows = np.hstack([np.zeros((4, 0)), *figures]).T
+        return pd.DataFrame(rows, self._unknowns.names, ["mean", "sd", "2.5%", "97.5%"])
+
     def __repr__(self) -> str:
-        rows = [
-            [name, *(f"{figure:.4g}" for figure in figures)]
-            for block in self._unknowns.blocks
-            for name, figures in zip(block.names, self._figures[block.key].T, strict=True)
-        ]
+        found = self.to_pandas()
+        rows = [[name, *(f"{one:.4g}" for one in own)] for name, *own in found.itertuples()]
         state = "converged" if self.converged else "NOT CONVERGED"
         lines = [f"{state} after {self.iterations} iterations; free energy {self.free_energy:.2f}"]
-        lines += table(["", "mean", "sd", "2.5%", "97.5%"], rows[:ROWS_SHOWN], 1)
+        lines += table(["", *found.columns], rows[:ROWS_SHOWN], 1)
         return "\n".join(lines + ["..."] * (len(rows) > ROWS_SHOWN))
 
 

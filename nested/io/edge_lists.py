@@ -36,7 +36,7 @@ def _ends(grid: Grid, chosen: tuple[str, ...] | None) -> tuple[int, int] | None:
         return None
     top, found = texts(grid.cells[0]), []
     for end, name, role in zip((SOURCE, TARGET), chosen or (None, None), ROLES, strict=True):
-        likely = list(filter(end.match, top))
+        likely = [own for own in top if end.match(own) and not KIND.fullmatch(own)]
         likely = [own for own in likely if own.isalpha()] or likely
         found.append(top.index(the_one(name, top, likely, f"column of {role}", "ends")))
     return found[0], found[1]

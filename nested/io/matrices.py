@@ -141,7 +141,11 @@ def _are_names(cells: list[str], fewest: int = 3) -> bool:
 
 
 def order_of(labels: list[str], wanted: list[str], what: str) -> list[int]:
-    """The position among ``labels`` of each that is wanted."""
+    """The position among ``labels`` of each that is wanted. Case counts only where it must."""
+    if set(labels) != set(wanted) and set(map(str.casefold, labels)) == set(
+        map(str.casefold, wanted)
+    ):
+        labels, wanted = ([label.casefold() for label in own] for own in (labels, wanted))
     position = {label: at for at, label in enumerate(labels)}
     if position.keys() != set(wanted) or len(position) < len(wanted):
         odd = listing(sorted(position.keys() ^ set(wanted))) or "their order"

@@ -64,7 +64,18 @@ def read_recording(
         for name, uses in Counter(frame.columns).most_common(1):
             if uses > 1:
                 raise NestedError(f"{uses} channels are named {name!r}. Make each name unique.")
-        return frame
+        return _indexed_by_time(frame)
+
+
+def _indexed_by_time(frame: pd.DataFrame) -> pd.DataFrame:
+    """A later column may hold the times too. It must rise, since a channel may be called t."""
+    clocks = [
+        name
+        for name, own in frame.select_dtypes("number").items()
+        if _TIME.fullmatch(str(name)) and len(own) > 1 and (own.diff().iloc[1:] > 0).all()
+    ]
+    unindexed = isinstance(frame.index, pd.RangeIndex) and frame.shape[1] > 1
+    return frame.set_index(clocks) if unindexed and len(clocks) == 1 else frame
 
 
 def _by_rows(values: Array, time: str | None) -> Array:
@@ -169,7 +180,8 @@ def _columns(body: Grid) -> pd.DataFrame:
 
 def _index(grid: Grid) -> pd.Index[Any]:
     names = texts(grid.cells[:, 0])
-    return pd.Index(names if is_text(names[0]) else grid.numbers([0])[:, 0])
+    worded = 2 * sum(map(is_text, names)) > len(names)
+    return pd.Index(names if worded else grid.numbers([0])[:, 0])
 
 
 def _counts(cells: list[str]) -> bool:

@@ -134,7 +134,7 @@ def _hint(places: list[Place], steps: tuple[Step, ...]) -> str:
     if repeat is None:
         return "only a repeat takes an index."
     if not isinstance(step.pick, str):
-        return f"the repeat has {repeat.count} copies, at positions 0 to {repeat.count - 1}."
+        return f"the repeat has copies at positions 0 to {repeat.count - 1}."
     if repeat.labels is None:
         return f"the repeat has no labels, so {step.pick!r} picks nothing. Use a position."
     return f"no copy is labelled {step.pick!r}; {suggestion(step.pick, repeat.labels)}"
