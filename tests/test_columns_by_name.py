@@ -50,7 +50,7 @@ def test_lengths_that_are_named_alike_must_be_chosen(tmp_path):
     assert read_connectome(listed, lengths=mat, length_variable="length").lengths.max() == 30
 
 
-@pytest.mark.parametrize("name", ["fiberLength", "tractLengths", "DTI_LEN", "distmat", "len"])
+@pytest.mark.parametrize("name", ["fiberLength", "tractLengths", "DTI_LEN", "distmtx", "lens"])
 def test_lengths_are_found_under_their_usual_names(tmp_path, name):
     arrays = {"W": WEIGHTS, "distribution": WEIGHTS, name: 30 * WEIGHTS}
     scipy.io.savemat(tmp_path / "a.mat", arrays)

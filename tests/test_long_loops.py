@@ -7,8 +7,8 @@ import scipy.sparse
 from numpy.testing import assert_allclose
 
 import scales
-from nested import Link, compose, jacobian, linearise, renormalise, unit
-from nested.linear import eigenvalues
+from nested import Link, NestedError, compose, jacobian, linearise, renormalise, unit
+from nested.linear import eigenvalues, levelling
 
 LEAKY = unit("dx/dt = -x + I", inputs=["I"], noise={"x": 1})
 PASSING = unit("x[t] = I", inputs=["I"])
@@ -87,3 +87,30 @@ def test_a_chain_that_amplifies_has_its_covariance(count):
         expected, step = expected + step @ expected @ step.T, step @ step
     found = linearise(model).covariance(["c[0].x", "c[-1].x"]).diagonal()
     assert_allclose(found, expected.diagonal()[[0, -1]], rtol=1e-4)
+
+
+@pytest.mark.parametrize(("along", "against"), [(0.3, 0.3), (0.5, 0.1)])
+def test_a_chain_that_ends_in_a_ring(along, against):
+    def joined(forward, back):
+        parts = {"a": chain(100, forward, back), "b": chain(100, along, against, ring=True)}
+        ends = Link("a.c[-1].x", "b.c[0].I", 0.1), Link("b.c[0].x", "a.c[-1].I", 0.1)
+        return compose(parts, ends)
+
+    expected = np.linalg.eigvals(jacobian(joined(0.2**0.5, 0.2**0.5)).toarray()).real.max()
+    assert_allclose(linearise(joined(2, 0.1)).leading_eigenvalues(1).real, expected, atol=1e-8)
+
+
+def test_states_in_very_different_units_have_a_lagged_covariance():
+    model = unit("dv/dt = -10*v; dca/dt = 1e-7*v - ca/1e4", noise={"v": 1})
+    found = linearise(model).covariance(["v", "ca", "ca[t-20000]"])
+    variance = 1e-14 / (2 * 10 * 1e-4 * (10 + 1e-4))
+    assert_allclose(found[1, 1:], [variance, variance * np.exp(-2) / (1 - 1e-5)], rtol=1e-8)
+
+
+@pytest.mark.parametrize("cell", [LEAKY, PASSING])
+def test_a_mode_that_rounding_made_up_is_refused(monkeypatch, cell):
+    monkeypatch.setattr(levelling, "ROUNDS", 0)
+    near = linearise(chain(200, 2, 0.1, cell))
+    for ask in (lambda: near.stable, lambda: near.eigenvalues):
+        with pytest.raises(NestedError, match="lost in rounding"):
+            ask()

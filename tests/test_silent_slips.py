@@ -32,6 +32,8 @@ def test_composing_again_keeps_the_gains(tmp_path):
     assert nested.load(tmp_path / "a.nested") == more
     with pytest.raises(NestedError, match="given two"):
         compose(PAIR.parts, [*tuned.links, Link("b.x", "a.I", name="k", gain=4)])
+    with pytest.raises(NestedError, match="given two"):
+        nested.attach(tuned, {}, Link("b.x", "a.I", name="k", gain=4))
     with pytest.raises(NestedError, match="with a name"):
         Link("a.x", "b.I", gain=2)
 
@@ -124,16 +126,40 @@ def test_cells_that_differ_only_late_are_not_merged():
     assert zoom_out(model, "p", duration=100).states == 1
 
 
-def test_zoom_in_notices_a_stimulus_that_has_changed():
-    size, rows = 1, np.ones(100)
-    called = simulate(PAIR, 10, inputs={"a.I": lambda t: size * (3 < t < 4)})
-    listed = simulate(PAIR, 10, inputs={"a.I": rows})
-    for run in (called, listed):
+@pytest.mark.parametrize("method", ["euler", "heun", "rk4"])
+def test_zoom_in_notices_a_stimulus_that_has_changed(method):
+    end, rows = 4, 1.0 * (np.arange(2000) == 1500)
+    steady = pd.Series(np.sin(np.arange(2000) * np.pi / 50), dtype="float32")
+    stimuli = [steady, lambda t: np.sin(t) if t > 90 else [0], lambda t: 3 < t < end, rows]
+    runs = [simulate(PAIR, 200, inputs={"a.I": own}, method=method) for own in stimuli]
+    for run in runs:
         assert_allclose(zoom_in(PAIR, "a", run)["a.x"], run["a.x"])
-    size = rows[50] = 2
-    for run in (called, listed):
+    end, rows[:] = 5, np.roll(rows, 1)
+    for run in runs[2:]:
         with pytest.raises(NestedError, match="no longer gives"):
             zoom_in(PAIR, "a", run)
+
+
+def test_zoom_in_gives_a_lumps_stimulus_to_its_members():
+    cells = unit("dy/dt = I - y/tau", params={"tau": 1}, inputs=["I"], dt=0.1).repeat(40)
+    model = pooled(cells.set({"tau": np.tile([1, 2], 20)}))
+    for inputs in ({"p.c[1].I": 1}, {"p.c.I": lambda t: [1, 3]}):
+        run = simulate(zoom_out(model, "p").model, 5, inputs=inputs)
+        assert_allclose(zoom_in(model, "p", run)["p.mean"], run["p.mean"])
+
+
+def test_an_observer_may_join_in_discrete_time():
+    model = compose({"a": unit("x[t] = x[t-1]", init={"x": 2})})
+    probe = unit("y[t] = y[t-2] + v", inputs=["v"], init={"y": 5}, observer=True)
+    watched = nested.attach(model, {"probe": probe}, Link("a.x", "probe.v"))
+    assert simulate(model, 4).resume(4, model=watched)["probe.y"].tolist() == [5, 7, 7, 9, 9]
+
+
+def test_a_steep_branch_is_not_taken_for_lost():
+    assert (
+        nested.follow(unit("dx/dt = exp(I) - x", inputs=["I"]), "I", 0, 30, steps=10).values[-1]
+        == 30
+    )
 
 
 def test_zoom_in_on_a_saved_run_needs_only_the_functions_that_reach_the_part(tmp_path):
@@ -161,13 +187,16 @@ def test_a_lost_branch_is_kept_so_far():
     assert_allclose(branch["x"][:20], 1 / branch.values[:20])
 
 
-def test_row_numbers_are_not_taken_for_times():
+def test_row_numbers_are_not_taken_for_times(tmp_path):
     decay = unit("dx/dt = -x/tau", params={"tau": 5}, init={"x": 1}, dt=0.1)
     times = 2.0 * np.arange(30)
     table, priors = pd.DataFrame({"x": np.exp(-times / 10)}), {"tau": nested.LogNormal(5, 1)}
-    for call in (lambda: nested.fit(decay, table, priors), lambda: nested.cross_spectra(table, 10)):
-        with pytest.raises(NestedError, match="only numbers its rows"):
-            call()
+    table.to_csv(tmp_path / "a.csv")
+    for rows in (table, table[table.x != table.x[3]], nested.read_recording(tmp_path / "a.csv")):
+        with pytest.raises(NestedError, match="only number its rows"):
+            nested.fit(decay, rows, priors)
+        with pytest.raises(NestedError, match="only number its rows"):
+            nested.cross_spectra(rows, 10)
     found = nested.fit(decay, table.set_axis(times), priors, noise=1e-3)
     assert_allclose(found.mean["tau"], 10, rtol=1e-3)
 

@@ -6,12 +6,13 @@ import threading
 import time
 import types
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cached_property, partial, update_wrapper
 
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.linalg
+import scipy.stats
 from numpy.testing import assert_array_equal
 
 import nested
@@ -109,6 +110,23 @@ def scaled_by_class(factor):
     return lambda values: namespace["Scaled"]().by * values
 
 
+class Scaling:
+    def __init__(self, function, factor):
+        update_wrapper(self, function)
+        self.factor = factor
+
+    @cached_property
+    def squared(self):
+        return self.factor**2
+
+    def __call__(self, values):
+        return self.squared * self.__wrapped__(values)
+
+
+def as_floats(function):
+    return lambda values: function(values).astype(float)
+
+
 def added_to(baseline):
     return lambda values: baseline.add(values[-1]).iloc[0]
 
@@ -123,11 +141,15 @@ def added_to(baseline):
         lambda n: np.ma.masked_array(np.ones(11), np.arange(11) < n).dot,
         lambda n: added_to(pd.Series([n])),
         scaled_by_class,
+        lambda n: Scaling(np.cumsum, n),
+        lambda n: as_floats(np.frompyfunc(lambda value: n * value, 1, 1)),
+        lambda n: scipy.stats.norm(n).pdf,
     ],
 )
 def test_a_function_is_known_by_more_than_its_name(tmp_path, make):
-    for _ in range(2):
-        swept(summary=calling(make(1)), store=tmp_path)
+    for function in (first := make(1), first, make(1)):
+        scipy.stats.norm.rvs()
+        swept(summary=calling(function), store=tmp_path)
     with pytest.raises(NestedError, match="in its summary"):
         swept(summary=calling(make(2)), store=tmp_path)
 
@@ -158,6 +180,7 @@ def test_summaries_that_were_finished_are_stored(tmp_path, ending):
         if len(calls) == 5:
             if ending is ValueError:
                 raise ValueError
+            time.sleep(0.2)  # until the sweep has handed out its work
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
             time.sleep(0.5)
         return run["x"][-1]

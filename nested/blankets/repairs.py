@@ -21,7 +21,7 @@ from nested.blankets.partitions import (
 from nested.blankets.separators import cover, families, separator
 from nested.blankets.weights import Edge, Weighted, weighted_roles
 from nested.model.arrays import Array
-from nested.model.errors import NestedError, listing
+from nested.model.errors import NestedError, culprit, listing
 from nested.model.tree import counted
 
 
@@ -137,7 +137,9 @@ def separate(source: Any, internal: Any, external: Any, scale: str = "state") ->
         )
         raise NestedError(f"The two sets need a node each, and none in common{both}.")
     member, family = families(graph)
-    for shared in np.intersect1d(family[first[member]], family[second[member]])[:1]:
+    if (
+        shared := culprit(np.intersect1d(family[first[member]], family[second[member]]))
+    ) is not None:
         own = member[family == shared]
         one, other = (own[side[own]][0] for side in (first, second))
         reason = f"share the child {graph.names[shared]}"

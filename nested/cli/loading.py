@@ -26,12 +26,8 @@ def load_source(spec: str, assignments: list[str]) -> Particle | Connectome:
         found = load_model_or_run(spec, assignments)
         return found.model if isinstance(found, nested.Run) else found
     values = dict(map(_assignment, assignments))
-    if (
-        name := culprit(
-            values.keys()
-            - (options := list(inspect.signature(nested.read_connectome).parameters)[1:])
-        )
-    ) is not None:
+    options = list(inspect.signature(nested.read_connectome).parameters)[1:]
+    if (name := culprit(values.keys() - options)) is not None:
         raise NestedError(f"A connectome file takes no {name}=; {suggestion(name, options)}")
     return nested.read_connectome(spec, **values)
 

@@ -13,8 +13,8 @@ from nested.engine.plan import Plan
 from nested.engine.schemes import MAP
 from nested.engine.storage import PORT
 from nested.model.arrays import Array, lookup
-from nested.model.errors import NestedError
-from nested.model.kinds import OBSERVER, kinds
+from nested.model.errors import NestedError, culprit
+from nested.model.kinds import OBSERVER, STATE, kinds
 from nested.model.layout import Layout
 from nested.model.naming import path_of
 from nested.model.streams import counterparts
@@ -65,16 +65,15 @@ def restore(machine: Machine, checkpoint: Checkpoint, layout: Layout, chunk: Chu
     plan, storage = machine.plan, machine.plan.storage
     keys, slots = _handed_on(plan)
     at = np.arange(len(keys)) if keys is checkpoint.keys else lookup(checkpoint.keys, keys)
-    if (at < 0).any():  # for observers that are new
-        machine.load_initial_values()
     machine.memory[slots[at >= 0]] = checkpoint.values[at[at >= 0]]
-    lacking = np.intersect1d(storage.basis[0], keys[(at < 0) & (keys // storage.size != PORT)])
-    may_start = (lacking < storage.size) & (kinds(layout)[lacking % storage.size] & OBSERVER > 0)
-    lacking = lacking[~may_start] % storage.size
-    if len(lacking):
+    tags, addresses = np.divmod(keys, storage.size)
+    new = (at < 0) & (tags != PORT)
+    joining = new & (kinds(layout)[addresses] & (STATE | OBSERVER) == STATE | OBSERVER)
+    machine.memory[slots[joining]] = machine.values[addresses[joining]]
+    if (key := culprit(np.intersect1d(storage.basis[0], keys[new & ~joining]))) is not None:
         raise NestedError(
-            f"The run has no value for {path_of(layout, lacking[0])!r}, so it cannot go on with "
-            "this model. Resume with a model that has the same states, observers aside."
+            f"The run has no value for {path_of(layout, key % storage.size)!r}, so it cannot go "
+            "on with this model. Resume with a model that has the same states."
         )
     if machine.delays and plan.delays:
         rows = lookup(checkpoint.remembered, plan.remembered)

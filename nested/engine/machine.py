@@ -110,11 +110,6 @@ class Machine:
     def failed(self) -> bool:
         return bool(self._failed_at[0] != NEVER)
 
-    def load_initial_values(self) -> None:
-        keys, slots = self.plan.storage.contents("state")
-        present = keys < PORT * self.plan.storage.size
-        self.memory[slots[present]] = self.values[keys[present]]
-
     def start(self, chunk: ChunkArgs) -> None:
         """Set up time 0, and a past in which every variable had its value at time 0.
 
@@ -124,7 +119,7 @@ class Machine:
         storage = self.plan.storage
         keys, slots = storage.contents("state")
         lagged = keys >= PORT * storage.size
-        self.load_initial_values()
+        self.memory[slots[~lagged]] = self.values[keys[~lagged]]
         lag_sources = storage.slots("signal", keys[lagged] % storage.size)
         signals, left = np.split(self.regions["signal"][: 2 * storage.widths["signal"]], 2)
         self.call(driver.CARRY, chunk)

@@ -26,7 +26,7 @@ from nested.engine.settings import (
 )
 from nested.engine.sinks import File
 from nested.engine.stepper import Stepper
-from nested.engine.stimuli import Stimulus, Witness, stimulated_addresses
+from nested.engine.stimuli import Stimulus, checksum_of, stimulated_addresses
 from nested.model.arrays import Array, distinct, read_only
 from nested.model.errors import NestedError, culprit
 from nested.model.kinds import DEFINED, STATE, kinds, state_addresses, variables
@@ -65,7 +65,7 @@ class Run:
     _columns: Columns
     _data: Array
     _checkpoint: Checkpoint | None
-    _witnesses: Mapping[str, Witness] = field(factory=dict)
+    _checksums: Mapping[str, int] = field(factory=dict)  # of the stimuli
 
     @property
     def dt(self) -> float:
@@ -147,13 +147,11 @@ class Run:
         new = self.model if model is None else require_particle(model, "model")
         if new.discrete != self.model.discrete:
             raise NestedError("A run cannot change between continuous and discrete time.")
+        warn_of_short_delays(new, self.dt)
         if inputs is None:
             inputs = self._settings.inputs
-            if (
-                path := culprit(
-                    p for p, given in inputs.items() if not callable(given) and np.ndim(given)
-                )
-            ) is not None:
+            faulty = (p for p, given in inputs.items() if not callable(given) and np.ndim(given))
+            if (path := culprit(faulty)) is not None:
                 raise NestedError(
                     f"The stimulus for {path!r} was an array, and its rows are used up. "
                     "Pass new ones with inputs={...}, or inputs={} for none."
@@ -192,7 +190,9 @@ def stimuli_of(run: Run) -> Mapping[str, Stimulus]:
 
 def require_unchanged(run: Run, path: str) -> None:
     """A function may read a variable that has moved on since, and an array may be written to."""
-    if (witness := run._witnesses.get(path)) and not witness.fits(stimuli_of(run)[path]):
+    layout, stimulus, numerics = run.model.layout, stimuli_of(run)[path], run._settings.numerics
+    known = run._checksums.get(path)
+    if known is not None and known != checksum_of(layout, path, stimulus, numerics, run._span[1]):
         raise NestedError(
             f"The stimulus for {path!r} no longer gives what it gave the run. In a loop, bind its "
             "values, as in lambda t, size=size: ..., and draw random ones into an array first."
@@ -221,9 +221,8 @@ def read_path(
     """Fill ``out`` from data recorded as in ``run``. All three arrays may lead with a point."""
     readout = Readout(run._plan().storage, values, run._columns, addresses)
     # A function of means is not the mean of the function.
-    if (
-        address := culprit(readout.derived if run._settings.average else readout.missing)
-    ) is not None:
+    faulty = readout.derived if run._settings.average else readout.missing
+    if (address := culprit(faulty)) is not None:
         raise NestedError(
             f"{path_of(run.model.layout, address)!r} was not recorded, and cannot be worked "
             f"out from what was. Add {repr(path) if path else 'it'} to record=."
@@ -291,16 +290,8 @@ def _run(
     def recorded(last: int, end: Checkpoint | None) -> Run:
         data = stepper.recorder.sink.data()[: settings.sample_count(stepper.first, last)]
         columns = stepper.recorder.probe.columns
-        return Run(
-            model,
-            seed,
-            settings,
-            (stepper.first, last),
-            columns,
-            data,
-            end,
-            stepper.stimuli.witnesses,
-        )
+        checksums = stepper.stimuli.checksums if end else {}
+        return Run(model, seed, settings, (stepper.first, last), columns, data, end, checksums)
 
     if (failed := culprit(filter(len, stepper.chunks()))) is not None:
         step = stepper.machine.step

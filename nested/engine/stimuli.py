@@ -18,9 +18,11 @@ from nested.model.errors import NestedError
 from nested.model.kinds import INPUT, named
 from nested.model.layout import Layout
 from nested.model.naming import refuse_relabelled
+from nested.model.streams import mix
 
 Stimulus = float | Array | Callable[[float], Any]
 
+_WEIGHTS = np.sqrt(np.linspace(1, 2, 1024))
 _RULE = "a stimulus must go to an input. Declare one with inputs=[...]."
 
 
@@ -31,18 +33,6 @@ class _Channel:
     columns: Array | slice
     stimulus: Any
     check_labels: Callable[[object], None]
-
-
-@frozen(eq=False)
-class Witness:
-    """What a stimulus gave a run: a function's largest value and its time, or an array's sum."""
-
-    value: Array
-    time: float | None = None
-
-    def fits(self, stimulus: Any) -> bool:
-        now = _total(np.asarray(stimulus) * 1.0) if self.time is None else stimulus(self.time)
-        return bool(np.allclose(now, self.value, rtol=1e-5, atol=0))
 
 
 def stimulated_addresses(layout: Layout, inputs: Mapping[str, Stimulus]) -> Array:
@@ -62,7 +52,8 @@ class Stimuli:
     ) -> None:
         self.numerics, self.first, self.last = numerics, first, last
         self.addresses = stimulated_addresses(layout, inputs)
-        self._channels, self.witnesses = [], dict[str, Witness]()
+        self._channels = []
+        self.checksums = dict.fromkeys(inputs, 0)  # of each array, or of what a function gave
         for path in inputs:
             addresses = named(layout, path, INPUT, _RULE)
             columns = as_slice(np.searchsorted(self.addresses, addresses))
@@ -73,7 +64,7 @@ class Stimuli:
             else:
                 check_labels(stimulus)
                 stimulus, total = _checked(stimulus, what, last - first, len(addresses))
-                self.witnesses[path] = Witness(total)
+                self.checksums[path] = hash(total)
             self._channels.append(_Channel(path, len(addresses), columns, stimulus, check_labels))
         functions = [callable(channel.stimulus) for channel in self._channels]
         self.stages = numerics.scheme.stages if any(functions) else 1
@@ -143,7 +134,8 @@ class Stimuli:
         # A chunk starts where the last one stopped, and a function may draw random numbers.
         known = self._latest.get((channel.path, moments[0]))
         called = moments[known is not None : len(moments) - at_end].tolist()
-        self._witness(channel.path, called, fresh := _call(channel, called))
+        fresh = _call(channel, called)
+        self.checksums[channel.path] ^= _checksum(called, fresh)
         values = _stacked([known, fresh])
         if at_end:
             # The end is only recorded, and a function built on data may not reach that far.
@@ -155,11 +147,27 @@ class Stimuli:
         self._latest[channel.path, moments[-1]] = values[-1:]
         return values[np.pad(moment_at, (0, self.stages - 1))].reshape(*times.shape, -1)
 
-    def _witness(self, path: str, times: list[float], values: Array) -> None:
-        if times:
-            at, known = np.abs(values * 1.0).max(axis=1).argmax(), self.witnesses.get(path)
-            if known is None or np.abs(values[at] * 1.0).max() > np.abs(known.value).max():
-                self.witnesses[path] = Witness(values[at].astype(float), times[at])
+
+def checksum_of(
+    layout: Layout, path: str, stimulus: Stimulus, numerics: Numerics, steps: int
+) -> int:
+    """What ``Stimuli.checksums`` holds for it after a run from time 0."""
+    stimuli, start = Stimuli(layout, {path: stimulus}, numerics, 0, steps), 0
+    while callable(stimulus) and start < steps:
+        stop = min(stimuli.reach(start, 2**17), steps)
+        stimuli.table(start, stop)
+        start = stop
+    return stimuli.checksums[path]
+
+
+def _checksum(times: list[float], values: Array) -> int:
+    """However the times are cut into chunks, and whether or not a value is spread over matches."""
+    bits = (values.astype(float) + 0.0).view(np.uint64)
+    changes = (bits != np.roll(bits, 1, axis=1)) | (np.arange(bits.shape[1]) == 0)
+    places = mix(np.array(times).view(np.uint64))[:, None] + np.arange(
+        bits.shape[1], dtype=np.uint64
+    )
+    return int(np.bitwise_xor.reduce(mix(mix(places) + bits)[changes]))
 
 
 def as_slice(indices: Array) -> Array | slice:
@@ -219,17 +227,22 @@ def require_one_argument(function: Any, rule: str) -> None:
         raise NestedError(f"{rule} alone: {error}.") from error
 
 
-def _total(array: Array) -> Array:
+def _total(array: Array) -> float:
+    """A sum in which each place has a weight of its own."""
+    flat = array.ravel(order="K")
+    whole, weights = len(flat) - len(flat) % len(_WEIGHTS), _WEIGHTS.astype(flat.dtype)
     with np.errstate(all="ignore"):
-        return np.asarray(np.einsum("i->", array.ravel(order="K")))
+        sums = np.einsum("ij,j->i", flat[:whole].reshape(-1, len(weights)), weights)
+        rest = flat[whole:] * weights[: len(flat) - whole]
+        return float((sums * np.sqrt(np.arange(2, len(sums) + 2))).sum() + rest.sum(dtype=float))
 
 
-def _checked(stimulus: Any, what: str, steps: int, count: int) -> tuple[Array, Array]:
-    """With its sum. That tests a large array in one pass, and spares it a copy."""
+def _checked(stimulus: Any, what: str, steps: int, count: int) -> tuple[Array, float]:
+    """With its total. That tests a large array in one pass, and spares it a copy."""
     plain = type(stimulus) is np.ndarray and stimulus.dtype.kind == "f"
     array = stimulus if plain else real_array(stimulus, what)
     if not np.isfinite(total := _total(array)):
-        array = real_array(array, what)
+        array, total = real_array(array, what), 0.0
         refuse_entries(np.isinf(array), f"{what} is infinite", "Give a finite number there.")
     if not array.ndim:
         return array, total

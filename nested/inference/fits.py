@@ -164,11 +164,8 @@ class Fit:
 
     def _under(self, new: Unknowns) -> Fit:
         old = self._unknowns
-        if (
-            at := culprit(
-                np.flatnonzero((old.spread == 0) & ((new.spread > 0) | (new.centre != old.centre)))
-            )
-        ) is not None:
+        faulty = np.flatnonzero((old.spread == 0) & ((new.spread > 0) | (new.centre != old.centre)))
+        if (at := culprit(faulty)) is not None:
             raise NestedError(
                 f"{old.names[at]} was fixed, so the fit says nothing of other values."
             )
@@ -229,7 +226,7 @@ def fit(
 
     >>> import nested, numpy as np, pandas as pd
     >>> decay = nested.unit("dx/dt = -x/tau", params={"tau": 1}, init={"x": 1}, dt=0.01)
-    >>> seen = pd.DataFrame({"x": [0.62, 0.36, 0.23, 0.13]}, index=[1, 2, 3, 4])
+    >>> seen = pd.DataFrame({"x": [0.62, 0.36, 0.23, 0.13]}, index=[1.0, 2, 3, 4])
     >>> round(fit(decay, seen, {"tau": nested.LogNormal(1, 1)}).mean["tau"], 1)
     2.0
     """

@@ -40,10 +40,10 @@ def channels_of(model: Particle, names: Any) -> list[str]:
 def times_of(table: pd.DataFrame, rows_serve: bool = False) -> Array:
     """The numbers that pandas gives to rows are not taken for times."""
     index = table.index
-    if isinstance(index, pd.RangeIndex) and index.step == 1 and not (index.name or rows_serve):
+    if pd.api.types.is_integer_dtype(index) and not (index.name or rows_serve):
         raise NestedError(
-            "The data's index only numbers its rows. Give it the samples' times in the model's "
-            "unit, as in data.set_axis(2.0 * np.arange(len(data))) for one every 2."
+            "The data's index may only number its rows. Give it the samples' times in the model's "
+            "unit, as floats: data.set_axis(2.0 * data.index) for a row every 2."
         )
     return real_array(index, "The data's index of times")
 

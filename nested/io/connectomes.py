@@ -19,7 +19,7 @@ from nested.io.tvb import read_zip
 from nested.model.arrays import Array
 from nested.model.connectome import Connectome, labelled_matrix
 from nested.model.errors import NestedError
-from nested.model.paths import path_list
+from nested.model.paths import ordered, path_list
 
 ROUNDING = 1e-4  # of the largest entry: an asymmetry this small makes no direction
 
@@ -60,7 +60,7 @@ def read_connectome(
     require_choice(decimal, "decimal", (".", ","))
     require_choice(layout, "layout", ("matrix", "edges"))
     require_choice(log, "log", (True, False))
-    columns = None if ends is None else path_list(ends, "A column")
+    columns = None if ends is None else path_list(ordered(ends, "ends"), "A column")
     if columns is not None and (len(columns) != 2 or columns[0] == columns[1]):
         raise NestedError(f"ends must name two columns, as ('pre', 'post'). Got {ends!r:.60}.")
     wanted = None if kinds is None else path_list(kinds, "A kind")
@@ -84,10 +84,21 @@ def read_connectome(
             )
     if isinstance(labels, str | os.PathLike):
         labels = matrices.read_labels(Path(labels), len(weights))
-    tracts = stored.lengths if lengths is None else _lengths(lengths, stored, choices)
     with named_in_errors(file):
+        named = Connectome(
+            stored.labels or range(len(weights)) if labels is None else labels, weights
+        )
+    if isinstance(lengths, str | os.PathLike):
+        tracts: Array | None = _lengths(lengths, stored, choices)
+    else:
+        tracts = (
+            stored.lengths if lengths is None else labelled_matrix(lengths, named.labels, "lengths")
+        )
+    with named_in_errors(file):
+        if length_variable and tracts is None:
+            raise NestedError("it holds one matrix, and no lengths. Give those with lengths=.")
         return Connectome(
-            stored.labels or range(len(weights)) if labels is None else labels,
+            named.labels,
             _turned(weights, rows_are),
             None if tracts is None else _turned(tracts, rows_are),
         )
@@ -129,9 +140,7 @@ def _matrix_in(grid: Grid, layout: str | None) -> Stored | None:
     return found
 
 
-def _lengths(given: Any, weights: Stored, choices: Choices) -> Array:
-    if not isinstance(given, str | os.PathLike):
-        return labelled_matrix(given, tuple(weights.labels or ()), "lengths")
+def _lengths(given: File, weights: Stored, choices: Choices) -> Array:
     with named_in_errors(given) as path:
         own = Choices(None, choices.length_variable, decimal=choices.decimal, lengths_only=True)
         stored = _stored(path, own)

@@ -104,11 +104,8 @@ def _columns(
 ) -> tuple[Array, Array | None, Array]:
     """Each edge's weight, length and kind."""
     worded = [name for name, at in others.items() if all(map(is_text, body.cells[:, at]))]
-    if (
-        name := culprit(
-            name for name in worded if body.cells[0, others[name]].lstrip().startswith("{")
-        )
-    ) is not None:
+    faulty = (name for name in worded if body.cells[0, others[name]].lstrip().startswith("{"))
+    if (name := culprit(faulty)) is not None:
         raise NestedError(f"its {name} holds dicts. Save it with networkx.write_weighted_edgelist.")
     variable = choices.variable
     length = the_lengths(

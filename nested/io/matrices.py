@@ -24,9 +24,7 @@ SOURCE = re.compile(r"(\w+_)?(source|src|from|pre(synaptic)?|origin|sender)(?![a
 TARGET = re.compile(
     r"(\w+_)?(target|tgt|dst|dest(ination)?|to|post(synaptic)?|receiver)(?![a-z])", re.I
 )
-_LENGTH = re.compile(
-    r"(?:fib(?:er|re)|tract|edge|mean)?(?:len(?:gths?)?|dist(?:ances?)?)(?:mat(?:rix)?|mm)?", re.I
-)
+_LENGTH = re.compile(r"(?:fib(?:er|re)|tract|edge|mean)?(?:len|dist(?!rib|al|inct))", re.I)
 LABEL = re.compile(
     r"(?:(?:roi|region|node|area)[ _]?)?(?:label|name)s?|roi|region|node|area|channel", re.I
 )
@@ -59,7 +57,7 @@ class Stored:
 
 def names_lengths(name: str) -> bool:
     """As ``len``, ``tract_lengths`` and ``fiberLength`` do, and ``distribution`` does not."""
-    return any(map(_LENGTH.fullmatch, re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)))
+    return any(map(_LENGTH.match, re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)))
 
 
 def the_lengths(names: list[str], chosen: str | None, what: str) -> str | None:
@@ -97,9 +95,8 @@ def from_grid(grid: Grid) -> Stored | None:
     if is_text(body.cells[-1, 0]) and is_text(body.cells[0, 0]):
         return None
     values = body.numbers()
-    if (
-        place := culprit(np.argwhere(np.isnan(values) & ~np.eye(len(values), dtype=bool)))
-    ) is not None:
+    places = np.argwhere(np.isnan(values) & ~np.eye(len(values), dtype=bool))
+    if (place := culprit(places)) is not None:
         row, column = place
         raise NestedError(
             f"line {body.lines[row]} has no number in column {column + skips[1] + 1}. "

@@ -92,7 +92,9 @@ def _from_arrays(file: Path, time: str | None, variable: str | None) -> pd.DataF
     clocks = [
         name
         for name in numeric(arrays)
-        if arrays[name].ndim == 1 and _TIME.fullmatch(name.rpartition(".")[2]) and name != variable
+        if arrays[name].ndim == 1
+        and _TIME.fullmatch(name.rpartition(".")[2])
+        and name not in (variable, "T")
     ]
     others = [name for name in numeric(arrays) if name not in clocks]
     if not others:  # a file called t.npy holds samples like any other
@@ -180,6 +182,8 @@ def _columns(body: Grid) -> pd.DataFrame:
 
 def _index(grid: Grid) -> pd.Index[Any]:
     names = texts(grid.cells[:, 0])
+    if all(name.isdecimal() and len(name) < 16 for name in names):
+        return pd.Index(list(map(int, names)))
     worded = 2 * sum(map(is_text, names)) > len(names)
     return pd.Index(names if worded else grid.numbers([0])[:, 0])
 

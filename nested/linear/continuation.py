@@ -236,7 +236,7 @@ def _walk(curve: _Curve, path: str, steps: int, folds: int) -> tuple[list[_Stop]
         )
     curve.rescale(np.maximum(np.abs(place), np.abs(stop.tangent) / stop.tangent[-1] / 10)[:-1])
     stops, length, farthest = [stop], 1 / steps, RUNAWAY * max(1.0, curve.scales.max())
-    while length > PRECISION and len(stops) < MOST_STEPS * steps and curve.scales.max() < farthest:
+    while length > PRECISION and len(stops) < MOST_STEPS * steps:
         last = stops[-1]
         curve.scales = np.maximum(curve.scales, STRIDE * np.abs(last.place[:-1]))
         heading = last.tangent / curve.length(last.tangent)
@@ -257,6 +257,8 @@ def _walk(curve: _Curve, path: str, steps: int, folds: int) -> tuple[list[_Stop]
         folds -= bool(stop.tangent[-1] * last.tangent[-1] < 0)
         if leaving or not folds:
             return stops, "range" if leaving else "folds"
+        if curve.scales.max() > farthest and abs(stop.place[-1] - last.place[-1]) < PRECISION:
+            break
         length = min(2 * length, 1 / steps)
     return stops, "lost"
 

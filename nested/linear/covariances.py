@@ -15,6 +15,7 @@ from nested.model.arrays import Array, require_memory
 LYAPUNOV_SIZE = 2500
 WORST_RANGE = 1e9  # of variances; the Lyapunov solver's errors are a share of the largest
 TAIL_SLACK = 1000  # each further digit of a rippling tail takes two or three times the points
+RESCALINGS = 3
 ACCURACY = 1e-10  # of an integrated covariance, relative to the two standard deviations
 
 
@@ -38,19 +39,17 @@ def _by_lyapunov(terms: Terms, variables: Array, lags: Array) -> Array | None:
     system = realise(_with_kicks(terms, noisy) if terms.discrete else terms)
     if system.dynamic.sum() > LYAPUNOV_SIZE:
         return None
-    transition, (scale, _) = scipy.linalg.matrix_balance(
-        system.transition.toarray(), permute=False, separate=True
-    )
     if terms.discrete:  # the registers of the kicks come last
-        power = np.r_[np.zeros(len(scale) - len(noisy)), np.ones(len(noisy))]
-        present = scipy.linalg.solve_discrete_lyapunov(transition, np.diag(power / scale**2))
+        power = np.r_[np.zeros(system.dynamic.sum() - len(noisy)), np.ones(len(noisy))]
     else:
         power = terms.noise[terms.is_state] ** 2
-        present = scipy.linalg.solve_continuous_lyapunov(transition, np.diag(-power / scale**2))
-    readout, moments = system.readout[variables].toarray() * scale, np.unique(lags)
+    dense = system.transition.toarray(), system.readout[variables].toarray()
+    if (solved := _in_even_units(*dense, power, terms.discrete)) is None:
+        return None
+    (transition, readout, present), moments = solved, np.unique(lags)
     result = np.zeros((len(variables),) * 2)
     # Each column is carried from its own moment to each later one.
-    carried = np.zeros((len(scale), len(variables)))
+    carried = np.zeros((len(present), len(variables)))
     gaps = np.diff(moments, append=moments[-1])
     steps = {gap: _advance(transition, gap, terms.discrete) for gap in set(gaps.tolist()) - {0}}
     for moment, gap in zip(moments[::-1], gaps[::-1].tolist(), strict=True):
@@ -59,10 +58,26 @@ def _by_lyapunov(terms: Terms, variables: Array, lags: Array) -> Array | None:
         carried[:, now] = present @ readout[now].T
         result[np.ix_(now, started)] = block = readout[now] @ carried[:, started]
         result[np.ix_(started, now)] = block.T
-    noise_floor = np.abs(present).max() / WORST_RANGE
-    amplified = noise_floor * np.abs(transition).max() > (power / scale**2).max()
-    drowned = result.diagonal() < noise_floor * (readout**2).sum(axis=1)
-    return None if amplified or drowned.any() else result
+    return result
+
+
+def _in_even_units(
+    transition: Array, readout: Array, power: Array, discrete: bool
+) -> tuple[Array, Array, Array] | None:
+    """The two matrices and the covariance, in units in which no variance that is read drowns."""
+    units = scipy.linalg.matrix_balance(transition, permute=False, separate=True)[1][0]
+    for _ in range(RESCALINGS):
+        drift, read, noise = transition * units / units[:, None], readout * units, power / units**2
+        if discrete:
+            present = scipy.linalg.solve_discrete_lyapunov(drift, np.diag(noise))
+        else:
+            present = scipy.linalg.solve_continuous_lyapunov(drift, np.diag(-noise))
+        floor, variances = np.abs(present).max() / WORST_RANGE, present.diagonal()
+        # The equation's residual is a share of its largest terms, and must not rival the noise.
+        if floor * np.abs(drift).max() < noise.max() and (read**2 @ (variances < floor) == 0).all():
+            return drift, read, present
+        units = units * np.sqrt(np.maximum(np.abs(variances), 1e-6 * floor))
+    return None
 
 
 def _advance(transition: Array, time: float, discrete: bool) -> Array:

@@ -7,9 +7,9 @@ import math
 import numpy as np
 from scipy.sparse.linalg import ArpackNoConvergence
 
-from nested.linear.levelling import levels_for, rescaled
+from nested.linear.levelling import has_mode_near, levels_for, long_loops, rescaled
 from nested.linear.realisations import Realisation, realise
-from nested.linear.searches import Search, ranked
+from nested.linear.searches import Search, growth, ranked
 from nested.linear.terms import Terms, blocks_of
 from nested.model.arrays import Array, joined
 from nested.model.errors import NestedError, culprit
@@ -53,7 +53,20 @@ def all_eigenvalues(terms: Terms) -> Array:
             f"{block.dynamic.sum():,} states lie on one loop, and the limit for working out "
             f"every eigenvalue is {LARGEST_BLOCK:,}. Ask for leading_eigenvalues(count)."
         )
-    return _padded(small, terms)
+    return _verified(_padded(small, terms), terms.loops, -math.inf)
+
+
+def _verified(values: Array, loops: Terms, floor: float) -> Array:
+    """Rounding errors make modes seem slower than they are, so the slowest is the one to test."""
+    matters = len(values) and growth(values, loops.discrete)[0] > floor and values[0] != 0
+    if matters and next(long_loops(loops), None) is not None:
+        rate = np.log(values[0]) if loops.discrete else values[0]
+        if not has_mode_near(loops, rate):
+            raise NestedError(
+                "The eigenvalues are lost in rounding errors: the model has long loops that are "
+                "far stronger one way than the other. Simulate it, or analyse a smaller part."
+            )
+    return values
 
 
 def _padded(values: Array, terms: Terms) -> Array:
@@ -64,6 +77,10 @@ def _padded(values: Array, terms: Terms) -> Array:
 
 def leading_eigenvalues(terms: Terms, count: int, floor: float = -math.inf) -> Array:
     """The fastest growing modes. Those that grow at less than ``floor`` may be missed."""
+    return _verified(_leading(terms, count, floor), terms.loops, floor)
+
+
+def _leading(terms: Terms, count: int, floor: float) -> Array:
     loops = _levelled_loops(terms)
     if loops.size <= QUICK_BLOCK and not loops.lag.any():
         return _padded(_by_block(realise(loops), QUICK_BLOCK)[0], terms)[:count]

@@ -8,7 +8,7 @@ each variable's unit takes the factor out, and moves no eigenvalue.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -23,21 +23,43 @@ LONG = 7  # states on the way from one variable of a loop to another
 LEVEL = math.log(1e3)  # a tilt from end to end that does no harm
 FAINTEST = 1e-250
 ROUNDS = 8
+NEAR = 1e-4  # of the fastest rate
 ASIDES = 1e-6, 1e-4, 1e-2, 1.0, 4.0, 16.0  # relative to the fastest rate
 
 
 def levels_for(loops: Terms, slowest: Callable[[Terms], complex]) -> Array:
     """The logarithm of each variable's new unit. ``slowest`` roughly gives a loop's rate."""
     levels = np.zeros(loops.size)
+    for long in long_loops(loops):
+        levels[long] = _levels_of_one(loops.among(long), slowest)
+    return levels
+
+
+def long_loops(loops: Terms) -> Iterator[Array]:
+    """Mark the variables of each in turn."""
     if loops.is_state.sum() < LONG:
-        return levels
+        return
     states_passed = loops.matrix(np.ones(len(loops.slope))).sign().multiply(loops.is_state + 1e-9)
     block = blocks_of(states_passed)
     roots = np.unique(block, return_index=True)[1]
     depth = dijkstra(states_passed.tocsr(), indices=roots, min_only=True)
-    for long in np.unique(block[depth >= LONG]):
-        levels[block == long] = _levels_of_one(loops.among(block == long), slowest)
-    return levels
+    yield from (block == long for long in np.unique(block[depth >= LONG]))
+
+
+def has_mode_near(loops: Terms, rate: complex) -> bool:
+    """By Jensen's formula: a determinant is smaller at the centre of a circle round a root."""
+    points = rate + NEAR * loops.fastest_rate * np.array([0, 1, 1j, -1, -1j])
+    try:
+        centre, *around = (np.log(abs(_factors(loops, at).U.diagonal())).sum() for at in points)
+    except RuntimeError:  # it is exactly singular
+        return True
+    return bool(np.mean(around) - centre > 0.5)
+
+
+def _factors(loop: Terms, rate: complex) -> Any:
+    """Pivots on the diagonal do not depend on the units, so what is faint stays accurate."""
+    pivots: Any = {"diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
+    return splu(loop.characteristic(rate), "MMD_AT_PLUS_A", **pivots)
 
 
 def rescaled(terms: Terms, levels: Array) -> Terms:
@@ -47,34 +69,34 @@ def rescaled(terms: Terms, levels: Array) -> Terms:
 def _levels_of_one(loop: Terms, slowest: Callable[[Terms], complex]) -> Array:
     """The tilt depends on the rate, so each better scaling places the rate for the next."""
     levels = np.zeros(loop.size)
-    if not _gains_by(loop, _tilt_beside(loop, loop.fastest_rate * (1 + 1j))):
+    if not _tilt_beside(loop, loop.fastest_rate * (1 + 1j)).any():
         return levels  # which spares most loops the search for a rate
     for _ in range(ROUNDS):
         current = rescaled(loop, levels)
-        if not _gains_by(current, tilt := _tilt_beside(current, slowest(current))):
+        if not (tilt := _tilt_beside(current, slowest(current))).any():
             break
         levels += tilt
     return levels
 
 
-def _gains_by(loop: Terms, tilt: Array) -> bool:
-    """A ring has no tilt to take out: all of it would come back at one seam."""
-    sizes = np.log(np.abs(loop.slope))
-    steepening = (sizes + tilt[loop.source] - tilt[loop.target]).max() - sizes.max()
-    return bool(np.ptp(tilt) > max(LEVEL, 2 * steepening))
-
-
 def _tilt_beside(loop: Terms, rate: complex) -> Array:
-    """At a mode the response is infinite, and close to one it may overflow."""
+    """Zero if there is none to take out. Close to a mode, a response may overflow or circle."""
+    sizes = np.log(np.abs(loop.slope))
     for aside in ASIDES:
-        if (tilt := _tilt(loop, rate + aside * loop.fastest_rate)) is not None:
+        if (tilt := _tilt(loop, rate + aside * loop.fastest_rate)) is None:
+            continue
+        if np.ptp(tilt) <= LEVEL:
+            break
+        # What seems a tilt round a ring would all come back at one seam.
+        steepening = (sizes + tilt[loop.source] - tilt[loop.target]).max() - sizes.max()
+        if np.ptp(tilt) > 2 * steepening:
             return tilt
     return np.zeros(loop.size)
 
 
 def _tilt(loop: Terms, rate: complex) -> Array | None:
     """Half the logarithm of the response from one variable to each, over that on the way back."""
-    factors: Any = splu(loop.characteristic(rate))
+    factors = _factors(loop, rate)
     tilt, edge = np.r_[0, np.full(loop.size - 1, np.nan)], np.zeros(1, int)
     while len(edge):  # a response too faint to hold is taken up again from where it faded
         push = (np.arange(loop.size) == edge[0]).astype(complex)

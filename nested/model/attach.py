@@ -27,7 +27,7 @@ def attach(
     ('pre.v', 'pre.w', 'post.v', 'post.w', 'probe.x')
     """
     layout, links = require_particle(model, "The model").layout, checked_links(links)
-    added = np.zeros(0) if parts == {} else compose(parts).values
+    added = np.zeros(0) if isinstance(parts, Mapping) and not parts else compose(parts).values
     if not isinstance(layout, Assembly):
         inner = Particle(evolve(layout, origins=layout.origins or ()), model.values)
         return attach(compose({"model": inner}), parts, links)
@@ -48,4 +48,4 @@ def attach(
 
     whole, _ = edited(model, np.zeros(layout.size, np.uint8), edit)
     values = np.r_[whole.values[: whole.layout.size - len(added)], added]
-    return Particle(whole.layout, values).set(gains_given(links))
+    return Particle(whole.layout, values).set(gains_given((*model.links, *links)))

@@ -164,9 +164,8 @@ def _sparse(value: Any, what: str, least: float) -> Any:
             "Give each pair one entry, and put a second edge in a link of its own."
         )
     matrix.eliminate_zeros()
-    if (
-        entry := culprit(np.flatnonzero(~np.isfinite(matrix.data) | (matrix.data < least)))
-    ) is not None:
+    faulty = np.flatnonzero(~np.isfinite(matrix.data) | (matrix.data < least))
+    if (entry := culprit(faulty)) is not None:
         at = [int(np.searchsorted(matrix.indptr, entry, "right")) - 1, int(matrix.indices[entry])]
         bad = matrix.data[entry]
         fault = "NaN" if np.isnan(bad) else "infinite" if np.isinf(bad) else "negative"

@@ -137,4 +137,6 @@ def _hint(places: list[Place], steps: tuple[Step, ...]) -> str:
         return f"the repeat has copies at positions 0 to {repeat.count - 1}."
     if repeat.labels is None:
         return f"the repeat has no labels, so {step.pick!r} picks nothing. Use a position."
+    if repeat.lumps and len(repeat.lumps) > repeat.count:
+        return f"no copy that zoom_out has left is labelled {step.pick!r}. Name it in keep=."
     return f"no copy is labelled {step.pick!r}; {suggestion(step.pick, repeat.labels)}"

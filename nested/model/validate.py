@@ -50,9 +50,8 @@ def _refuse_feeding_observers(assembly: Assembly) -> None:
         if not observing[wire.sources].any():
             continue
         edges = wire.edges()
-        if (
-            edge := culprit(np.flatnonzero(observing[edges.source] > observing[edges.target]))
-        ) is not None:
+        faulty = np.flatnonzero(observing[edges.source] > observing[edges.target])
+        if (edge := culprit(faulty)) is not None:
             source, target = paths_of(assembly, [edges.source[edge], edges.target[edge]])
             raise NestedError(
                 f"Link {wire.link}: {source!r} belongs to an observer, and {target!r} does not. "

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,10 @@ from nested.engine.settings import checked_inputs
 from nested.engine.stimuli import Stimulus
 from nested.model.arrays import Array, distinct, lookup
 from nested.model.errors import NestedError, culprit, suggestion
-from nested.model.flatten import link_edges
+from nested.model.flatten import census, link_edges
 from nested.model.kinds import INPUT, VARIABLE, kinds, named
-from nested.model.naming import paths_of
+from nested.model.layout import Copies, Layout
+from nested.model.naming import lineage, paths_of
 from nested.model.particle import Particle, require_particle
 from nested.model.paths import Paths
 from nested.model.streams import counterparts
@@ -103,9 +105,8 @@ def _recorded(run: Run, model: Particle, sources: Array) -> tuple[list[str], Arr
         paths_of(model.layout, sources),
         counterparts(model.layout, run.model.layout)[sources],
     )
-    if (
-        name := culprit(np.array(names)[(at < 0) | (kinds(run.model.layout)[at] & VARIABLE == 0)])
-    ) is not None:
+    faulty = np.array(names)[(at < 0) | (kinds(run.model.layout)[at] & VARIABLE == 0)]
+    if (name := culprit(faulty)) is not None:
         raise NestedError(
             f"The part reads {str(name)!r}, which the run's model lacks. Zoom out with "
             "keep=nested.boundary(model, path)."
@@ -135,10 +136,15 @@ def _stimuli(
         )
     here = np.where(origin < 0, -1, counterparts(part.layout, run.model.layout))
     for path, stimulus in {**stimuli_of(run), **instead}.items():
-        columns = everywhere = lookup(named(run.model.layout, path, INPUT, ""), here)
+        stimulated = named(run.model.layout, path, INPUT, "")
+        columns = lookup(stimulated, here)
+        for column, member in _lumped(run.model.layout, stimulated):
+            with suppress(NestedError):
+                columns[named(part.layout, member, INPUT, "")] = column
+        everywhere = np.minimum(columns, 0)
         with suppress(NestedError):
-            everywhere = np.where(np.isin(origin, named(model.layout, path, INPUT, "")), 0, -1)
-        if max(columns.max(), everywhere.max()) < 0:
+            everywhere[np.isin(origin, named(model.layout, path, INPUT, ""))] = 0
+        if everywhere.max() < 0:
             continue
         if path not in instead:
             require_unchanged(run, path)
@@ -148,6 +154,18 @@ def _stimuli(
             yield from _share(
                 part, path, stimulus, columns[columns >= 0], np.flatnonzero(columns >= 0)
             )
+
+
+def _lumped(layout: Layout, addresses: Array) -> Iterator[tuple[int, str]]:
+    """For the addresses that lie in a lump: the position of each, and its path in each member."""
+    if not any(isinstance(part, Copies) and part.lumps for part in census(layout)):
+        return
+    for at, path in enumerate(paths_of(layout, addresses)):
+        for (outer, part, start), (inner, _, own) in pairwise(lineage(layout, addresses[at])):
+            if isinstance(part, Copies) and part.lumps:
+                lump = np.searchsorted(part.offsets, own - start, "right") - 1
+                for member in np.flatnonzero(np.array(part.lumps) == lump):
+                    yield at, f"{outer}[{member}]{path.removeprefix(inner)}"
 
 
 def _share(

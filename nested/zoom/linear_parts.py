@@ -205,13 +205,10 @@ def _number_pieces(layout: Layout, classes: Array, numbers: Array) -> None:
 def _graft(surgery: Surgery, number: int, piece: _Piece, part: Particle) -> None:
     layout, ports = surgery.model.layout, piece.ports
     both = np.intersect1d(ports.inputs, ports.outputs)
-    if (
-        address := culprit(
-            both[
-                np.isin(piece.system.inputs[np.isin(ports.inputs, both)], piece.system.terms.target)
-            ]
-        )
-    ) is not None:
+    faulty = both[
+        np.isin(piece.system.inputs[np.isin(ports.inputs, both)], piece.system.terms.target)
+    ]
+    if (address := culprit(faulty)) is not None:
         raise Unsuitable(f"{path_of(layout, address)} is fed from inside and outside it, and read")
     surgery.marks[ports.inside], surgery.piece[ports.inside] = REMOVED, number
     inputs, outputs = (own[ports.inside[own]] for own in (ports.inputs, ports.outputs))

@@ -148,9 +148,8 @@ def _innovations(gram: Array, names: list[Any]) -> list[Array]:
     explained = np.cumsum([lag.T @ lag for lag in np.split(shares, len(past) // size)], axis=0)
     left = gram[:size, :size] - explained[-1]
     own = whiten(standardised(left)[None], size, 0, NOISELESS).weights[0].diagonal() > 0
-    if (
-        at := culprit(np.flatnonzero(~own | (left.diagonal() < 1e-10 * gram.diagonal()[:size])))
-    ) is not None:
+    faulty = np.flatnonzero(~own | (left.diagonal() < 1e-10 * gram.diagonal()[:size]))
+    if (at := culprit(faulty)) is not None:
         raise NestedError(
             f"The history of {names[at]!r} cannot be tested: the other variables and its own past "
             "fix it. Ask the model instead, sample less often, or use data before any filter."

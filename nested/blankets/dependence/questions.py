@@ -33,11 +33,8 @@ BATCH_VALUES = 2**24  # in the cross-spectra of one batch
 def linearised(source: Any, **for_data: object) -> Linearisation | None:
     if not isinstance(source, Particle | Linearisation):
         return None
-    if (
-        name := culprit(
-            name for name, value in for_data.items() if value is not None and value is not False
-        )
-    ) is not None:
+    faulty = (name for name, value in for_data.items() if value is not None and value is not False)
+    if (name := culprit(faulty)) is not None:
         raise NestedError(f"{name}= applies to recordings. Simulate the model, or leave it out.")
     return linearise(source) if isinstance(source, Particle) else source
 
@@ -233,9 +230,8 @@ def leak(
     recordings.stretches([column for own in columns for column in own])  # refuses bad data now
 
     def of_history() -> Independence:
-        if (
-            column := culprit(column for own in columns for column in own if column[1])
-        ) is not None:
+        faulty = (column for own in columns for column in own if column[1])
+        if (column := culprit(faulty)) is not None:
             raise NestedError(
                 f"A history spans every lag, so {spelled(column)!r} has no place in it."
             )
@@ -253,9 +249,8 @@ def _required(partition: Partition | None, model: Particle | None) -> Partition:
             "Make one with nested.partition(model, internal)."
         )
     partition = require_partition(partition)
-    if (
-        role := culprit(role for role in ("internal", "external") if not getattr(partition, role))
-    ) is not None:
+    faulty = (role for role in ("internal", "external") if not getattr(partition, role))
+    if (role := culprit(faulty)) is not None:
         raise NestedError(f"The partition has no {role} node, so it is vacuous: nothing can leak.")
     return partition
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dis
+import gc
 import hashlib
 import importlib
 import inspect
@@ -11,6 +12,7 @@ import sysconfig
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
@@ -94,24 +96,36 @@ def _parts(thing: Any) -> list[object]:
     if inspect.isfunction(thing):
         return [thing.__code__, thing.__defaults__, thing.__kwdefaults__, *_captured(thing)]
     if inspect.isclass(thing):
-        own = [(n, v) for n, v in vars(thing).items() if n[:2] != "__" or inspect.isfunction(v)]
+        own = {n: v for n, v in vars(thing).items() if n[:2] != "__" or inspect.isfunction(v)}
+        own.pop("__hash__", None)  # a generated one differs from process to process
         return [own, thing.__bases__]
     if isinstance(thing, ModuleType):
         return [thing.__name__]
-    # Wrappers keep caches beside what they wrap.
-    for inner in ("__wrapped__", "pyfunc", "fget"):
-        if hasattr(thing, inner):
+    if isinstance(thing, np.ufunc):  # one from frompyfunc shows its function in no other way
+        return [thing.__name__, *filter(inspect.isfunction, gc.get_referents(thing))]
+    for inner in ("__wrapped__", "pyfunc", "fget"):  # libraries' wrappers keep caches beside it
+        if _installed(type(thing).__module__) and hasattr(thing, inner):
             return [getattr(thing, inner)]
     with suppress(TypeError, RuntimeError):  # a lock or an open file has no value to go by
         maker, arguments, *state = thing.__reduce_ex__(4)
-        return [maker, arguments, *(list(s) if isinstance(s, Iterator) else s for s in state)]
+        return [maker, arguments, *(_lasting(thing, own) for own in state)]
     return [type(thing).__qualname__]
+
+
+def _lasting(thing: object, state: Any) -> object:
+    """Without what it caches, and without the shared random state of SciPy's distributions."""
+    if not isinstance(state, dict):
+        return list(state) if isinstance(state, Iterator) else state
+    return {
+        name: value
+        for name, value in state.items()
+        if name not in ("_random_state", "__networkx_cache__")
+        and not isinstance(getattr(type(thing), str(name), None), cached_property)
+    }
 
 
 def _library_name(thing: Any) -> str | None:
     """The name that says all about a library's function or class. One made on the fly has none."""
-    if isinstance(thing, np.ufunc):
-        return thing.__name__
     module, name = getattr(thing, "__module__", None), getattr(thing, "__qualname__", "")
     if not _installed(module):
         return None

@@ -50,13 +50,10 @@ class Store:
         stored = self._manifest()
         unchecked = {"seed"} if seed is None else set()
         unchecked |= {"summary"} if stored.get("summary") is None else set()
-        if (
-            name := culprit(
-                name
-                for name in wanted
-                if name not in unchecked and stored.get(name) != wanted[name]
-            )
-        ) is not None:
+        faulty = (
+            name for name in wanted if name not in unchecked and stored.get(name) != wanted[name]
+        )
+        if (name := culprit(faulty)) is not None:
             raise NestedError(
                 f"The store {str(folder)!r} holds a sweep that differs from this one in its "
                 f"{name}. Repeat that call, or use a new folder."
