@@ -121,7 +121,7 @@ def _lasting(thing: object, state: Any) -> object:
         for name, value in state.items()
         if name not in ("_random_state", "__networkx_cache__")
         and not isinstance(getattr(type(thing), str(name), None), cached_property)
-    }
+    } or None
 
 
 def _library_name(thing: Any) -> str | None:
