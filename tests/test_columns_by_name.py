@@ -95,3 +95,7 @@ def test_the_type_of_a_cell_is_no_end_of_an_edge(tmp_path):
 def test_the_labels_of_rows_and_columns_may_differ_in_case(tmp_path):
     found = read_connectome(written(tmp_path, "source,mt,v1\nV1,2.5,0\nMT,0,0\n"))
     assert (found.labels, found.weights.tolist()) == (("V1", "MT"), [[0, 0], [2.5, 0]])
+
+
+def test_a_lone_row_of_samples_may_have_an_empty_one_after_it(tmp_path):
+    assert read_recording(written(tmp_path, "1.5,2.5,0.5\n,,\n"))[0].tolist() == [1.5, 2.5, 0.5]

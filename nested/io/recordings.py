@@ -167,7 +167,8 @@ def _from_grid(grid: Grid, time: str | None, header: bool | None, empty_rows: st
         frame = _columns(body).set_axis(top[int(indexed) :], axis=1)
         if indexed and len(frame):
             frame.index = _index(grid.without(1, 0)).rename(top[0] or None)
-    return frame if time == "columns" else _with_gaps(frame, body, empty_rows)
+    by_rows = time != "columns" and len(frame) == len(body.lines)  # a lone row is one channel
+    return _with_gaps(frame, body, empty_rows) if by_rows else frame
 
 
 def _columns(body: Grid) -> pd.DataFrame:
