@@ -293,8 +293,9 @@ def _run(
         checksums = stepper.stimuli.checksums if end else {}
         return Run(model, seed, settings, (stepper.first, last), columns, data, end, checksums)
 
-    if (failed := culprit(filter(len, stepper.chunks()))) is not None:
-        step = stepper.machine.step
-        so_far = recorded(max(stepper.first, step - 1 - (step - 1) % settings.period), None)
-        raise DivergenceError(path_of(model.layout, failed[0]), step * dt, so_far)
+    for failed in stepper.chunks():
+        if len(failed):
+            step = stepper.machine.step
+            so_far = recorded(max(stepper.first, step - 1 - (step - 1) % settings.period), None)
+            raise DivergenceError(path_of(model.layout, failed[0]), step * dt, so_far)
     return recorded(stepper.last, save(stepper.machine))

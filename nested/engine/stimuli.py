@@ -135,7 +135,7 @@ class Stimuli:
         known = self._latest.get((channel.path, moments[0]))
         called = moments[known is not None : len(moments) - at_end].tolist()
         fresh = _call(channel, called)
-        self.checksums[channel.path] ^= _checksum(called, fresh)
+        self.checksums[channel.path] ^= _checksum(called, fresh, channel.count)
         values = _stacked([known, fresh])
         if at_end:
             # The end is only recorded, and a function built on data may not reach that far.
@@ -160,14 +160,13 @@ def checksum_of(
     return stimuli.checksums[path]
 
 
-def _checksum(times: list[float], values: Array) -> int:
+def _checksum(times: list[float], values: Array, count: int) -> int:
     """However the times are cut into chunks, and whether or not a value is spread over matches."""
-    bits = (values.astype(float) + 0.0).view(np.uint64)
-    changes = (bits != np.roll(bits, 1, axis=1)) | (np.arange(bits.shape[1]) == 0)
-    places = mix(np.array(times).view(np.uint64))[:, None] + np.arange(
-        bits.shape[1], dtype=np.uint64
-    )
-    return int(np.bitwise_xor.reduce(mix(mix(places) + bits)[changes]))
+    bits = np.add(values, 0.0, dtype=float).view(np.uint64)
+    bits ^= bits >> np.uint64(32)  # a round number has its few set bits at the top
+    weights = mix(np.arange(count, dtype=np.uint64)) | np.uint64(1)
+    sums = np.einsum("ij,j->i", bits, weights if bits.shape[1] > 1 else weights.sum(keepdims=True))
+    return int(np.bitwise_xor.reduce(mix(mix(np.array(times).view(np.uint64)) + sums)))
 
 
 def as_slice(indices: Array) -> Array | slice:

@@ -137,12 +137,13 @@ def _standardised(source: Recordings, names: list[Any]) -> tuple[list[Array], Ar
         SAMPLES_PER_CHANNEL * len(names) + spent,
         f"{len(names):,} channels",
     )
-    [gram] = Windows(series, 0).grams(1)
+    samples = Windows(series, 0)
+    [gram] = samples.grams(1)
     kept = whiten(standardised(gram)[None], len(names), 0, REDUNDANT).weights[0].diagonal() > 0
     if (at := culprit(np.flatnonzero(~kept))) is not None:
         fault = "a sum of other channels" if gram[at, at] else "constant, or fixed by the confounds"
         raise NestedError(f"The channel {names[at]!r} is {fault}. Leave it out, with channels=.")
-    scale = np.sqrt(gram.diagonal() / Windows(series, 0).count)
+    scale = np.sqrt(gram.diagonal() / samples.count)
     return [one / scale[:, None] for one in series], scale
 
 

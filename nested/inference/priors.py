@@ -10,7 +10,7 @@ from attrs import evolve, frozen
 
 from nested.model.arrays import Array, joined, real_array
 from nested.model.errors import NestedError, culprit
-from nested.model.naming import paths_of
+from nested.model.naming import path_of, paths_of
 from nested.model.particle import Particle, settable
 from nested.model.select import select
 
@@ -111,7 +111,7 @@ def blocks_of(
         blocks.append(Block(key, names, addresses, centre, spread, log, plural, condition))
     taken = joined(block.addresses for block in blocks)
     if (address := culprit(np.flatnonzero(np.bincount(taken) > 1))) is not None:
-        raise NestedError(f"{paths_of(model.layout, [address])[0]!r} has two priors. Give it one.")
+        raise NestedError(f"{path_of(model.layout, int(address))!r} has two priors. Give it one.")
     return blocks
 
 

@@ -17,7 +17,7 @@ from nested.io.grids import Grid, read_grid
 from nested.io.matrices import Choices, Stored
 from nested.io.tvb import read_zip
 from nested.model.arrays import Array
-from nested.model.connectome import Connectome, labelled_matrix
+from nested.model.connectome import Connectome, labelled_matrix, region_labels
 from nested.model.errors import NestedError
 from nested.model.paths import ordered, path_list
 
@@ -85,20 +85,16 @@ def read_connectome(
     if isinstance(labels, str | os.PathLike):
         labels = matrices.read_labels(Path(labels), len(weights))
     with named_in_errors(file):
-        named = Connectome(
-            stored.labels or range(len(weights)) if labels is None else labels, weights
-        )
+        named = region_labels(stored.labels or range(len(weights)) if labels is None else labels)
     if isinstance(lengths, str | os.PathLike):
         tracts: Array | None = _lengths(lengths, stored, choices)
     else:
-        tracts = (
-            stored.lengths if lengths is None else labelled_matrix(lengths, named.labels, "lengths")
-        )
+        tracts = stored.lengths if lengths is None else labelled_matrix(lengths, named, "lengths")
     with named_in_errors(file):
         if length_variable and tracts is None:
             raise NestedError("it holds one matrix, and no lengths. Give those with lengths=.")
         return Connectome(
-            named.labels,
+            named,
             _turned(weights, rows_are),
             None if tracts is None else _turned(tracts, rows_are),
         )

@@ -11,7 +11,7 @@ from nested.model.arrays import Array, axis_labels, real_array, refuse_entries
 from nested.model.errors import NestedError
 
 
-def _labels(labels: Any) -> tuple[str, ...]:
+def region_labels(labels: Any) -> tuple[str, ...]:
     if isinstance(labels, str) or not np.iterable(labels) or not (named := tuple(map(str, labels))):
         raise NestedError(
             f"A connectome needs a list with a label for each region, got {labels!r:.60}."
@@ -39,7 +39,7 @@ class Connectome:
     lengths: Array | None = field()
 
     def __init__(self, labels: Any, weights: object, lengths: object = None) -> None:
-        named = _labels(labels)
+        named = region_labels(labels)
         tracts = (
             None
             if lengths is None

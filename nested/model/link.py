@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from attrs import asdict, field, frozen
+from attrs.filters import exclude
 
 from nested.model.arrays import axis_labels, read_only, real_array, real_number, refuse_entries
 from nested.model.equations import checked_name
@@ -71,12 +72,15 @@ class Link:
             *ends, *numbers, name, bool(pairwise), gain, tuple(filter(None, labels))
         )
 
-    def changed(self, **fields: Any) -> Link:
-        """A copy with some of the arguments given anew."""
-        own = asdict(self, recurse=False)
-        labels, link = own.pop("labels"), Link(**own | fields)
-        if not fields.keys() & {"source", "target", "weight", "delay"}:
-            object.__setattr__(link, "labels", labels)
+    def changed(self, **numbers: Any) -> Link:
+        """A copy with a new weight or delay, checked like the first."""
+        return Link(**asdict(self, recurse=False, filter=exclude("labels")) | numbers)
+
+    def with_gain(self, gain: float) -> Link:
+        """A copy that shares the matrices."""
+        link, fields = object.__new__(Link), asdict(self, recurse=False)
+        fields["gain"] = gain
+        link.__attrs_init__(**fields)
         return link
 
     @cached_property

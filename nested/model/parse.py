@@ -117,15 +117,15 @@ class _Reader:
 
     def function(self, node: ast.Call, name: str, args: list[Expr]) -> Expr:
         name = _OTHER_SPELLINGS.get(name, name)
-        if name not in FUNCTIONS and len(args) == 1 and TIME in (args[0], *args[0].args[:1]):
-            raise self.fault(
-                node,
-                f"calls unknown function {name!r}. For a delay, use a link to an input; for a "
-                f"signal, an input and a stimulus. Otherwise, {suggestion(name, FUNCTIONS)}",
-            )
         if name not in FUNCTIONS:
+            hint = "; "
+            if len(args) == 1 and TIME in (args[0], *args[0].args[:1]):
+                hint = (
+                    ". For a delay, use a link to an input; for a signal, an input and a "
+                    "stimulus. Otherwise, "
+                )
             raise self.fault(
-                node, f"calls unknown function {name!r}; {suggestion(name, FUNCTIONS)}"
+                node, f"calls unknown function {name!r}{hint}{suggestion(name, FUNCTIONS)}"
             )
         if name in ("min", "max") and len(args) > 2:
             return _chain(name, *args)

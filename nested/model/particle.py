@@ -90,7 +90,7 @@ class Particle:
         if not isinstance(layout, Assembly):
             return ()
         return tuple(
-            link.changed(gain=self.values[layout.slots[gain]]) if link.name else link
+            link.with_gain(float(self.values[layout.slots[gain]])) if link.name else link
             for link, gain in zip(layout.links, layout.gains, strict=True)
         )
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nested.engine.run import Run
+from nested.engine.run import Run, stimuli_of
 from nested.engine.sweeps.result import Sweep
 from nested.inference.fits import Fit
 from nested.inference.spectra import CrossSpectra, cross_spectra
@@ -96,7 +96,7 @@ def phase_plane(
     ax, layout = axes(ax), require_particle(model, "The model").layout
     ranges = ranges if isinstance(ranges, Mapping) else {}
     if run is not None and inputs is None:
-        inputs = require(run, Run)._settings.inputs  # type: ignore[assignment]
+        inputs = stimuli_of(require(run, Run))  # type: ignore[assignment]
     addresses = named(layout, list(ranges), STATE, "a phase plane is of two states.")
     bounds = real_array(list(ranges.values()), "ranges")
     if len(addresses) != 2 or bounds.shape != (2, 2) or not (bounds[:, 0] < bounds[:, 1]).all():

@@ -106,11 +106,12 @@ def run_task(
             # The last batch is filled up with copies of a point, so that one kernel serves all.
             at = np.minimum(np.arange(first, first + width), len(seeds) - 1)
             own = tuple(evolve(axis, values=axis.values[at]) for axis in axes)
-            batch = _recorded(job, own, seeds[at], min(width, len(seeds) - first), stop)
+            values = point_values(job.model, own, width)
+            batch = _recorded(job, own, values, seeds[at], min(width, len(seeds) - first), stop)
             if job.summary is None:
                 outcomes.append(batch)
             else:
-                _summarise(job, job.summary, own, batch, stop, outcomes.append)
+                _summarise(job, job.summary, own, values, batch, stop, outcomes.append)
     except Exception as error:
         if stop is None:  # a traceback does not survive the way back from another process
             error.add_note("".join(traceback.format_tb(error.__traceback__)))
@@ -124,10 +125,14 @@ def _familiar(layout: Layout) -> Layout:
 
 
 def _recorded(
-    job: Job, axes: tuple[Axis, ...], seeds: Array, count: int, stop: threading.Event | None
+    job: Job,
+    axes: tuple[Axis, ...],
+    values: Array,
+    seeds: Array,
+    count: int,
+    stop: threading.Event | None,
 ) -> Outcome:
     layout, width = job.model.layout, len(seeds)
-    values = point_values(job.model, axes, width)
     steady = [(axis.addresses, axis.values) for axis in axes if axis.is_input]
     stepper = Stepper(
         layout, values.ravel(), seeds.astype(np.uint64), job.settings, job.steps, steady=steady
@@ -160,13 +165,13 @@ def _summarise(
     job: Job,
     summary: Callable[[Run], Any],
     axes: tuple[Axis, ...],
+    values: Array,
     batch: Outcome,
     stop: threading.Event | None,
     keep: Callable[[Outcome], None],
 ) -> None:
     """Whatever ends it, the points that are done by then go to ``keep``."""
     count, columns, arrays = len(batch.seeds), job.columns, dict[str, Array]()
-    values = point_values(job.model, axes, len(axes[0].values) if axes else count)
     done = batch.failures[:, 0] != FINISHED
     try:
         for point in np.flatnonzero(~done):
