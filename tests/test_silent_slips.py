@@ -207,6 +207,12 @@ def test_tables_of_different_rates_are_not_pooled():
         nested.independence([run.to_pandas() for run in runs], "sp.v", "ss.v[t-1]")
 
 
+def test_runs_must_agree_closely_in_their_rate():
+    runs = [simulate(scales.column(noise=1), 200 * dt, dt=dt, seed=0) for dt in (0.1, 0.10001)]
+    with pytest.raises(NestedError, match="time between samples"):
+        nested.independence(runs, "sp.v", "ss.v[t-1]")
+
+
 def test_a_delay_in_textbook_form_points_to_links():
     with pytest.raises(NestedError, match="use a link"):
         unit("dv/dt = -v(t - 2)")

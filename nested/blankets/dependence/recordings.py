@@ -171,7 +171,8 @@ class Recordings:
             raise NestedError("The list of recordings is empty. Give at least one.")
         self.tables = [RunTable(one) if isinstance(one, Run) else Table(one) for one in listed]
         steps = [table.interval or table.step for table in self.tables]
-        if not np.allclose(steps, steps[0], rtol=1e-3, atol=0, equal_nan=True):
+        exact = all(table.interval for table in self.tables)  # an index's times may be rounded
+        if not np.allclose(steps, steps[0], rtol=1e-6 if exact else 1e-3, atol=0, equal_nan=True):
             raise NestedError(
                 "The recordings differ in their time between samples, so a lag would mean "
                 "different things. Resample them, or drop their indexes to count rows."
