@@ -32,6 +32,16 @@ def calls(columns, folder):
     table.to_csv(folder / "a.csv")
     np.savetxt(folder / "b.csv", weights, delimiter=",")
 
+    undelayed = model.set({"forward.delay": 0, "backward.delay": 0})
+    ends = nested.partition(undelayed, "cols[0]")
+    swept = nested.sweep(model, {"forward.gain": range(8)}, 50, summary=lambda own: own[first][-1])
+    fitted = nested.fit(model, run.to_pandas(first)[:50], {first: (0, 1)})
+    branch = nested.follow(undelayed, "cols[0].stimulus", 0, 1, steps=5)
+    curve = nested.threshold_curve(model, "cols[0]")
+
+    def plot(name, *arguments):
+        return lambda: getattr(nested.plot, name)(*arguments, ax=Figure().subplots())
+
     def command(*words):
         return lambda: subprocess.run(
             [sys.executable, "-m", "nested", *words], cwd=folder, capture_output=True, check=True
@@ -46,9 +56,16 @@ def calls(columns, folder):
         "clamp, cut": lambda: nested.cut(
             nested.clamp(cells, "cols[1].sp.v", 0), "cols[1]", "cols[2]"
         ),
+        "mix, scale_links": lambda: nested.scale_links(
+            nested.mix(cells, "cols[1].sp.v", 0, 0.5, tau=1), "cols[1]", "cols[2]", 2
+        ),
+        "gains": lambda: nested.gains(cells, "column"),
+        "set a delay": lambda: cells.set({"forward.delay": 3}),
         "simulate": lambda: nested.simulate(cells, 50, every=1),
         "sweep": lambda: nested.sweep(model, {"forward.gain": range(8)}, 50, every=1),
         "linearise, spectrum": lambda: nested.linearise(model).spectrum(first, np.arange(20) / 100),
+        "jacobian": lambda: nested.jacobian(undelayed),
+        "follow": lambda: nested.follow(undelayed, "cols[0].stimulus", 0, 1, steps=5),
         "check": lambda: nested.check(cells),
         "graph": lambda: nested.graph(cells, "population"),
         "partition": lambda: nested.partition(cells, "cols[1]"),
@@ -58,15 +75,23 @@ def calls(columns, folder):
         "repair": lambda: nested.repair(model, wrong),
         "separate": lambda: nested.separate(model, "cols[0].ss", "cols[-1].ss"),
         "independence, data": lambda: nested.independence(table, *names[:2], names[2:]),
+        "independences": lambda: nested.independences(
+            table, [(names[0], f"{names[1]}[t-{lag}]") for lag in range(50)]
+        ),
+        "leak, model": lambda: nested.leak(undelayed, ends).instant,
+        "mechanics": lambda: nested.mechanics(undelayed, ends).self_entropy,
         "history, data": lambda: nested.leak(table, sides).history,
         "coarse_grain": lambda: nested.coarse_grain(cells, "column").roles["cols[1]"],
         "regroup": lambda: nested.regroup(cells, "cols", lambda at: at % 3),
         "zoom_out, lumps": lambda: nested.zoom_out(cells, scale="population"),
         "zoom_out, balanced": lambda: nested.zoom_out(model, around="cols[0]"),
+        "boundary": lambda: nested.boundary(cells, "cols[1]"),
         "zoom_in": lambda: nested.zoom_in(model, "cols[1]", steps),
         "discover": lambda: nested.discover(model),
         "renormalise": lambda: nested.renormalise(model, delays=False),
         "fit": lambda: nested.fit(model, run.to_pandas(first)[:50], {first: (0, 1)}),
+        "compare": lambda: nested.compare({"full": fitted, "pruned": fitted.pruned()}),
+        "cross_spectra": lambda: nested.cross_spectra(table, 200),
         "estimate": lambda: nested.estimate(table),
         "read_recording": lambda: nested.read_recording(folder / "a.csv"),
         "read_connectome": lambda: nested.read_connectome(folder / "b.csv", rows="source"),
@@ -79,7 +104,18 @@ def calls(columns, folder):
             nested.load(folder / "a.nc"),
         ),
         "explore": lambda: nested.explore(model, folder / "a.html", run),
-        "plot.coupling": lambda: nested.plot.coupling(model, roles, ax=Figure().subplots()),
+        "plot.coupling": plot("coupling", model, roles),
+        "plot.graph": plot("graph", model, roles, "column"),
+        "plot.thresholds": plot("thresholds", curve),
+        "plot.traces": plot("traces", run, "cols[0]"),
+        "plot.spectra": plot("spectra", run, "cols[0]"),
+        "plot.sweep": plot("sweep", swept),
+        "plot.zoom": plot("zoom", run, run, first),
+        "plot.bifurcations": plot("bifurcations", branch, first),
+        "plot.fit": plot("fit", fitted),
+        "plot.phase_plane": plot("phase_plane", model, {first: (-1, 1), "cols[0].ss.v": (-1, 1)}),
+        "nested run": command("run", "a.nested", "--duration=5", "--out=b.nc", "--overwrite"),
+        "nested explore": command("explore", "a.nested"),
         "nested check": command("check", "a.nested"),
         "nested report": command("report", "a.nested"),
     }
@@ -91,5 +127,9 @@ if __name__ == "__main__":
             print(f"\n{columns} columns")
             for name, call in calls(columns, Path(folder)).items():
                 start = time.perf_counter()
-                call()
-                print(f"{name:22} {time.perf_counter() - start:8.3f}", flush=True)
+                try:
+                    call()
+                    note = ""
+                except nested.NestedError as error:
+                    note = f" refused: {error}"
+                print(f"{name:22} {time.perf_counter() - start:8.3f}{note}", flush=True)
