@@ -172,7 +172,7 @@ def test_cross_spectra():
     found = nested.fit(model, nested.cross_spectra(table, 1000).between(0, 0.1), priors)
     for path, truth in zip(priors, (1, 1, 0.05), strict=True):
         assert abs(found.mean[path] - truth) < 3.5 * found.sd[path] < 0.15 * truth
-    assert found.noise["pre.v"] == pytest.approx(0.1 * math.sqrt(2 * 2), rel=0.03)
+    assert found.noise["pre.v"] == pytest.approx(0.1, rel=0.03)
 
 
 def test_eeg_and_bold_together_tell_what_drives_the_vessels():
@@ -252,6 +252,35 @@ def test_spectra_allow_for_aliasing():
         DRIFTER, spectra, {"tau": LogNormal(5, 1), "x.noise": LogNormal(2, 1)}, noise=1e-3
     )
     assert list(found.mean.values()) == pytest.approx([10, 1], rel=0.05)
+
+
+@pytest.mark.parametrize("noise", [None, 0.5, LogNormal(0.5, 0.1)])
+def test_the_noise_of_spectra_is_a_standard_deviation(noise):
+    model = nested.unit("dx/dt = -x/tau", params={"tau": 5000}, noise={"x": 0.02}, dt=100)
+    tables = [
+        sampled(nested.simulate(model, 10_000 * every, every=every, seed=every), ["x"], 0.5)
+        for every in (2000, 500)
+    ]
+    spectra = [nested.cross_spectra(table, table.index[100]) for table in tables]
+    priors = {"tau": LogNormal(3000, 1), "x.noise": LogNormal(0.01, 1)}
+    for data in (spectra[0], dict(zip("ab", spectra, strict=True))):
+        found = nested.fit(model, data, priors, noise=noise)
+        assert found.noise["x"] == pytest.approx(0.5, rel=0.06)
+        assert abs(found.mean["tau"] - 5000) < 3 * found.sd["tau"] < 1000
+
+
+def test_a_known_noise_needs_the_interval_of_the_spectra():
+    bare = nested.CrossSpectra(["x"], [0.1, 0.2], [[[2.0]], [[1.0]]], 10)
+    with pytest.raises(nested.NestedError, match="interval="):
+        nested.fit(DRIFTER, bare, {"tau": (10, 1)}, noise=0.5)
+
+
+def test_a_known_noise_is_the_sd_of_autoregressive_noise_too():
+    table = nested.simulate(DRIFTER, 4000, every=2, seed=0).to_pandas()
+    found = nested.fit(DRIFTER, table, {"level": (0, 10)}, noise=math.sqrt(10 / 2))
+    assert found.noise["x"] == pytest.approx(math.sqrt(10 / 2))
+    # The mean of this process over a time T has the sd tau / sqrt(T).
+    assert found.sd["level"] == pytest.approx(10 / math.sqrt(4000), rel=0.15)
 
 
 def test_intervals_allow_for_the_models_own_noise():

@@ -83,7 +83,7 @@ class Fit:
 
     @property
     def noise(self) -> dict[str, float]:
-        """Each channel's standard deviation or, in spectra, the root of its white density."""
+        """The standard deviation of each channel's noise."""
         problem, point = self._problem, self._posterior.point
         floors = {
             name: float(self._unknowns.natural(own, point)[0])

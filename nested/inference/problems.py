@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from nested.engine.stimuli import Stimulus
 from nested.inference.laplace import Evaluation, Noise
 from nested.inference.priors import LogNormal, Prior, Unknowns, blocks_of, noise_block
 from nested.inference.series import Series
-from nested.inference.spectra import CrossSpectra, Spectra
+from nested.inference.spectra import CrossSpectra, Spectra, powers
 from nested.model.arrays import Array, positive_number
 from nested.model.errors import NestedError
 from nested.model.particle import Particle
@@ -68,26 +68,23 @@ class Problem:
         )
         self.channels, self.noise = self._series_noise()
         self.floors = {
-            name: noise_block(name, self._prior(name, own))
-            for name, own in self._pooled(Spectra).items()
+            name: noise_block(name, self._prior(name, size))
+            for name, size in self._spectral_sizes().items()
         }
         self.unknowns = Unknowns([*blocks, *self.floors.values()])
         self.carried = np.zeros(len(self.channels))  # of each one's residual, to the next sample
 
-    def _pooled(self, kind: type) -> dict[str, Array]:
-        """Each channel's samples, or the roots of its spectrum."""
-        found: dict[str, list[Array]] = {}
-        for part in (part for _, part in self.parts if isinstance(part, kind)):
-            columns = (
-                part.values.T
-                if kind is Series
-                else np.sqrt(np.abs(np.einsum("fii->if", part.values)))
-            )
-            for name, own in zip(part.channels, columns, strict=True):
-                found.setdefault(name, []).append(own[~np.isnan(own)])
-        return {name: np.concatenate(own) for name, own in found.items()}
+    def _spectral_sizes(self) -> dict[str, float]:
+        """The sd of white noise with as much power as each channel has, on average."""
+        sizes: dict[str, float] = {}
+        for part in (part for _, part in self.parts if isinstance(part, Spectra)):
+            for name, power in zip(part.channels, powers(part.values).mean(axis=0), strict=True):
+                if self._noise.get(name) is not None:
+                    part.require_interval()
+                sizes.setdefault(name, float(np.sqrt(power / part.white_density)))
+        return sizes
 
-    def _prior(self, channel: str, samples: Array) -> Any:
+    def _prior(self, channel: str, size: float) -> Any:
         given = self._noise.get(channel)
         if given is not None:
             return (
@@ -95,18 +92,21 @@ class Problem:
                 if isinstance(given, LogNormal)
                 else LogNormal(positive_number(given, "noise"), 0)
             )
-        if not np.ptp(samples):
+        if not size:
             raise NestedError(
                 f"{channel!r} is constant, so its noise cannot be estimated. Leave it out, or "
                 "give its noise with noise=."
             )
-        return LogNormal(NOISE_SHARE * samples.std(), NOISE_SPREAD)
+        return LogNormal(NOISE_SHARE * size, NOISE_SPREAD)
 
     def _series_noise(self) -> tuple[list[str], Noise]:
-        pooled = self._pooled(Series)
-        priors = Unknowns(
-            [noise_block(name, self._prior(name, own)) for name, own in pooled.items()]
-        )
+        found: dict[str, list[Array]] = {}
+        for part in (part for _, part in self.parts if isinstance(part, Series)):
+            for name, own in zip(part.channels, part.values.T, strict=True):
+                found.setdefault(name, []).append(own[~np.isnan(own)])
+        pooled = {name: np.concatenate(own) for name, own in found.items()}
+        sizes = {name: own.std() if np.ptp(own) else 0.0 for name, own in pooled.items()}
+        priors = Unknowns([noise_block(name, self._prior(name, sizes[name])) for name in pooled])
         counts = np.array(list(map(len, pooled.values())), float)
         return list(pooled), Noise(counts, -2 * priors.centre, 4 * priors.spread**2)
 
@@ -117,8 +117,10 @@ class Problem:
             if not np.isfinite(values[values != self.model.values]).all():
                 raise NestedError("A value is no longer finite.")
             found.append(part.predicted(values))
-            for at, name in enumerate(part.channels if isinstance(part, Spectra) else ()):
-                found[-1][:, :, at, at] += self.unknowns.natural(self.floors[name], points) ** 2
+            if isinstance(part, Spectra):
+                for at, name in enumerate(part.channels):
+                    sd = self.unknowns.natural(self.floors[name], points)
+                    found[-1][:, :, at, at] += part.white_density * sd**2
             if not (np.abs(found[-1]) < 1e100).all():
                 raise NestedError("The run diverges. Try a smaller dt, or other values.")
         return found
@@ -165,6 +167,9 @@ class Problem:
                 squares[at] += np.nansum(errors**2, axis=0)
                 starts[at] += (~np.isnan(errors)).sum(axis=0) - (~np.isnan(pairs)).sum(axis=0)
         self.carried = np.clip(products / np.maximum(squares, 1e-300), 0, 0.999)
+        # The priors are of the noise's sd, and the likelihood is of its innovations.
+        _, white = self._series_noise()
+        self.noise = evolve(white, mean=white.mean - np.log1p(-(self.carried**2)))
         return float(starts @ np.log1p(-(self.carried**2))) / 2
 
     def tried(self, point: Array) -> Evaluation | None:

@@ -35,6 +35,11 @@ def _densities(given: Any) -> Array:
         raise NestedError("The spectra must be a regular array of numbers.") from None
 
 
+def powers(densities: Array) -> Array:
+    """From ``[..., i, j]`` to each channel's own spectrum, ``[..., channel]``."""
+    return np.asarray(np.einsum("...ii->...i", densities).real)
+
+
 @frozen(eq=False)
 class CrossSpectra:
     """One-sided densities ``[frequency, i, j]``, as ``linearise(model).cross_spectrum`` gives.
@@ -51,6 +56,8 @@ class CrossSpectra:
 
     def __attrs_post_init__(self) -> None:
         positive_number(self.averages, "averages")
+        if self.interval is not None:
+            positive_number(self.interval, "interval")
         shape = (self.frequencies.size, len(self.paths), len(self.paths))
         if not self.frequencies.size:
             raise NestedError(
@@ -58,7 +65,7 @@ class CrossSpectra:
             )
         if self.values.shape != shape or not np.isfinite(self.values).all():
             raise NestedError(f"The spectra must be finite, of shape {shape}: {self.values.shape}.")
-        for path, power in zip(self.paths, np.einsum("fii->if", self.values).real, strict=True):
+        for path, power in zip(self.paths, powers(self.values).T, strict=True):
             if power.min() <= 0:
                 raise NestedError(
                     f"{path!r} has no power at some frequency. Leave it out if constant."
@@ -109,6 +116,18 @@ class Spectra:
         self.channels, self.values, self._data = channels_of(model, data.paths), data.values, data
         self.setting = np.r_[data.frequencies, data.averages]
         self._layout, self._inputs = model.layout, options["inputs"]
+        # White noise spreads its variance evenly, from 0 to half the sampling rate.
+        self._interval = data.interval or (1.0 if model.discrete else None)
+        self.white_density = (
+            2 * self._interval if self._interval else 1 / float(np.abs(data.frequencies).max() or 1)
+        )
+
+    def require_interval(self) -> None:
+        if self._interval is None:
+            raise NestedError(
+                "noise= is an sd, and the density that it gives depends on the time between "
+                "samples. Give that time as CrossSpectra(..., interval=)."
+            )
 
     def predicted(self, values: Array) -> Array:
         """``[point, frequency, i, j]``, without the noise of the channels."""
