@@ -1,11 +1,12 @@
 import bz2
 import zipfile
 
+import h5py
 import numpy as np
 import pytest
 
 import nested
-from nested.io import tvb
+from nested.io import formats
 
 CLEAN = {
     "weights.txt": "0 2\n0.5 0\n",
@@ -16,11 +17,11 @@ CLEAN = {
 
 @pytest.fixture
 def read(tmp_path):
-    def zipped(members):
+    def zipped(members, **how):
         with zipfile.ZipFile(tmp_path / "brain.zip", "w") as archive:
             for name, content in members.items():
                 archive.writestr(name, content)
-        return nested.read_connectome(tmp_path / "brain.zip")
+        return nested.read_connectome(tmp_path / "brain.zip", **how)
 
     return zipped
 
@@ -57,13 +58,64 @@ def test_ways_of_saving_give_one_result(read, save):
         ({"centres.txt": "a 1 2 3\n"}, r"\(2, 2\), but 1 labels"),
         ({"centres.txt": "1 2 3\n4 5 6\n"}, "line 1 of centres.txt"),
         ({"centres.txt": "é 1 2 3".encode("latin-1")}, "not UTF-8"),
-        ({"other/weights.txt": "1"}, "holds both"),
-        ({"weights.txt": None, "weights.txt.bz2": "not bzip2"}, "Cannot read"),
+        ({"other/weights.txt": "1"}, "any of .*other/weights.txt.*variable="),
+        ({"weights.txt": None, "weights.txt.bz2": "not bzip2"}, "not a whole, readable zip"),
     ],
 )
 def test_bad_members_are_named(read, change, message):
     with pytest.raises(nested.NestedError, match=message):
         read({name: text for name, text in (CLEAN | change).items() if text is not None})
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("weights.txt", "tract.txt", "centres.txt"),
+        ("QL/QL_Weight.txt", "QL/QL_tracts.txt", "QL/QL_centers.txt"),
+        ("tract_weights.dat", "distances.txt", "weighted_zip/centres_mm.txt"),
+    ],
+)
+def test_members_are_found_by_parts_of_their_names(read, names):
+    found = read(dict(zip(names, CLEAN.values(), strict=True)) | {"area.txt": "1\n2\n"})
+    assert found.weights.tolist() == [[0, 2], [0.5, 0]]
+    assert found.lengths.tolist() == [[0, 30], [70, 0]]
+
+
+def test_one_of_several_members_can_be_chosen(read):
+    members = CLEAN | {"tract_lengths.txt": "0 1\n1 0", "log_weights.txt": "0 7\n7 0"}
+    assert read(members).weights.max() == 2
+    assert read(members, variable="log_weights.txt").weights.max() == 7
+    members = {f"{who}/{name}": text for who in "ab" for name, text in CLEAN.items()}
+    found = read(members | {"b/tract_lengths.txt": "0 9\n9 0"}, variable="b/weights.txt")
+    assert found.lengths.max() == 9
+
+
+@pytest.mark.parametrize(
+    ("centres", "labels"),
+    [
+        ("rA1 1 2 3 0.5\nrA2 4 5 6 7\n", ("rA1", "rA2")),
+        ("rA1 1 2 3 1 left\nArea 9 4 5 6 0 right\n", ("rA1", "Area 9")),
+        ("ROI 1 1 2 3\nROI 2 4 5 6\n", ("ROI 1", "ROI 2")),
+        ("10,1,2,3,4\n46,4,5,6,7\n", ("10", "46")),
+        ("rA1 1 2 3\nrA1 4 5 6\n", ("rA1", "rA1")),
+    ],
+)
+def test_further_columns_of_the_centres_stay_out_of_the_labels(read, centres, labels):
+    assert read(CLEAN | {"centres.txt": centres}).labels == labels
+
+
+def test_its_h5_files_have_a_row_for_each_target(tmp_path):
+    weights = np.triu(np.ones((3, 3)))
+    with h5py.File(tmp_path / "Connectivity.h5", "w") as file:
+        file["weights"], file["tract_lengths"] = weights, 20 * weights
+        file["centres"] = file["orientations"] = np.eye(3)  # square too, with three regions
+        file["region_labels"] = np.array([b"lA1", b"lA2", b"rV1"])
+    found = nested.read_connectome(tmp_path / "Connectivity.h5")
+    assert found.labels == ("lA1", "lA2", "rV1")
+    assert (found.weights.tolist(), found.lengths.tolist()) == (
+        weights.tolist(),
+        (20 * weights).tolist(),
+    )
 
 
 def test_bad_files(read, tmp_path, monkeypatch):
@@ -72,7 +124,7 @@ def test_bad_files(read, tmp_path, monkeypatch):
     (tmp_path / "cut.zip").write_bytes(b"PK")
     with pytest.raises(nested.NestedError, match="not a whole, readable zip"):
         nested.read_connectome(tmp_path / "cut.zip")
-    monkeypatch.setattr(tvb, "MAX_UNPACKED", 5)
+    monkeypatch.setattr(formats, "MAX_UNPACKED", 5)
     with pytest.raises(nested.NestedError, match="limit of 5 bytes"):
         read(CLEAN)
 

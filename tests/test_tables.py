@@ -164,7 +164,7 @@ def test_arrays_are_never_unpickled(tmp_path):
     np.save(tmp_path / "a.npy", np.array([{}], object))
     (tmp_path / "b.mat").write_bytes(b"MATLAB")
     for name in ("a.npy", "b.mat"):
-        with pytest.raises(nested.NestedError, match="not a whole file of plain arrays"):
+        with pytest.raises(nested.NestedError, match="not a whole, readable file of plain arrays"):
             nested.read_recording(tmp_path / name)
 
 
@@ -233,3 +233,74 @@ def test_tables_that_look_like_something_else(saved, text, labels, weights):
 def test_nothing_missing_is_dropped(saved, text, values):
     found = nested.read_recording(saved(text), time="rows", empty_rows="missing")
     np.testing.assert_array_equal(found, values)
+
+
+@pytest.mark.parametrize("slip", ["#DIV/0!", "#WERT!", "Err:502", "x"])
+def test_a_slip_in_the_first_cell_is_no_label(saved, slip):
+    file = saved(f"{slip},1.5,2.5\n1.5,0,3.5\n2.5,3.5,0\n")
+    with pytest.raises(nested.NestedError, match=f"line 1 has '{slip}'"):
+        nested.read_connectome(file)
+    with pytest.raises(nested.NestedError, match="line 1 h"):
+        nested.read_recording(file, time="rows")
+
+
+def test_a_comment_that_fits_the_columns_is_not_taken_for_their_names(saved):
+    numbers = "0 1.5 2\n1.5 0 3\n2 3 0\n"
+    file = saved("# regions by time\n" + numbers)
+    for read in (nested.read_recording, nested.read_connectome):
+        with pytest.raises(nested.NestedError, match=r"line 1 may be a comment.*header="):
+            read(file)
+    assert list(nested.read_recording(file, time="columns")) == [0, 1, 2]
+    assert list(nested.read_recording(file, time="rows", header=False)) == [0, 1, 2]
+    assert nested.read_connectome(file, header=False).labels == ("0", "1", "2")
+    file = saved("# V1 V2 MT\n" + numbers)
+    assert list(nested.read_recording(file, header=True)) == ["V1", "V2", "MT"]
+    assert nested.read_connectome(file, header=True).labels == ("V1", "V2", "MT")
+
+
+@pytest.mark.parametrize("separator", "\t ,")
+def test_names_may_start_with_a_hash(saved, separator):
+    found = nested.read_recording(saved("#1,#2,#3\n1.5,2,3\n4,5,6\n".replace(",", separator)))
+    assert (list(found), found.shape) == (["#1", "#2", "#3"], (2, 3))
+    found = nested.read_connectome(saved(",#1,#2\n#1,0,1.5\n#2,1.5,0\n".replace(",", separator)))
+    assert (found.labels, found.weights[0, 1]) == (("#1", "#2"), 1.5)
+
+
+def test_a_comment_heads_a_list_only_if_it_names_its_columns(saved):
+    edges = "a b 1\nb c 2\n"
+    found = nested.read_connectome(saved("# target source weight\n" + edges), labels=list("abc"))
+    assert found.weights.tolist() == [[0, 1, 0], [0, 0, 2], [0, 0, 0]]
+    found = nested.read_connectome(saved("# my few edges\n" + edges), rows="source")
+    assert found.weights[1, 0] == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("source,target,weight\na,b,1\nb,c,2\nc,a\n", "line 4 has 2 cells"),
+        ('source,target,weight\na,b,1\nb,c,2\n"c,a,3\nc,b,4\n', "line 4 opens a quotation"),
+        ("source,target,weight,weight\na,b,1,2\n", "weight"),
+        ("source,target,weight\na,b,1\n#N/A,b,2\n", "line 3 lacks one end"),
+    ],
+)
+def test_no_edge_is_dropped(saved, text, message):
+    with pytest.raises(nested.NestedError, match=message):
+        nested.read_connectome(saved(text))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("name\nV1\nV2\n", "2 labels"),
+        ("1,V1\n2,\n3,MT\n", "label 2 is empty"),
+        ("left,V1\nleft,V2\nright,V1\n", "label_variable="),
+    ],
+)
+def test_faulty_files_of_labels(saved, text, message):
+    with pytest.raises(nested.NestedError, match=message):
+        nested.read_connectome(saved("0,1,1\n1,0,1\n1,1,0\n"), labels=saved(text, "names.csv"))
+
+
+def test_times_along_the_first_row_are_kept(saved):
+    found = nested.read_recording(saved(",0.0,0.5,1.0\nV1,1,2,3\nV2,4,5,6\n"))
+    assert (found.index.tolist(), found["V2"].tolist()) == ([0, 0.5, 1], [4, 5, 6])

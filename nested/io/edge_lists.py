@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 
 import numpy as np
+from attrs import evolve
 
 from nested.io.files import the_one
-from nested.io.grids import Grid, is_text, texts
+from nested.io.grids import SAMPLED_LINES, Grid, column_names, is_error, is_number, is_text, texts
 from nested.io.matrices import SOURCE, TARGET, Choices, Stored, names_lengths, the_lengths
 from nested.model.arrays import Array, require_memory
 from nested.model.errors import NestedError, culprit, listing, suggestion
@@ -30,127 +31,226 @@ def names_ends(grid: Grid) -> bool:
     return not like_matrix or columns == 2 or any(map(WEIGHT.fullmatch, top))
 
 
-def _ends(grid: Grid, chosen: tuple[str, ...] | None) -> tuple[int, int] | None:
-    """A bare name, such as ``pre``, comes before one that only holds it, such as ``pre_type``."""
-    if chosen is None and not names_ends(grid):
-        return None
-    top, found = texts(grid.cells[0]), []
-    for end, name, role in zip((SOURCE, TARGET), chosen or (None, None), ROLES, strict=True):
-        likely = [own for own in top if end.match(own) and not KIND.fullmatch(own)]
-        likely = [own for own in likely if own.isalpha()] or likely
-        found.append(top.index(the_one(name, top, likely, f"column of {role}", "ends")))
-    return found[0], found[1]
+def names_columns(grid: Grid, choices: Choices) -> bool:
+    """Whether the first row names the ends, or a column that the user asks for."""
+    asked = {*(choices.ends or ()), choices.variable} - {""}
+    return names_ends(grid) or not asked.isdisjoint(texts(grid.cells[0]))
 
 
 def may_be_edges(grid: Grid) -> bool:
     """Whether a small square of numbers could just as well be a list of numbered edges."""
+    if grid.cells.shape not in ((2, 2), (3, 3)):
+        return False
     ends, diagonal = texts(grid.cells[:, :2].ravel()), texts(grid.cells.diagonal())
-    loops = any(cell.strip("0.") for cell in diagonal)
-    return grid.cells.shape in ((2, 2), (3, 3)) and all(map(str.isdecimal, ends)) and loops
+    return all(map(str.isdecimal, ends)) and any(cell.strip("0.") for cell in diagonal)
 
 
 def from_grid(grid: Grid, choices: Choices) -> Stored:
-    """Rows for one pair add up. A gap junction runs both ways, with the larger of its weights."""
-    if not grid.cells[0, 0].strip():  # the index of a data frame
-        grid = grid.without(0, 1)
-    ends, kinds = _ends(grid, choices.ends), choices.kinds
-    headed = ends is not None or _has_header(grid)
-    body = grid.without(int(headed), 0)
+    top = texts(grid.cells[0])
+    headed = _has_header(grid, choices) if choices.header is None else choices.header
+    body, names = grid.without(int(headed), 0), column_names(top if headed else [], len(top))
     if not len(body.cells):
         raise NestedError("it lists no edge.")
-    names = (
-        texts(grid.cells[0])
-        if headed
-        else [f"column {at + 1}" for at in range(grid.cells.shape[1])]
-    )
-    others = {name: at for at, name in enumerate(names) if at not in (ends or (0, 1)) and name}
-    labels, first, second = _numbered(body, ends or (0, 1))
-    require_memory(32.0 * len(labels) ** 2, "Its matrix", "Read it into a networkx graph instead.")
-    values, lengths, types = _columns(body, others, headed, choices)
-    if choices.log:
-        with np.errstate(over="ignore"):
-            values = np.exp(values)
+    skipped = [0] if headed and not top[0] else []  # the index of a data frame
+    directed = choices.ends is not None or (headed and names_ends(grid))
+    if directed:
+        ends = _named_ends(names, choices.ends)
+    else:
+        ends = _first_columns(body, names, len(skipped), headed, choices)
+    labels, pairs = _numbered(body, ends)
+    others = [at for at in range(len(names)) if at not in (*skipped, *ends)]
+    table = evolve(body, cells=body.cells[:, others])
+    stored = summed_up(table, [names[at] for at in others], labels, pairs, choices, headed)
+    return evolve(stored, rows="source" if directed else None)
 
-    present = np.unique(types).tolist()
-    if (kind := culprit(set(kinds or ()) - set(present))) is not None:
+
+def _has_header(grid: Grid, choices: Choices) -> bool:
+    top, below = texts(grid.cells[0]), grid.cells[1:]
+    if names_columns(grid, choices) or not top[0]:
+        return True
+    if not len(below) or _recurs(top[:2], below[:, :2]):
+        return False
+    above_numbers = (
+        is_text(name) and 2 * sum(map(is_number, column)) > len(column)
+        for name, column in zip(top, below[:SAMPLED_LINES].T, strict=True)
+    )
+    if any(above_numbers) or FIRST_END.fullmatch(top[0]):
+        return True
+    counting = top == [str(at) for at in range(len(top))] and is_text(below[0, 0])
+    if counting or (all(map(is_text, top)) and not _recurs(top, below)):
+        raise NestedError(
+            f"line {grid.lines[0]} may be an edge, or the names of the columns. "
+            "Give header=False or header=True."
+        )
+    return False
+
+
+def _recurs(names: list[str], cells: Array) -> bool:
+    return not set(names).isdisjoint(map(str.strip, cells.flat))
+
+
+def _position(names: list[str], name: str) -> int:
+    if names.count(name) > 1:
+        raise NestedError(f"{names.count(name)} columns are named {name!r}. Make each name unique.")
+    return names.index(name)
+
+
+def _named_ends(names: list[str], chosen: tuple[str, ...] | None) -> list[int]:
+    """A bare name, such as ``pre``, comes before one that only holds it, such as ``pre_type``."""
+    found = []
+    for end, name, role in zip((SOURCE, TARGET), chosen or (None, None), ROLES, strict=True):
+        likely = [own for own in names if end.match(own) and not KIND.fullmatch(own)]
+        likely = [own for own in likely if own.isalpha()] or likely
+        found.append(_position(names, the_one(name, names, likely, f"column of {role}", "ends")))
+    return found
+
+
+def _first_columns(
+    body: Grid, names: list[str], start: int, headed: bool, choices: Choices
+) -> list[int]:
+    """The ends come first, unless the cells give reason to doubt it."""
+    if len(names) - start < 2:
+        raise NestedError(
+            "it has one column, so it is neither a square matrix nor a list of edges."
+        )
+    first, second, *rest = (set(texts(column)) for column in body.cells.T[start:])
+    worded = [own for own in rest if any(map(is_text, own)) and 2 * _numbers_in(own) < len(own)]
+    named = [any(map(is_text, own)) for own in (first, second)]
+    numbered = [all(map(str.isdecimal, own - {""})) for own in (first, second)]
+    if first & second:
+        alike = all(a or b for a, b in zip(named, numbered, strict=True))
+        alike = alike and not any(own & (first | second) for own in worded)
+    else:
+        alike = (all(named) or all(numbered)) and not worded
+    # Numbers under two unknown names may as well be two columns of a matrix.
+    unknown = headed and not rest and not any(named) and not FIRST_END.fullmatch(names[start])
+    wide = len(rest) > 4 and not any(named)
+    if not alike or ((unknown or wide) and choices.layout is None):
+        examples = zip(names[start:], texts(body.cells[0, start:]), strict=True)
+        raise NestedError(
+            f"its {len(body.cells):,} rows of {len(names):,} cells are neither a square matrix nor "
+            "a list that shows which columns are the ends of its edges. If it is a list, name "
+            f"those of the sources and the targets with ends=, from {listing(map(list, examples))}."
+        )
+    return [start, start + 1]
+
+
+def _numbers_in(cells: set[str]) -> int:
+    return sum(map(is_number, cells))
+
+
+def _numbered(body: Grid, ends: list[int]) -> tuple[list[str], Array]:
+    """The labels, in order of number or else of first use, and each edge's two ends."""
+    names = texts(body.cells[:, ends].ravel())
+    labels = list(dict.fromkeys(names))
+    if (lost := culprit(label for label in labels if not label or is_error(label))) is not None:
+        raise NestedError(f"line {body.lines[names.index(lost) // 2]} lacks one end of its edge.")
+    if all(map(str.isdecimal, labels)):
+        labels.sort(key=lambda label: (len(digits := label.lstrip("0")), digits))
+    position = {label: at for at, label in enumerate(labels)}
+    return labels, np.array([position[name] for name in names]).reshape(-1, 2)
+
+
+def summed_up(
+    table: Grid,
+    names: list[str],
+    labels: list[str],
+    ends: Array,
+    choices: Choices,
+    headed: bool = True,
+) -> Stored:
+    """The matrices, with a row for each first end. ``table`` holds the columns beside the ends."""
+    size = len(labels)
+    require_memory(48.0 * size**2, "Its matrix", "Read it into a networkx graph instead.")
+    weight, length, typed = _roles(table, names, headed, choices)
+    kinds = np.char.strip(table.cells[:, [_position(names, name) for name in typed]].astype(str))
+    present = np.unique(kinds).tolist()
+    if (kind := culprit(set(choices.kinds or ()) - set(present))) is not None:
         raise NestedError(
             f"no edge is of the kind {kind!r}; {suggestion(kind, filter(None, present))}"
         )
-    matrix, tracts = np.zeros((2, len(labels), len(labels)))
-    for kind in present if kinds is None else dict.fromkeys(kinds):
-        own, part = types == kind, np.zeros_like(matrix)
-        np.add.at(part, (first[own], second[own]), values[own])
-        matrix += mirrored(part) if BOTH_WAYS.match(kind) else part
-    if lengths is not None:
-        tracts[second, first] = lengths  # for edges that run both ways
-        tracts[first, second] = lengths
-    return Stored(matrix, labels, "source" if ends else None, None if lengths is None else tracts)
+    if choices.kinds is not None:
+        kept = np.isin(kinds, choices.kinds).any(axis=1)
+        table = evolve(table, cells=table.cells[kept], lines=table.lines[kept])
+        kinds, ends = kinds[kept], ends[kept]
+    values = _filled(table, names, weight) if weight else np.ones(len(ends))
+    if choices.log:
+        with np.errstate(over="ignore"):
+            values = np.exp(values)
+    both_ways = np.isin(kinds, list(filter(BOTH_WAYS.match, present))).any(axis=1)
+    pairs = ends[:, 0] * size + ends[:, 1]
+    further = set(names) - {weight, length, *(typed if headed else ())}
+    if choices.repeats is None and further and not np.array_equal(values, values.round()):
+        sorts = np.unique(kinds, axis=0, return_inverse=True)[1] if headed and typed else both_ways
+        _refuse_repeats(sorts.ravel() * size**2 + pairs, labels, table)
+    mean = choices.repeats == "mean"
+    weights = _matrix(pairs[~both_ways], values[~both_ways], size, mean)
+    if both_ways.any():
+        weights += mirrored(_matrix(pairs[both_ways], values[both_ways], size, mean))
+    if not length:
+        return Stored(weights, labels)
+    tracts = _matrix(pairs, _filled(table, names, length), size, mean=True)
+    return Stored(weights, labels, None, np.where(tracts == 0, tracts.T, tracts))
 
 
-def _has_header(grid: Grid) -> bool:
-    top, last = texts(grid.cells[0]), texts(grid.cells[-1])
-    nodes = all(is_text(cell) or cell.isdecimal() for cell in last[:2])
-    if len(grid.cells) < 2 or not 2 <= len(top) <= 6 or not nodes:
-        raise NestedError(
-            f"its {len(grid.cells):,} rows of {len(top):,} cells are neither a square matrix nor "
-            "a list of edges, which needs the columns source and target."
-        )
-    above_numbers = any(is_text(a) and not is_text(b) for a, b in zip(top, last, strict=True))
-    return above_numbers or (FIRST_END.fullmatch(top[0]) is not None and len(top) == 2)
-
-
-def _columns(
-    body: Grid, others: dict[str, int], headed: bool, choices: Choices
-) -> tuple[Array, Array | None, Array]:
-    """Each edge's weight, length and kind."""
-    worded = [name for name, at in others.items() if all(map(is_text, body.cells[:, at]))]
-    faulty = (name for name in worded if body.cells[0, others[name]].lstrip().startswith("{"))
-    if (name := culprit(faulty)) is not None:
-        raise NestedError(f"its {name} holds dicts. Save it with networkx.write_weighted_edgelist.")
+def _roles(
+    table: Grid, names: list[str], headed: bool, choices: Choices
+) -> tuple[str | None, str | None, list[str]]:
+    """The column of the weights, that of the lengths, and those of the kinds."""
+    for name, cell in zip(names, table.cells[:1].flat, strict=False):
+        if cell.lstrip().startswith("{") and not headed:
+            raise NestedError(
+                f"its {name} holds dicts. Save it with networkx.write_weighted_edgelist."
+            )
     variable = choices.variable
     length = the_lengths(
-        [name for name in others if name != variable], choices.length_variable, "column of lengths"
+        [name for name in names if name != variable], choices.length_variable, "column of lengths"
     )
-    figures = [n for n in others if n not in (*worded, length) and not names_lengths(n)]
-    weights = [name for name in others if WEIGHT.fullmatch(name)] if headed else figures
+    numeric = [
+        name
+        for name, column in zip(names, table.cells.T, strict=True)
+        if any(is_number(cell) or is_error(cell) for cell in set(column))
+    ]
+    figures = [name for name in numeric if name != length and not names_lengths(name)]
+    weights = list(filter(WEIGHT.fullmatch, names)) if headed else figures
     if figures and not weights and variable is None:
         raise NestedError(
             f"the weights may be in {listing(figures)}. Name their column with variable=, or "
             "give variable='' for weights of 1."
         )
-    values = np.ones(len(body.cells))
+    weight = None
     if variable or (weights and variable is None):
-        values = _filled(body, others[the_one(variable, others, weights, "column of weights")])
-    types = _kinds(body, others, list(filter(KIND.fullmatch, others)) if headed else worded)
-    return values, _filled(body, others[length]) if length else None, types
+        weight = the_one(variable, names, weights, "column of weights")
+    typed = [name for name in names if (KIND.fullmatch(name) if headed else name not in numeric)]
+    # A column such as pre_type describes a cell, and not the edge.
+    return weight, length, [n for n in typed if not (SOURCE.match(n) or TARGET.match(n))]
 
 
-def _kinds(body: Grid, others: dict[str, int], likely: list[str]) -> Array:
-    """A column such as ``pre_type`` describes a cell, and not the edge."""
-    likely = [name for name in likely if not (SOURCE.match(name) or TARGET.match(name))]
-    likely.sort(key=lambda name: not name.isalpha())
-    return np.array(texts(body.cells[:, others[likely[0]]]) if likely else [""] * len(body.cells))
+def _refuse_repeats(keys: Array, labels: list[str], table: Grid) -> None:
+    """Counts add up. Fractions may be measurements of one edge, one for each injection."""
+    order = np.argsort(keys, kind="stable")
+    if (at := culprit(np.flatnonzero(np.diff(keys[order]) == 0))) is not None:
+        first, second = divmod(keys[order[at]] % len(labels) ** 2, len(labels))
+        raise NestedError(
+            f"{table.row_word}s {table.lines[order[at]]} and {table.lines[order[at + 1]]} both "
+            f"join {labels[first]!r} and {labels[second]!r}. Give repeats='mean' if they measure "
+            "one edge, as injections do, or repeats='sum' if they add up."
+        )
+
+
+def _matrix(pairs: Array, values: Array, size: int, mean: bool) -> Array:
+    places, groups, counts = np.unique(pairs, return_inverse=True, return_counts=True)
+    matrix = np.zeros((size, size))
+    matrix.flat[places] = np.bincount(groups, values) / (counts if mean else 1)
+    return matrix
 
 
 def mirrored(matrix: Array) -> Array:
     return np.asarray(np.where(np.abs(matrix) >= np.abs(matrix.T), matrix, matrix.T))
 
 
-def _filled(body: Grid, column: int) -> Array:
-    values = body.numbers([column])[:, 0]
-    if (line := culprit(body.lines[np.isnan(values)])) is not None:
-        raise NestedError(f"line {line} has no number in column {column + 1}. Give it one.")
+def _filled(table: Grid, names: list[str], name: str) -> Array:
+    values = table.numbers([_position(names, name)])[:, 0]
+    if (line := culprit(table.lines[np.isnan(values)])) is not None:
+        raise NestedError(f"{table.row_word} {line} has no number in {name!r}. Give it one.")
     return values
-
-
-def _numbered(body: Grid, ends: tuple[int, int]) -> tuple[list[str], Array, Array]:
-    """The labels, in order of number or else of first use, and each edge's two ends."""
-    names = texts(body.cells[:, list(ends)].ravel())
-    labels = list(dict.fromkeys(names))
-    if "" in labels:
-        raise NestedError(f"line {body.lines[names.index('') // 2]} lacks one end of its edge.")
-    if all(map(str.isdecimal, labels)):
-        labels.sort(key=int)
-    position = {label: at for at, label in enumerate(labels)}
-    first, second = np.array([position[name] for name in names]).reshape(-1, 2).T
-    return labels, first, second

@@ -1,4 +1,4 @@
-"""Opening users' files, and the arrays in those of NumPy and MATLAB."""
+"""Errors that name the file, and the choice among the tables that it holds."""
 
 from __future__ import annotations
 
@@ -6,16 +6,9 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-import scipy.io
 
 from nested.engine.sinks import File, checked_path
-from nested.model.arrays import Array, require_memory
 from nested.model.errors import NestedError, listing, suggestion
-
-ARRAY_FILES = (".mat", ".npy", ".npz")
 
 
 @contextmanager
@@ -34,53 +27,13 @@ def require_choice(value: object, name: str, choices: tuple[object, ...]) -> Non
         raise NestedError(f"{name} must be one of {listing(choices)}, got {value!r:.60}.")
 
 
-def stored_arrays(file: Path) -> dict[str, Array]:
-    """Nothing is unpickled. The fields of a MATLAB struct are named ``struct.field``."""
-    with file.open("rb") as stream:
-        try:
-            if file.suffix.lower() == ".mat":
-                fields = scipy.io.loadmat(
-                    file, appendmat=False, simplify_cells=True, spmatrix=False
-                )
-                return dict(_flattened(fields, ""))
-            loaded = np.load(stream, allow_pickle=False)
-            return {file.stem: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-        except NotImplementedError:
-            raise NestedError("it is a MATLAB 7.3 file. Save it again with -v7.") from None
-        except Exception as error:  # a damaged file can raise anything
-            cause = str(error).partition(". ")[0].rstrip(".")
-            raise NestedError(f"it is not a whole file of plain arrays ({cause}).") from error
-
-
-def _flattened(fields: dict[str, Any], prefix: str) -> Iterator[tuple[str, Array]]:
-    for name, value in fields.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{name}.")
-        elif hasattr(value, "toarray"):
-            require_memory(8.0 * value.shape[0] * value.shape[1], name, "Use a smaller matrix.")
-            yield prefix + name, value.toarray()
-        elif isinstance(value, np.ndarray):
-            yield prefix + name, value
-
-
-def numeric(arrays: dict[str, Array]) -> list[str]:
-    return [name for name, array in arrays.items() if array.dtype.kind in "biuf" and array.ndim]
-
-
-def stored_labels(arrays: dict[str, Array], counts: Iterable[int | None]) -> list[str] | None:
-    """The one list of text with a fitting length, or of several, the one named as labels."""
-    counts = list(counts)
-    found = {
-        name: [text.strip() for text in array.tolist()]
-        for name, array in arrays.items()
-        if array.ndim == 1
-        and array.dtype.kind in "UO"
-        and (len(array) in counts or None in counts)
-        and all(isinstance(text, str) for text in array)
-    }
-    if len(found) > 1:
-        found = {k: v for k, v in found.items() if "label" in k.lower() or "name" in k.lower()}
-    return next(iter(found.values())) if len(found) == 1 else None
+def require_names(**arguments: object) -> None:
+    for argument, value in arguments.items():
+        if value is not None and not isinstance(value, str):
+            raise NestedError(
+                f"{argument} must be a name, as text, such as 'weight' or 'column 3'. "
+                f"Got {value!r:.60}."
+            )
 
 
 def the_one(

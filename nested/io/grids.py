@@ -6,32 +6,50 @@ import csv
 import io
 import re
 from collections import Counter
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from attrs import evolve, frozen
 
-from nested.io.files import the_one
-from nested.model.arrays import Array, require_memory
+from nested.io.formats import WORKBOOKS, bytes_to_parse, decoded, format_of
+from nested.io.workbooks import sheet_rows
+from nested.model.arrays import Array
 from nested.model.errors import NestedError
 
 MISSING = frozenset({"", "n/a", "#n/a", "na", "nan", "null", "none"})
-BYTES_PER_BYTE = 20  # that reading a text file takes at its peak
 SAMPLED_LINES = 40
 
 _NUMBER = re.compile(r"[-+]?(?:[.,]*\d[\d.,]*(?:e[-+]?\d+)?|inf)", re.I)
 _TYPESET = str.maketrans("\u2212", "-", "\u00a0\u202f")  # a minus, and spaces within numbers
-_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]$|N/A$)")  # a spreadsheet's #DIV/0! is a cell
+_ERROR = re.compile(r"#(?:[A-Z/0¡¿]+[!?]|N/[A-Z]|NV)|Err:\d{3}")  # as #DIV/0! in a spreadsheet
+_HASHED_NAME = re.compile(r"#\w+")
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:\{}\d{{3}})+(?:\{}\d*)?"
 
 Row = tuple[int, list[str]]  # its line in the file, and its cells
 
 
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell.strip().translate(_TYPESET)) is not None
+
+
+def is_error(cell: str) -> bool:
+    return _ERROR.fullmatch(cell.strip()) is not None
+
+
 def is_text(cell: str) -> bool:
-    return cell.strip().lower() not in MISSING and not _NUMBER.fullmatch(
-        cell.strip().translate(_TYPESET)
-    )
+    """A spreadsheet's error stands in the place of a number, so it is no name."""
+    return not (is_number(cell) or cell.strip().lower() in MISSING or is_error(cell))
+
+
+def is_fraction(cell: str) -> bool:
+    return is_number(cell) and not cell.strip().lstrip("+-").isdecimal()
+
+
+def column_names(header: list[str], width: int) -> list[str]:
+    """A column that has no name goes by its place, as ``column 1``."""
+    padded = header[:width] + [""] * (width - len(header))
+    return [name or f"column {at}" for at, name in enumerate(padded, 1)]
 
 
 def texts(cells: Array) -> list[str]:
@@ -40,12 +58,39 @@ def texts(cells: Array) -> list[str]:
 
 @frozen(eq=False)
 class Grid:
-    """``gaps`` are the positions of the rows that a row of empty cells stood before."""
+    """``gaps`` are the positions of the rows that a row of empty cells stood before.
+
+    ``comment`` is a ``#`` line right above the cells, if it has a word for each column. NumPy
+    writes a header so, and a remark may have as many words by chance.
+    """
 
     cells: Array
     lines: Array
     gaps: Array
     decimal: str | None
+    comment: Row | None = None
+    comment_is_prose: bool = False
+    row_word: str = "line"
+
+    def under_comment(self) -> Grid:
+        """With the comment as its first row."""
+        if self.comment is None:
+            return self
+        line, names = self.comment
+        cells = np.vstack([np.array(names, object), self.cells])
+        return Grid(cells, np.r_[line, self.lines], self.gaps + 1, self.decimal)
+
+    def with_header(self, header: bool | None) -> Grid:
+        """The comment names columns that have no other names, unless it may be a remark."""
+        top = texts(self.cells[0])
+        if self.comment is None or header is False or any(map(is_text, top[1:] or top)):
+            return self
+        if header is None and self.comment_is_prose:
+            raise NestedError(
+                f"line {self.comment[0]} may be a comment, or the names of the columns. "
+                "Give header=False or header=True."
+            )
+        return self.under_comment()
 
     def without(self, rows: int, columns: int) -> Grid:
         return evolve(
@@ -73,8 +118,9 @@ class Grid:
                     values[at] = float(plain.replace(",", "."))
             except ValueError:
                 raise NestedError(
-                    f"line {self.lines[at // cells.shape[1]]} has {cell!r:.60} where a number "
-                    f"belongs, with {decimal!r} as the decimal mark. Correct it, or write n/a."
+                    f"{self.row_word} {self.lines[at // cells.shape[1]]} has {cell!r:.60} where a "
+                    f"number belongs, with {decimal!r} as the decimal mark. Correct it, or write "
+                    "n/a."
                 ) from None
         return values.reshape(cells.shape)
 
@@ -91,81 +137,89 @@ def _decimal_mark(cells: list[str]) -> str:
 
 
 def read_grid(file: Path, sheet: str | None = None, decimal: str | None = None) -> Grid:
-    rows = _sheet_rows(file, sheet) if file.suffix.lower() == ".xlsx" else _text_rows(file)
-    body = _body([row for row in rows if "".join(row[1]).strip()])
+    rows, text = _rows(file, sheet, " ")
+    comments, filled = _split_comments([row for row in rows if "".join(row[1]).strip()])
+    body = _body(filled)
     cells, lines = np.array([row for _, row in body], object), np.array([at for at, _ in body])
     used = np.flatnonzero([any(cell.strip() for cell in column) for column in cells.T])
     empty = [at for at, row in rows if len(row) == cells.shape[1] and not "".join(row).strip()]
-    return Grid(cells[:, used[0] : used[-1] + 1], lines, np.searchsorted(lines, empty), decimal)
+    grid = Grid(cells[:, used[0] : used[-1] + 1], lines, np.searchsorted(lines, empty), decimal)
+    for line, row in comments:
+        if line == lines[0] - 1 and (names := _names_in_comment(row, grid.cells.shape[1])):
+            # Words that only tabs or bare commas part are no sentence.
+            written = text.split("\n", line)[line - 1].lstrip("# ") if text else ",".join(names)
+            prose = len(re.findall(r"\t|[,;|](?! )", written)) < max(len(names) - 1, 1)
+            return evolve(grid, comment=(line, names), comment_is_prose=prose)
+    return grid
 
 
 def read_cells(file: Path) -> list[list[str]]:
     """The rows as they are, for lists of names, which may hold spaces."""
-    rows = _sheet_rows(file, None) if file.suffix.lower() == ".xlsx" else _text_rows(file, "\t")
-    return [own for _, row in rows if (own := [cell.strip() for cell in row if cell.strip()])]
+    rows = [row for row in _rows(file, None, "\t")[0] if "".join(row[1]).strip()]
+    return [[cell.strip() for cell in row] for _, row in _split_comments(rows)[1]]
 
 
-def _sheet_rows(file: Path, sheet: str | None) -> list[Row]:
-    import pandas as pd
-
-    with file.open("rb") as stream:
-        try:
-            sheets = pd.read_excel(
-                stream, None, header=None, dtype=str, na_filter=False, engine="openpyxl"
-            )
-        except ImportError:
-            raise
-        except Exception as error:  # a damaged file can raise anything
-            raise NestedError(f"it is not a whole xlsx file ({error}).") from error
-    filled = [name for name, frame in sheets.items() if frame.size]
-    name = the_one(sheet, sheets, filled, "sheet")
-    _require_values(file, name, rows := sheets[name].to_numpy().tolist())
-    return list(enumerate(rows, 1))
+def _rows(file: Path, sheet: str | None, fallback: str) -> tuple[list[Row], str]:
+    """The rows, and the text that they came from, if any."""
+    if format_of(file) in WORKBOOKS:
+        return list(enumerate(sheet_rows(file, sheet), 1)), ""
+    if sheet is not None:
+        raise NestedError(f"it is one table of text, with no sheet or array {sheet!r:.60}.")
+    text = decoded(bytes_to_parse(file))
+    return _text_rows(text, fallback), text
 
 
-def _require_values(file: Path, sheet: str, rows: list[list[str]]) -> None:
-    """A program may write formulas without their values, which would read as missing cells."""
-    import openpyxl
+def _split_comments(rows: list[Row]) -> tuple[list[Row], list[Row]]:
+    """The comments, and the rest. ABIDE's ``#1 #2 #3`` is a row of names, and no comment."""
+    comments: list[Row] = []
+    rest: list[Row] = []
+    names: set[str] = set()
+    for row in rows:
+        first = row[1][0].strip()
+        if not rest:
+            filled = [cell.strip() for cell in row[1] if cell.strip()]
+            hashed = len(filled) > 1 and all(map(_HASHED_NAME.fullmatch, filled[1:]))
+            names = set(filled) if hashed and first != "#" else set()
+        is_comment = first.startswith("#") and not is_error(first) and first not in names
+        (comments if is_comment else rest).append(row)
+    return comments, rest
 
-    with closing(openpyxl.load_workbook(file, read_only=True)) as book:
-        book[sheet].reset_dimensions()
-        formulas = [cell for row in book[sheet].rows for cell in row if cell.data_type == "f"]
-    places = ((cell.row - 1, cell.column - 1) for cell in formulas)
-    if formulas and not any(r < len(rows) and "".join(rows[r][c : c + 1]) for r, c in places):
-        raise NestedError(
-            f"its formulas, such as that in {formulas[0].coordinate}, have no values. Open it in "
-            "a spreadsheet program, and save it again."
-        )
+
+def _names_in_comment(row: list[str], width: int) -> list[str] | None:
+    names = [row[0].strip().lstrip("# "), *(cell.strip() for cell in row[1:])]
+    while names and not names[-1]:
+        names.pop()
+    if len(names) == width + 1 and not names[0]:
+        del names[0]
+    is_data = any(map(is_fraction, names))  # a row that someone has commented out
+    return names if len(names) == width and not is_data else None
 
 
-def _text_rows(file: Path, fallback: str = " ") -> list[Row]:
-    require_memory(BYTES_PER_BYTE * file.stat().st_size, "Reading it", "Save it as npy.")
-    try:
-        text = file.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise NestedError("it is not UTF-8 text. Save it as UTF-8.") from None
+def _text_rows(text: str, fallback: str) -> list[Row]:
     last = [
         re.sub('".*?"', "x", line).strip(" ")
         for line in text.rstrip().rsplit("\n", SAMPLED_LINES)[-SAMPLED_LINES:]
     ]
-    last = [line for line in last if line and not line.startswith("#")]
+    last = [line for line in last if line and (line[0] != "#" or _ERROR.match(line))]
     marks = (mark for mark in "\t;|," if 2 * sum(mark in line for line in last) > len(last))
     separator = next(marks, fallback)
     if separator == " ":
         text = "\n".join(line.strip() for line in text.replace("\t", " ").split("\n"))
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(
+        io.StringIO(text.removesuffix("\n") + "\n"), delimiter=separator, skipinitialspace=True
+    )
     try:
-        return [(reader.line_num, row) for row in reader]
+        rows = [(reader.line_num, row) for row in reader]
     except csv.Error as error:
         raise NestedError(f"line {reader.line_num} cannot be split into cells: {error}.") from None
+    if "".join(rows[-1][1]).endswith("\n"):  # the rest of the file has become one cell
+        line = rows[-2][0] + 1 if len(rows) > 1 else 1
+        raise NestedError(f"line {line} opens a quotation that never ends. Close it.")
+    return rows
 
 
 def _body(rows: list[Row]) -> list[Row]:
     """Rows of one width, from the header or the first row of data to the last."""
-    comments = [row for row in rows if _COMMENT.match(row[1][0])]
-    if comments:
-        skipped = {at for at, _ in comments}
-        rows = [row for row in rows if row[0] not in skipped]
     if not rows:
         raise NestedError("it holds no data.")
     width = Counter(len(row) for _, row in reversed(rows)).most_common(1)[0][0]
@@ -181,9 +235,16 @@ def _body(rows: list[Row]) -> list[Row]:
     stop = next(
         (at for at in range(len(rows), 0, -1) if not _is_footer(rows[at - 1][1], width, named)), 1
     )
+    # A line that starts with a name from the table is a row that was cut short.
+    outer = [at for at in (start - 1, stop) if 0 <= at < len(rows) and len(rows[at][1]) > 1]
+    if outer:
+        names = {cell.strip() for _, row in rows[start + 1 : stop] for cell in row[:2]}
+        for line, row in (rows[at] for at in outer):
+            if row[0].strip() in names and len(row) != width:
+                raise NestedError(f"line {line} has {len(row)} cells, and most lines have {width}.")
     above, rows = rows[:start], rows[start : max(stop, start + 1)]
-    if not any(map(is_text, rows[0][1][1:] or rows[0][1])):
-        rows = _lost_header(comments, above, rows, width) + rows
+    if above and not any(map(is_text, rows[0][1][1:] or rows[0][1])):
+        _refuse_split_decimals(above[-1], rows, width)
     if len(rows[0][1]) == width - 1:  # R writes no name above its row names, nor a last separator
         rows[0][1].insert(0 if rows[-1][1][-1].strip() else width, "")
     for line, row in rows:
@@ -200,18 +261,10 @@ def _is_footer(row: list[str], width: int, named: bool) -> bool:
     return is_text(row[0]) and (alone or (len(row) != width and all(map(is_text, row[:2]))))
 
 
-def _lost_header(comments: list[Row], titles: list[Row], rows: list[Row], width: int) -> list[Row]:
-    """NumPy writes a header as a comment. A title of many cells is a header that does not fit."""
-    for line, row in [comment for comment in comments if comment[0] == rows[0][0] - 1]:
-        names = [row[0].lstrip("# "), *row[1:]]
-        for cells in (names, names[1:] * (not names[0])):
-            if len(cells) == width:
-                return [(line, cells)]
-    for line, row in titles[-1:]:
-        filled = sum(bool(cell.strip()) for cell in row)
-        if line == rows[0][0] - 1 and width == 2 * filled and all(r[-1].isdigit() for _, r in rows):
-            raise NestedError(
-                f"line {line} has half as many cells as the next, so its commas may mark "
-                "decimals. Save it with decimal points."
-            )
-    return []
+def _refuse_split_decimals(title: Row, rows: list[Row], width: int) -> None:
+    line, filled = title[0], sum(bool(cell.strip()) for cell in title[1])
+    if line == rows[0][0] - 1 and width == 2 * filled and all(r[-1].isdigit() for _, r in rows):
+        raise NestedError(
+            f"line {line} has half as many cells as the next, so its commas may mark "
+            "decimals. Save it with decimal points."
+        )

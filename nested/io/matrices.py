@@ -1,23 +1,17 @@
-"""A square matrix in a table or an array file, and its labels in the file or beside it."""
+"""A matrix of weights, in a table or among the arrays of a file."""
 
 from __future__ import annotations
 
 import re
-from pathlib import Path
 
 import numpy as np
 from attrs import frozen
 
-from nested.io.files import (
-    ARRAY_FILES,
-    named_in_errors,
-    numeric,
-    stored_arrays,
-    stored_labels,
-    the_one,
-)
-from nested.io.grids import Grid, is_text, read_cells, texts
-from nested.model.arrays import Array
+from nested.io.array_files import numeric, text_lists, the_array
+from nested.io.files import the_one
+from nested.io.grids import Grid, is_fraction, is_text, texts
+from nested.io.labels import the_labels
+from nested.model.arrays import Array, require_memory
 from nested.model.errors import NestedError, culprit, listing
 
 SOURCE = re.compile(r"(\w+_)?(source|src|from|pre(synaptic)?|origin|sender)(?![a-z])", re.I)
@@ -25,10 +19,6 @@ TARGET = re.compile(
     r"(\w+_)?(target|tgt|dst|dest(ination)?|to|post(synaptic)?|receiver)(?![a-z])", re.I
 )
 _LENGTH = re.compile(r"(?:fib(?:er|re)|tract|edge|mean)?(?:len|dist(?!rib|al|inct))", re.I)
-LABEL = re.compile(
-    r"(?:(?:roi|region|node|area)[ _]?)?(?:label|name)s?|roi|region|node|area|channel", re.I
-)
-LABEL_FILES = (".csv", ".tsv", ".txt", ".xlsx", *ARRAY_FILES)
 
 
 @frozen
@@ -43,16 +33,24 @@ class Choices:
     layout: str | None = None
     log: bool = False
     lengths_only: bool = False
+    label_variable: str | None = None
+    sheet: str | None = None
+    header: bool | None = None
+    repeats: str | None = None
 
 
 @frozen(eq=False)
 class Stored:
-    """As a file has it. ``rows`` is ``"source"`` or ``"target"``, if the file says so."""
+    """As a file has it. ``rows`` is ``"source"`` or ``"target"``, if the file says so.
+
+    With ``by_custom``, only its format says so, and some files break the custom.
+    """
 
     weights: Array
     labels: list[str] | None = None
     rows: str | None = None
     lengths: Array | None = None
+    by_custom: bool = False
 
 
 def names_lengths(name: str) -> bool:
@@ -68,62 +66,128 @@ def the_lengths(names: list[str], chosen: str | None, what: str) -> str | None:
     return the_one(chosen, names, likely, what, "length_variable")
 
 
-def from_arrays(file: Path, choices: Choices) -> Stored:
-    arrays = stored_arrays(file)
-    square = [n for n in numeric(arrays) if arrays[n].shape == (len(arrays[n]),) * 2]
-    if not square and (shapes := [arrays[name].shape for name in numeric(arrays)]):
-        raise NestedError(f"it has no square matrix, only arrays of shape {listing(shapes)}.")
+def from_arrays(arrays: dict[str, Array], choices: Choices) -> Stored:
+    # Two axes of one length make a square matrix, or a stack of them.
+    square = [n for n in numeric(arrays) if len(set(arrays[n].shape)) < arrays[n].ndim]
+    lengthy = list(filter(names_lengths, square))
     if choices.lengths_only:
-        name = the_lengths(square, choices.length_variable, "matrix of lengths")
-        name, tracts = name or the_one(None, square, square, "matrix", "length_variable"), None
+        name, matrix = _square(arrays, choices.length_variable or None, lengthy or square, True)
+        tracts = None
     else:
-        likely = [n for n in square if not names_lengths(n) and n != choices.length_variable]
-        name = the_one(choices.variable, square, likely or square, "square matrix")
-        others = [other for other in square if other != name]
-        tracts = the_lengths(others, choices.length_variable, "matrix of lengths")
-    labels = stored_labels(arrays, [len(arrays[name])])
-    return Stored(arrays[name].astype(float), labels, None, arrays[tracts] if tracts else None)
+        alone = len(arrays) - len(text_lists(arrays)) == 1
+        likely = [n for n in square if alone or n not in (*lengthy, choices.length_variable)]
+        name, matrix = _square(arrays, choices.variable, likely, False)
+        lengthy = [other for other in lengthy if other != name]
+        wanted = choices.length_variable or (lengthy and choices.length_variable is None)
+        tracts = _square(arrays, choices.length_variable, lengthy, True)[1] if wanted else None
+    labels = the_labels(text_lists(arrays, [len(matrix)]), choices.label_variable)
+    return Stored(matrix, labels, None, tracts)
 
 
-def from_grid(grid: Grid) -> Stored | None:
-    """``None`` if the cells are no square matrix, with or without labels."""
+def _square(
+    arrays: dict[str, Array], chosen: str | None, likely: list[str], lengths: bool
+) -> tuple[str, Array]:
+    what, argument = ("lengths", "length_variable") if lengths else ("weights", "variable")
+    if chosen is None and not likely:
+        shapes = listing((name, arrays[name].shape) for name in numeric(arrays))
+        raise NestedError(
+            f"it has no square matrix of {what}"
+            + (
+                f", only {shapes}. Name it with {argument}=, if it is among them."
+                if shapes
+                else "."
+            )
+        )
+    name, matrix = the_array(arrays, chosen, likely, f"matrix of {what}", argument)
+    if matrix.ndim != 2 or len(matrix) != matrix.shape[1]:
+        raise NestedError(
+            f"{chosen or name!r} has shape {matrix.shape}, and is no square matrix. Save a "
+            "rectangular one as a table, with labels on both sides."
+        )
+    return name, matrix
+
+
+def from_grid(grid: Grid, choices: Choices) -> Stored | None:
+    """``None`` if the cells are no matrix. One that is not square needs labels on both sides."""
     top, side = texts(grid.cells[0]), texts(grid.cells[:, 0])
-    skips = _labelled_sides(grid)
+    skips = _labelled_sides(grid, choices)
     if skips is None:
         return None
     body = grid.without(*skips)
-    if is_text(body.cells[-1, 0]) and is_text(body.cells[0, 0]):
+    if not body.cells.size or (is_text(body.cells[-1, 0]) and is_text(body.cells[0, 0])):
         return None
+    rows = columns = list(range(len(body.cells)))
+    labels, direction = top if skips[0] else side if skips[1] else None, None
+    if skips == (1, 1):
+        labels, rows, columns = _regions(side[1:], top[1:], choices.layout)
+        direction = "source" if SOURCE.match(top[0]) else "target" if TARGET.match(top[0]) else None
     values = body.numbers()
-    places = np.argwhere(np.isnan(values) & ~np.eye(len(values), dtype=bool))
+    places = np.argwhere(np.isnan(values) & np.not_equal.outer(rows, columns))
     if (place := culprit(places)) is not None:
         row, column = place
         raise NestedError(
             f"line {body.lines[row]} has no number in column {column + skips[1] + 1}. "
             "Write 0 where there is no connection."
         )
-    values[np.isnan(values)] = 0
-    if skips != (1, 1):
-        return Stored(values, top if skips[0] else side if skips[1] else None)
-    rows = "source" if SOURCE.match(top[0]) else "target" if TARGET.match(top[0]) else None
-    if top[1:] == side[1:] or side[1:] == list(map(str, range(len(values)))):
-        return Stored(values, top[1:], rows)
-    if top[1:] == list(map(str, range(len(values)))):
-        return Stored(values, side[1:], rows)
-    return Stored(values[:, order_of(top[1:], side[1:], "rows and columns")], side[1:], rows)
+    size = len(labels or rows)
+    require_memory(32.0 * size**2, "Its matrix", "Use a part of it.")
+    matrix = np.zeros((size, size))
+    matrix[np.ix_(rows, columns)] = np.where(np.isnan(values), 0, values)
+    return Stored(matrix, labels, direction)
 
 
-def _labelled_sides(grid: Grid) -> tuple[int, int] | None:
+def _regions(
+    side: list[str], top: list[str], layout: str | None
+) -> tuple[list[str], list[int], list[int]]:
+    """The labels, and the place among them of each row and each column."""
+    places = list(range(len(side)))
+    if len(side) == len(top):
+        counting = list(map(str, places))
+        if side in (top, counting) or top == counting:
+            return top if side == counting else side, places, places
+    spelling = {label.casefold(): label for label in side}
+    if len(spelling) == len(side) and len(set(map(str.casefold, top))) == len(top):
+        top = [spelling.get(label.casefold(), label) for label in top]
+    longer, shorter = (top, side) if len(top) > len(side) else (side, top)
+    labels = list(dict.fromkeys(longer + shorter))
+    if len(set(side)) < len(side) or len(set(top)) < len(top) or "" in labels:
+        raise NestedError(
+            "the labels of the rows and columns differ, and some are repeated or empty. Give each "
+            "region one label, or if it is a list of edges, name its columns with ends=."
+        )
+    if layout is None and len(labels) > len(longer):
+        odd = set(side) ^ set(top) if len(side) == len(top) else labels[len(longer) :]
+        raise NestedError(
+            f"the labels of the rows and columns differ, in {listing(sorted(odd))}. Make them the "
+            "same, or give layout='matrix' if they are different regions. If it is a list of "
+            "edges, name its columns with ends=."
+        )
+    if layout is None and len(side) != len(top) and not any(map(is_text, labels)):
+        raise NestedError("it may be a matrix or a list. Give layout='matrix' or 'edges'.")
+    position = {label: at for at, label in enumerate(labels)}
+    return labels, [position[label] for label in side], [position[label] for label in top]
+
+
+def _labelled_sides(grid: Grid, choices: Choices) -> tuple[int, int] | None:
     """Whether the first row, and the first column, hold labels."""
     top, side = texts(grid.cells[0]), texts(grid.cells[:, 0])
-    if len(side) == len(top) + 1:
-        return (1, 0) if _are_names(top) else None
-    if len(top) == len(side) + 1:
-        return (0, 1) if _are_names(side) else None
+    named_rows, named_columns = any(map(is_text, side[1:])), any(map(is_text, top[1:]))
+    if choices.header is False:
+        return {0: (0, 0), 1: (0, 1)}.get(len(top) - len(side))
     if len(top) != len(side):
-        return None
-    if len(top) > 1 and (is_text(top[0]) or any(map(is_text, top[1:]))):
+        cornered = not top[0] or SOURCE.match(top[0]) or TARGET.match(top[0]) or choices.header
+        if named_rows and (named_columns or cornered):
+            return 1, 1
+        if not top[0] and (choices.layout or set(top[1:]) <= set(side) or set(side) <= set(top)):
+            return 1, 1
+        if len(side) == len(top) + 1 and (choices.header or _are_names(top)):
+            return 1, 0
+        return (0, 1) if len(top) == len(side) + 1 and _are_names(side) else None
+    if choices.header or (named_columns and named_rows):
         return 1, 1
+    if len(top) > 1 and (is_text(top[0]) or named_columns):
+        # Beside fractions, a word is a slip in a row of weights, and is reported as one.
+        return (0, 0) if any(map(is_fraction, top + side)) else (1, 1)
     if top[0] or len(top) == 1 or not _are_names(top[1:], 1):
         return 0, 0
     counting = [str(int(top[1]) + at) for at in range(len(top) - 1)]
@@ -148,56 +212,3 @@ def order_of(labels: list[str], wanted: list[str], what: str) -> list[int]:
         odd = listing(sorted(position.keys() ^ set(wanted))) or "their order"
         raise NestedError(f"the labels of the {what} differ, in {odd}. Make them the same.")
     return [position[label] for label in wanted]
-
-
-def labels_beside(file: Path) -> Path | None:
-    """``x_labels.txt`` for ``x.csv`` or ``x_matrix.csv``, or else a plain ``labels.txt``."""
-
-    def bare(stem: str, words: str) -> str:
-        return re.sub(r"[\W_]", "", re.sub(words, "", stem.lower(), count=1))
-
-    others = [
-        other
-        for other in sorted(file.parent.iterdir())
-        if "label" in other.stem.lower() and other.suffix.lower() in LABEL_FILES and other != file
-    ]
-    for wanted in (bare(file.stem, ""), bare(file.stem, "matrix|weights?|conn(ectome)?"), ""):
-        found = [other for other in others if bare(other.stem, "labels?") == wanted]
-        if len(found) > 1:
-            names = listing(other.name for other in found)
-            raise NestedError(f"its labels may be in any of {names}. Name one with labels=.")
-        if found:
-            return found[0]
-    return None
-
-
-def read_labels(file: str | Path, count: int) -> list[str]:
-    """From a row or a column, or from the column of names in a table."""
-    with named_in_errors(file) as path:
-        if path.suffix.lower() in ARRAY_FILES:
-            labels = stored_labels(stored_arrays(path), [None]) or []
-        else:
-            labels = _labels_in([r for r in read_cells(path) if not r[0].startswith("#")], count)
-        if len(labels) != count:
-            raise NestedError(
-                f"it has {len(labels):,} labels, and the matrix {count:,} regions. "
-                "Give the right ones with labels=."
-            )
-        return labels
-
-
-def _labels_in(rows: list[list[str]], count: int) -> list[str]:
-    if len(rows) < count or not rows:
-        last = rows[-1] if rows else []
-        return (
-            [row[0] for row in rows]
-            if len(rows) > 1 == len(last)
-            else last[0].split()
-            if len(last) == 1
-            else last
-        )
-    heading = rows[0] if len(rows) == count + 1 and any(map(LABEL.fullmatch, rows[0])) else []
-    columns = list(map(list, zip(*rows[bool(heading) :], strict=False)))
-    worded = [at for at, own in enumerate(columns) if any(map(is_text, own))] or [0]
-    named = [at for at in worded if len(heading) == len(columns) and LABEL.fullmatch(heading[at])]
-    return columns[(named or worded)[0]]

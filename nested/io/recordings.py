@@ -3,27 +3,21 @@
 from __future__ import annotations
 
 import re
+import warnings
 from collections import Counter
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from nested.engine.sinks import File
-from nested.io.files import (
-    ARRAY_FILES,
-    named_in_errors,
-    numeric,
-    require_choice,
-    stored_arrays,
-    stored_labels,
-    the_one,
-)
-from nested.io.grids import Grid, is_text, read_grid, texts
-from nested.io.matrices import LABEL
+from nested.io.array_files import numeric, stored_arrays, text_lists, the_array
+from nested.io.files import named_in_errors, require_choice, require_names
+from nested.io.formats import ARRAY_FILES, GRAPH_FILES, format_of
+from nested.io.grids import Grid, is_error, is_fraction, is_number, is_text, read_grid, texts
+from nested.io.labels import LABEL, the_labels
 from nested.model.arrays import Array
-from nested.model.errors import NestedError
+from nested.model.errors import NestedError, listing
 
 _TIME = re.compile(r"(t|times?|timestamp|date(time)?)([ _(\[]+(m?s|sec(onds)?)[)\]]?)?", re.I)
 
@@ -36,8 +30,10 @@ def read_recording(
     header: bool | None = None,
     decimal: Literal[".", ","] | None = None,
     empty_rows: Literal["missing", "skip"] | None = None,
+    label_variable: str | None = None,
+    sheet: str | None = None,
 ) -> pd.DataFrame:
-    """Read a table, or a mat, npy or npz file, with a row for each time and NaN where missing.
+    """Read a table or a file of arrays, with a row for each time and NaN where missing.
 
     Each option is needed only where the file does not settle it, and then an error asks for it.
 
@@ -45,20 +41,31 @@ def read_recording(
         file: A first column that is unnamed, or named ``time`` or ``t``, becomes the index, as
             does an array with such a name.
         time: Whether each row of the file is a time, or each column.
-        variable: The array or the sheet to read.
-        header: Whether a first row of whole numbers holds names.
+        variable: The array to read. ``"bold[:, :, 0]"`` picks one recording of a stack.
+        header: Whether the first row, or the ``#`` line above it, holds names.
         decimal: The decimal mark.
         empty_rows: Whether a row of empty cells is a missing sample.
+        label_variable: The array of the channels' names, or ``""`` for none.
+        sheet: The sheet of a workbook.
     """
     require_choice(time, "time", ("rows", "columns"))
     require_choice(header, "header", (True, False))
     require_choice(decimal, "decimal", (".", ","))
     require_choice(empty_rows, "empty_rows", ("missing", "skip"))
+    require_names(variable=variable, label_variable=label_variable, sheet=sheet)
     with named_in_errors(file) as path:
-        if path.suffix.lower() in ARRAY_FILES:
-            frame = _from_arrays(path, time, variable)
+        ending = format_of(path)
+        if ending in (".zip", *GRAPH_FILES):
+            raise NestedError(
+                f"a {ending} file is not read as a recording. Use read_connectome, or give a table."
+            )
+        if sheet is not None and (variable is not None or ending in ARRAY_FILES):
+            raise NestedError("sheet= is for a workbook, and variable= for a file of arrays.")
+        if ending in ARRAY_FILES:
+            frame = _from_arrays(stored_arrays(path), time, variable, label_variable)
         else:
-            frame = _from_grid(read_grid(path, variable, decimal), time, header, empty_rows)
+            grid = read_grid(path, variable if sheet is None else sheet, decimal)
+            frame = _from_grid(grid, time, header, empty_rows)
         if frame.empty:
             raise NestedError("it holds no samples.")
         for name, uses in Counter(frame.columns).most_common(1):
@@ -87,26 +94,30 @@ def _by_rows(values: Array, time: str | None) -> Array:
     return values.T if time == "columns" or (time is None and len(values) == 1) else values
 
 
-def _from_arrays(file: Path, time: str | None, variable: str | None) -> pd.DataFrame:
-    arrays = stored_arrays(file)
+def _from_arrays(
+    arrays: dict[str, Array], time: str | None, variable: str | None, label_variable: str | None
+) -> pd.DataFrame:
     clocks = [
         name
         for name in numeric(arrays)
         if arrays[name].ndim == 1
-        and _TIME.fullmatch(name.rpartition(".")[2])
+        and _TIME.fullmatch(_place(name)[1])
         and name not in (variable, "T")
     ]
     others = [name for name in numeric(arrays) if name not in clocks]
     if not others:  # a file called t.npy holds samples like any other
         clocks, others = [], clocks
-    tables = [name for name in others if arrays[name].ndim == 2] or others
-    values = arrays[the_one(variable, numeric(arrays), tables, "array of numbers")].astype(float)
-    if values.ndim > 2:
-        raise NestedError(f"its array has shape {values.shape}. A recording has two axes.")
-    values = values[:, None] if values.ndim == 1 else values
+    # A vector beside a table describes its rows or columns, unless it is longer than both.
+    longest = max((max(arrays[n].shape) for n in others if arrays[n].ndim > 1), default=0)
+    likely = [name for name in others if arrays[name].ndim > 1 or len(arrays[name]) > longest]
+    name, values = the_array(arrays, variable, likely, "array of numbers", "variable")
+    values = values.reshape(-1, 1) if values.ndim < 2 else values
     time = "rows" if values.shape[1] == 1 else time
-    labels = stored_labels(arrays, values.shape)
-    times = _times([arrays[name] for name in clocks if len(arrays[name]) in values.shape])
+    counts = {"rows": values.shape[1:], "columns": values.shape[:1], None: values.shape}[time]
+    labels = the_labels(text_lists(arrays, counts), label_variable)
+    clocks = [clock for clock in clocks if len(arrays[clock]) in values.shape]
+    own = [clock for clock in clocks if _place(clock)[::2] == _place(name)[::2]]
+    times = _times({clock: arrays[clock] for clock in own or clocks})
     if values.shape[0] != values.shape[1]:
         if labels:
             time = time or ("rows" if len(labels) == values.shape[1] else "columns")
@@ -120,15 +131,28 @@ def _from_arrays(file: Path, time: str | None, variable: str | None) -> pd.DataF
     )
 
 
-def _times(clocks: list[Array]) -> pd.Index[Any] | None:
-    """Of several that differ, none is taken, and a fit then asks for the times."""
-    if not clocks or not all(np.array_equal(clock, clocks[0]) for clock in clocks):
+def _place(name: str) -> tuple[str, str, str]:
+    """``data.time[0]`` is in the struct ``data``, has the name ``time``, and is the cell ``0]``."""
+    struct, _, field = name.rpartition(".")
+    field, _, cell = field.partition("[")
+    return struct, field, cell
+
+
+def _times(clocks: dict[str, Array]) -> pd.Index[Any] | None:
+    if not clocks:
         return None
-    times: pd.Index[Any] = pd.Index(clocks[0].astype(float), name="time")
+    first, *others = clocks.values()
+    if not all(np.array_equal(other, first) for other in others):
+        message = f"The times may be any of {listing(clocks)}, so none is made the index."
+        warnings.warn(message, stacklevel=4)
+        return None
+    times: pd.Index[Any] = pd.Index(first.real.astype(float), name="time")
     return times
 
 
 def _from_grid(grid: Grid, time: str | None, header: bool | None, empty_rows: str | None) -> Any:
+    if header or (time != "columns" and not is_text(grid.cells[0, 0])):
+        grid = grid.with_header(header)
     top, side = texts(grid.cells[0]), texts(grid.cells[1:, 0])
     named_rows, named_columns = (
         2 * sum(map(is_text, side)) >= len(side) > 0,
@@ -150,12 +174,17 @@ def _from_grid(grid: Grid, time: str | None, header: bool | None, empty_rows: st
         values, names = grid.without(int(skip), 1).numbers().T, texts(grid.cells[int(skip) :, 0])
         index = (
             _index(Grid(grid.cells[:1, 1:].T, grid.lines[[0] * len(top)], grid.gaps, grid.decimal))
-            if timed
+            if timed or (skip and all(map(is_number, top[1:])) and not _counts(top[1:]))
             else None
         )
         return pd.DataFrame(values, index, names)
     if header is None:
         header = named_columns or is_text(top[0]) or _numbers_are_names(grid)
+        if header and not (timed or named_rows) and any(is_fraction(c) or is_error(c) for c in top):
+            raise NestedError(
+                f"line {grid.lines[0]} holds both words and values, so it may be names or a faulty "
+                "sample. Correct it, or give header=True."
+            )
     indexed = header and len(top) > 1 and (timed or not top[0])
     body = grid.without(int(header), int(indexed))
     if not header or time == "columns":
