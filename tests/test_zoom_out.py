@@ -10,6 +10,7 @@ import scipy.sparse
 import nested
 import scales
 from nested import Link
+from nested.blankets.reports import Tally
 
 
 def misfit(found, wanted):
@@ -87,7 +88,8 @@ def test_delays_noise_and_the_steady_state_are_kept():
         < 0.1
     )
     assert misfit(small.spectrum(ends[1], frequencies), near.spectrum(ends[1], frequencies)) < 0.02
-    assert nested.check(zoom.model).verdict == "holds"
+    # Its modes show in its outputs, with no state in between.
+    assert nested.check(zoom.model).by_scale["network"] == Tally(checked=1, vacuous=1)
 
 
 @pytest.mark.parametrize("discrete", [False, True])
@@ -334,3 +336,33 @@ def test_what_is_gone_cannot_be_named():
         with pytest.raises(nested.NestedError, match=r"matches nothing|merged copy 1"):
             model.get(path)
     assert misfit(*responses((rest, full), {"cols[0].stimulus": pulse(1)}, "cols[1].dp.v")) < 0.01
+
+
+class TestSeveralParts:
+    @staticmethod
+    def systems(groups="AABBCC"):
+        cell = nested.unit("dx/dt = -x + C; dy/dt = x - y", inputs=["C"], dt=0.1)
+        count = len(groups)
+        weights = np.random.default_rng(0).random((count, count)) / count * (1 - np.eye(count))
+        flat = nested.compose({"r": cell.repeat(count)}, [Link("r.x", "r.C", weights)])
+        return nested.regroup(flat, "r", list(groups), scale="system")
+
+    @pytest.mark.parametrize("groups", ["AABBCC", "ABCDABCDBB"])
+    def test_each_is_reduced_as_it_is_alone(self, groups):
+        full, others = self.systems(groups), [f"r[{name}]" for name in sorted({*groups} - {"A"})]
+        together = nested.zoom_out(full, scale="system", around="r[A]")
+        in_turn = full
+        for path in others:
+            assert together.parts[path].states == nested.zoom_out(full, path).states
+            in_turn = nested.zoom_out(in_turn, path).model
+        listed = nested.zoom_out(full, others).model
+        models = full, together.model, in_turn, listed
+        wanted, *found = responses(models, {"r[A][0].C": pulse(1)}, "r[B][0].x", 40)
+        assert len({len(model.states) for model in models[1:]}) == 1
+        assert len(listed.states) < len(full.states)
+        assert max(misfit(one, wanted) for one in found) < 0.01
+
+    def test_a_part_that_is_called_reduced_is_left_alone(self):
+        full = self.systems()
+        full = nested.compose({**full.parts, "reduced": scales.neuron()}, full.links)
+        assert nested.zoom_out(full, "r[B]").model.part("reduced") == scales.neuron()

@@ -12,7 +12,6 @@ from attrs import frozen
 from nested.linear.searches import growth
 from nested.linear.system import is_timed
 from nested.model.arrays import Array, distinct
-from nested.model.editing import unused
 from nested.model.errors import NestedError, culprit
 from nested.model.flatten import link_edges
 from nested.model.kinds import STATE, kinds, state_addresses
@@ -216,21 +215,18 @@ def _graft(surgery: Surgery, number: int, piece: _Piece, part: Particle) -> None
     surgery.marks[outputs] |= BARE | SHOWN | MUTE * bool(len(ports.far_outputs))
 
     path, holder, start = site_of(layout, *np.flatnonzero(ports.inside)[[0, -1]])
-    taken = {
-        *holder.slots,
-        *getattr(holder, "parts", ()),
-        *(g.name for g in surgery.grafts if g.holder == path),
-    }
-    name, (before, after) = unused("reduced", taken), piece.system.delays
+    before, after = piece.system.delays
     terms, read = piece.system.terms, piece.system.outputs
     # An output that nothing in the piece moves just passes on what it is given.
     moved = terms.is_state[read] | np.isin(read, terms.target) | (piece.system.levels[1] != 0)
-    links, passed = [], moved & ~np.isin(ports.outputs, both)
-    if len(ports.inputs):
-        sources = paths_of(holder, ports.inputs - start)
-        links.append(Link(sources, f"{name}.senses.signal", delay=before, pairwise=True))
-    targets = paths_of(holder, ports.outputs[passed] - start)
-    if targets:
-        sources = [f"{name}.acts[{at}].value" for at in np.flatnonzero(passed)]
-        links.append(Link(sources, targets, delay=after[passed], pairwise=True))
-    surgery.grafts.append(Graft(path, name, part, tuple(links), number))
+    passed = moved & ~np.isin(ports.outputs, both)
+    sources, targets = (
+        paths_of(holder, own - start) for own in (ports.inputs, ports.outputs[passed])
+    )
+
+    def links(name: str) -> list[Link]:
+        acts = [f"{name}.acts[{at}].value" for at in np.flatnonzero(passed)]
+        ends = (sources, f"{name}.senses.signal", before), (acts, targets, after[passed])
+        return [Link(a, b, delay=delay, pairwise=True) for a, b, delay in ends if a]
+
+    surgery.grafts.append(Graft(path, part, links, number))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from attrs import define, evolve, field, frozen
 from nested.blankets.checks import promised_roles
 from nested.blankets.partitions import ACTIVE, INTERNAL, ROLES
 from nested.model.arrays import Array, distinct, joined
+from nested.model.editing import unused
 from nested.model.kinds import PARAMETER, STATE, VARIABLE, kinds, state_addresses
 from nested.model.layout import Assembly, Blanket, Copies, Layout
 from nested.model.link import Link
@@ -29,13 +31,16 @@ NOTHING = Assembly({})
 
 @frozen(eq=False)
 class Graft:
-    """A new part, in the place of a ``piece``, with links, in the assembly at ``holder``."""
+    """A new part, in the place of a ``piece``, in the assembly at ``holder``.
+
+    It is named only once its neighbours are known, so ``links`` is a function of its name.
+    """
 
     holder: str
-    name: str
     part: Particle
-    links: tuple[Link, ...]
+    links: Callable[[str], list[Link]]
     piece: int
+    name: str = ""
 
 
 @define(eq=False)
@@ -111,7 +116,10 @@ class _Rebuilder:
         self.plan, layout = surgery, surgery.model.layout
         self._grafts: dict[tuple[Layout, int], list[Graft]] = {}
         for graft in surgery.grafts:
-            self._grafts.setdefault(place_of(layout, graft.holder), []).append(graft)
+            holder, start = place_of(layout, graft.holder)
+            others = self._grafts.setdefault((holder, start), [])
+            taken = {*holder.slots, *getattr(holder, "parts", ()), *(g.name for g in others)}
+            others.append(evolve(graft, name=unused("reduced", taken)))
         self._marked = np.r_[0, np.cumsum(surgery.marks > 0)]
         self._lasting = np.r_[0, np.cumsum(surgery.marks & (REMOVED | BARE) != REMOVED)]
         self._holders = np.sort([start for _, start in self._grafts])
@@ -161,7 +169,9 @@ class _Rebuilder:
                 layout, new, sends, receives, self.plan.piece[window], self.plan.values[window]
             ).relinked()
         if isinstance(new, Assembly):
-            new = evolve(new, links=(*new.links, *(link for g in grafts for link in g.links)))
+            new = evolve(
+                new, links=(*new.links, *(link for g in grafts for link in g.links(g.name)))
+            )
         result = described(new)
         blanket = self._blanket(layout, window, result) if layout.blanket else None
         return evolve(result, layout=validated(evolve(new, blanket=blanket)))
