@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from attrs import frozen
@@ -29,8 +29,10 @@ class Adjacency:
 
     @staticmethod
     def of(size: int, tails: Array, heads: Array) -> Adjacency:
-        starts = np.r_[0, np.cumsum(np.bincount(tails, minlength=size))]
-        return Adjacency(starts, np.sort(tails.astype(np.int64) << 32 | heads).astype(np.int32))
+        edges = pair(tails, heads)
+        edges.sort()
+        starts = np.searchsorted(edges, np.arange(size + 1, dtype=np.int64) << 32)
+        return Adjacency(starts, edges.astype(np.int32))
 
     def step(self, searchers: Array, variables: Array) -> tuple[Array, Array]:
         """The distinct pairs of a searcher and a neighbour of one of its variables."""
@@ -56,7 +58,9 @@ class Adjacency:
 
 
 def pair(first: Array, second: Array) -> Array:
-    return np.asarray(first.astype(np.int64) << 32 | second)
+    pairs = np.left_shift(first, 32, dtype=np.int64)
+    pairs |= second
+    return np.asarray(pairs)
 
 
 def unpair(pairs: Array) -> tuple[Array, Array]:
@@ -105,6 +109,9 @@ def wiring_of(model: Particle) -> Wiring:
     """Edges come from equations, and from links whose weight and gain are not zero."""
     flags, links = kinds(model.layout), link_edges(model.layout)
     read, reader, _ = equation_edges(model.layout)
+    observed = flags & OBSERVER == 0
+    links = links[(links.weight != 0) & (model.values != 0)[links.gain] & observed[links.target]]
+    read, reader = read[observed[reader]], reader[observed[reader]]
     sources, targets, gains = (
         np.concatenate(parts, dtype=np.int32, casting="unsafe")
         for parts in (
@@ -113,12 +120,10 @@ def wiring_of(model: Particle) -> Wiring:
             (np.full(len(read), NO_LINK), links.gain),
         )
     )
-    live = np.r_[np.ones(len(read), bool), (links.weight != 0) & (model.values != 0)[links.gain]]
-    live &= (flags & OBSERVER == 0)[targets]
-    return Wiring(
-        flags & (STATE | OBSERVER) == STATE,
-        sources[live],
-        targets[live],
-        gains[live],
-        lambda: np.r_[np.ones(len(read)), links.weight * model.values[links.gain]][live],
-    )
+    weights = partial(_weights, len(read), links.weight, links.gain, model.values)
+    return Wiring(flags & (STATE | OBSERVER) == STATE, sources, targets, gains, weights)
+
+
+def _weights(reads: int, weights: Array, gains: Array, values: Array) -> Array:
+    """A read within a unit's equations counts as 1."""
+    return np.asarray(np.r_[np.ones(reads), weights * values[gains]])

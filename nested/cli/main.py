@@ -176,6 +176,9 @@ def main(argv: list[str] | None = None) -> int:
     except nested.NestedError as error:
         print(f"nested: {error}", file=sys.stderr)
         return BAD_INPUT
+    except MemoryError:
+        print("nested: there is not enough memory for that.", file=sys.stderr)
+        return FAILED
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:

@@ -11,7 +11,7 @@ from attrs import frozen
 
 from nested.engine.stimuli import as_slice
 from nested.engine.storage import Placed, Storage
-from nested.model.arrays import Array, find
+from nested.model.arrays import Array, find, grouped
 from nested.model.expression import TIME, Expr, leaves
 from nested.model.functions import evaluate
 
@@ -48,10 +48,7 @@ class Formula:
 
 def formulas(storage: Storage, addresses: Array) -> Iterator[Formula]:
     sites = storage.site_of[addresses]
-    order = np.argsort(sites, kind="stable")
-    for positions in (
-        np.split(order, np.flatnonzero(np.diff(sites[order])) + 1) if len(order) else ()
-    ):
+    for positions in grouped(sites):
         index, site = storage.sites[sites[positions[0]]]
         placed, copies = storage.placed[index], storage.copy_of[addresses[positions]]
         tree, needs = placed.group.variables[site], {}

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nested.model.errors import NestedError
+from nested.model.memory import require_memory as require_memory
+from nested.model.memory import require_room_to_list
 
 Array = NDArray[Any]
-
-SURELY_FITS = 2**27
 
 
 def read_only(array: Array) -> Array:
@@ -23,12 +23,14 @@ def read_only(array: Array) -> Array:
 
 def real_array(value: object, what: str) -> Array:
     """Copy ``value`` into a read-only float array that holds no NaN."""
+    require_room_to_list(value, what)
     try:
         array = np.asarray(value)
     except (TypeError, ValueError) as error:
         raise NestedError(f"{what} must be a number or a regular array of numbers.") from error
     if array.dtype.kind not in "biuf" or np.ma.is_masked(value):
         raise NestedError(f"{what} must hold real numbers only, got {value!r:.60}.")
+    require_memory(9.0 * array.size, what, "Give fewer numbers.")
     array = np.array(array, np.float64, order="C")
     refuse_entries(np.isnan(array), f"{what} is NaN", "Give a number there.")
     return read_only(array)
@@ -72,20 +74,6 @@ def whole_number(value: object, what: str, least: int = 1) -> int:
     return int(value)
 
 
-def require_memory(size: float, what: str, advice: str) -> None:
-    """Refuse ``size`` bytes now, before the operating system ends the process over them."""
-    if size < SURELY_FITS:
-        return
-    import psutil
-
-    free = psutil.virtual_memory().available
-    if size > free:
-        raise NestedError(
-            f"{what} needs {size / 2**30:.3g} GiB of memory, and {free / 2**30:.3g} GiB is free. "
-            + advice
-        )
-
-
 def joined(pieces: Iterable[Array], dtype: type = np.int64) -> Array:
     """Concatenate, allowing for no pieces and sparing a copy of a single one."""
     listed = list(pieces)
@@ -109,6 +97,12 @@ def distinct(values: Array) -> Array:
     """Sorted and without repeats. On large integer arrays this outruns ``np.unique``."""
     ordered = np.sort(values)
     return ordered[np.r_[True, ordered[1:] != ordered[:-1]]] if len(ordered) else ordered
+
+
+def grouped(keys: Array) -> list[Array]:
+    """The positions of each distinct key, with the keys in rising order."""
+    order = np.argsort(keys, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(order) else []
 
 
 def find(ordered: Array, wanted: Array) -> Array:

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import numpy as np
 from attrs import field, frozen
 
-from nested.model.arrays import Array
+from nested.model.arrays import Array, grouped
 from nested.model.equations import Equations
 from nested.model.link import Link
 from nested.model.paths import label_index
@@ -220,7 +220,7 @@ class Copies(Layout):
 
     @cached_property
     def positions(self) -> Mapping[Layout, Array]:
-        return {part: np.flatnonzero(self.which == at) for at, part in enumerate(self.variants)}
+        return {self.child(at[0]): at for at in grouped(self.which)}
 
     @cached_property
     def label_positions(self) -> dict[str, int]:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from nested.model.arrays import Array, axis_labels
+from nested.model.arrays import Array, axis_labels, grouped
 from nested.model.errors import NestedError
-from nested.model.layout import Copies, Layout
+from nested.model.layout import Copies, Layout, per_layout
 from nested.model.paths import Index, join, parse_path
 
 
@@ -23,7 +23,7 @@ def path_of(layout: Layout, address: int) -> str:
 def _paths(layout: Layout, addresses: Array, folded: bool) -> Array:
     paths = np.empty(len(addresses), object)
     own = addresses < len(layout.slots)
-    paths[own] = np.array(list(layout.slots), object)[addresses[own]]
+    paths[own] = _own_names(layout)[addresses[own]]
     inner = np.flatnonzero(~own)
     positions = np.searchsorted(layout.offsets, addresses[inner], "right") - 1
     for child, chosen in _by_child(layout, positions):
@@ -40,11 +40,24 @@ def _paths(layout: Layout, addresses: Array, folded: bool) -> Array:
     return paths
 
 
+@per_layout
+def _own_names(layout: Layout) -> Array:
+    return np.array(list(layout.slots), object)
+
+
 def _by_child(layout: Layout, positions: Array) -> Iterator[tuple[Layout, Array]]:
-    for child, at in layout.positions.items():
-        chosen = np.flatnonzero(np.isin(positions, at))
-        if len(chosen):
-            yield child, chosen
+    children, which = _child_kinds(layout)
+    for chosen in grouped(which[positions]):
+        yield children[which[positions[chosen[0]]]], chosen
+
+
+@per_layout
+def _child_kinds(layout: Layout) -> tuple[list[Layout], Array]:
+    """The distinct children, and which of them stands at each position."""
+    which = np.empty(len(layout.offsets) - 1, np.int32)
+    for kind, positions in enumerate(layout.positions.values()):
+        which[positions] = kind
+    return list(layout.positions), which
 
 
 def refuse_relabelled(layout: Layout, addresses: Array, value: object, what: str) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from attrs import frozen
 
 from nested.model.errors import NestedError
+from nested.model.memory import require_room_to_list
 from nested.model.parse import NAME
 
 ANY = "*"
@@ -80,6 +81,7 @@ def path_list(paths: object, what: str) -> tuple[str, ...]:
 
 
 def ordered(items: Any, what: str) -> Any:
+    require_room_to_list(items, what)
     if isinstance(items, set | frozenset) and len(items) > 1:
         raise NestedError(f"{what} is a set, which has no order. Pass a list, such as sorted(...).")
     return items

@@ -45,8 +45,9 @@ def _swap(layout: Layout, steps: tuple[Step, ...], part: Layout) -> Swapped:
     chosen, rest = _chosen(layout, steps)
     starts, sizes = [], []
     changed: dict[int, Layout] = {}
+    entered = np.isin(np.arange(len(layout.offsets)), chosen)
     for child, positions in layout.positions.items():
-        if len(at := positions[np.isin(positions, chosen)]):
+        if len(at := positions[entered[positions]]):
             new_child, inner_starts, inner_sizes = _swap(child, rest, part)
             starts.append(np.add.outer(layout.offsets[at], inner_starts).ravel())
             sizes.append(np.tile(inner_sizes, len(at)))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from attrs import frozen
 
-from nested.model.arrays import Array, joined, shifted
+from nested.model.arrays import Array, grouped, joined, shifted
 from nested.model.errors import NestedError, suggestion
 from nested.model.layout import Assembly, Copies, Layout
 from nested.model.paths import ANY, Index, Step, parse_path
@@ -109,8 +109,8 @@ def _enter(layout: Layout, bases: Array | int, step: Step) -> list[Place]:
     if len(chosen) == 1:
         return [(layout.child(chosen[0]), bases + int(layout.offsets[chosen[0]]))]
     at = np.arange(chosen.start, chosen.stop, chosen.step)
-    by_variant = [(v, at[layout.which[at] == k]) for k, v in enumerate(layout.variants)]
-    return [(v, shifted(bases, layout.offsets[own])) for v, own in by_variant if len(own)]
+    by_variant = (at[own] for own in grouped(layout.which[at]))
+    return [(layout.child(own[0]), shifted(bases, layout.offsets[own])) for own in by_variant]
 
 
 def _hint(places: list[Place], steps: tuple[Step, ...]) -> str:

@@ -97,29 +97,31 @@ class Wire:
         require_memory(BYTES_PER_EDGE * count, f"A link with {count:,} edges", "Thin its matrix.")
         weight: Any = self.link.weight if self.link else 1 / count
         delay = self.link.delay if self.link else 0.0
+        sources, targets = self.sources.astype(np.int32), self.targets.astype(np.int32)
         if np.ndim(weight) < 2:
-            rows, columns = (np.arange(count) % length for length in self.shape)
+            at: Any = tuple(np.arange(count) % length for length in self.shape)
+            ends = sources[at[1]], targets[at[0]]
         elif is_sparse(weight):
-            rows, columns = (
-                np.repeat(np.arange(self.shape[0]), np.diff(weight.indptr)),
-                weight.indices,
-            )
+            at = np.repeat(np.arange(self.shape[0]), np.diff(weight.indptr)), weight.indices
+            ends = sources[at[1]], targets[at[0]]
         else:
-            rows, columns = np.nonzero(weight)
+            at = weight != 0  # a mask takes a sixteenth of the memory of its indices
+            ends = np.broadcast_to(sources, self.shape)[at], np.repeat(targets, at.sum(axis=1))
 
         def per_edge(value: Any) -> Array:
             if np.ndim(value) < 2:
-                return (
-                    np.broadcast_to(value, count)
-                    if np.ndim(value) == 0
-                    else value[np.maximum(rows, columns)]
-                )
+                return np.broadcast_to(value, count) if np.ndim(value) == 0 else _listed(value, at)
             if is_sparse(value) and _same_pattern(value, weight):
                 return np.asarray(value.data)
-            return np.asarray(value[rows, columns]) if count else np.zeros(0)
+            chosen = np.nonzero(at) if is_sparse(value) and not isinstance(at, tuple) else at
+            return np.asarray(value[chosen]) if count else np.zeros(0)
 
-        ends = self.sources.astype(np.int32)[columns], self.targets.astype(np.int32)[rows]
         return Edges(*ends, per_edge(np.int32(self.gain)), per_edge(weight), per_edge(delay))
+
+
+def _listed(values: Array, at: Any) -> Array:
+    """For a link with one value for each member of its longer end."""
+    return np.asarray(values[np.maximum(*at) if isinstance(at, tuple) else at.ravel()])
 
 
 def _same_pattern(first: Any, second: Any) -> bool:

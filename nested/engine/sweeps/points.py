@@ -105,7 +105,7 @@ def _refuse_overlaps(axes: tuple[Axis, ...]) -> None:
 
 
 def _listed(values: Any) -> list[Mapping[str, Any]]:
-    listed = list(values) if np.iterable(values) else []
+    listed = list(values) if np.iterable(values) and not isinstance(values, range) else []
     if not listed or not all(isinstance(point, Mapping) for point in listed):
         raise NestedError(
             "A sweep takes a grid, {path: values, ...}, or a list of points, "
