@@ -157,11 +157,25 @@ def test_saved_files_go_from_one_command_to_the_next(report, tmp_path, capsys):
 
 def test_another_file_of_the_pages_name_is_left_alone(report, tmp_path):
     (tmp_path / "explorer.html").write_text("mine")
-    assert "skipped: explorer.html is some other file" in report("scales:neuron")[1]
+    assert "skipped: explorer.html: it is not a page of the explorer" in report("scales:neuron")[1]
     assert (main(["explore", "scales:neuron"]), (tmp_path / "explorer.html").read_text()) == (
         2,
         "mine",
     )
+
+
+@pytest.mark.parametrize("command", ["explore", "report"])
+def test_only_a_page_of_the_explorer_is_replaced(command, tmp_path, capsys):
+    page, notes = tmp_path / "page.html", tmp_path / "notes.html"
+    notes.write_text("<p>mine</p>")
+    assert main([command, "scales:neuron", "--out", str(notes)]) == 2
+    assert "not a page of the explorer" in capsys.readouterr().err
+    assert notes.read_text() == "<p>mine</p>"
+    written = []
+    for model in ("scales:neuron", "scales:column"):
+        assert main([command, model, "--out", str(page)]) == 0
+        written.append(page.read_bytes())
+    assert written[0] != written[1]
 
 
 def test_a_run_is_replaced_only_when_that_is_asked_for(tmp_path, capsys):

@@ -15,6 +15,7 @@ from random_models import DT, random_model
 
 import nested
 import scales
+from nested.engine.sinks import replacing
 from nested.io import models
 
 SAMPLES = Path(__file__).parent / "data" / "format_1"
@@ -257,3 +258,54 @@ def test_states_may_have_any_name(again):
         nested.unit("\n".join(f"d{n}/dt = {at}" for at, n in enumerate(names))).repeat(2), 1, dt=1
     )
     assert (len(run.to_xarray()), again(run)[""].tolist()) == (5, run[""].tolist())
+
+
+def in_a_process(script, folder):
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=folder, capture_output=True, text=True
+    )
+    return done.returncode, done.stdout + done.stderr
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no resource limits")
+def test_a_full_disk_is_an_error_that_loses_nothing(tmp_path):
+    code, output = in_a_process(
+        """if True:
+        import pathlib, resource, nested, scales
+        model = scales.hierarchy(3)
+        results = {
+            "run.nc": nested.simulate(model, 1000),
+            "sweep.nc": nested.sweep(model, {"forward.gain": [1, 2]}, 100),
+            "model.nested": model,
+            "graph.graphml": nested.graph(model),
+        }
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        for name, result in results.items():
+            pathlib.Path(name).write_text("old")
+            for room in (200_000, 500) if name.endswith("nc") else (500,):
+                resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+                try:
+                    nested.save(result, name)
+                except nested.NestedError as error:
+                    print(error, pathlib.Path(name).read_text())
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+            nested.save(result, name)
+        """,
+        tmp_path,
+    )
+    assert (code, output.count("File too large. old")) == (0, 6), output
+    assert len(list(tmp_path.iterdir())) == 4
+    assert nested.load(tmp_path / "run.nc").time[-1] == 1000
+
+
+def test_the_draft_of_a_killed_save_goes_with_the_next_save(tmp_path):
+    killed = (
+        "import os, nested, scales; os.fsync = os._exit; nested.save(scales.neuron(), 'a.nested')"
+    )
+    in_a_process(killed, tmp_path)
+    assert [file.suffix for file in tmp_path.iterdir()] == [".part"]
+    (tmp_path / ".download.part").touch()
+    with replacing(tmp_path / "under way") as stream:
+        nested.save(scales.neuron(), tmp_path / "b.nested")
+        stream.write(b"whole")
+    assert {file.name for file in tmp_path.iterdir()} == {".download.part", "b.nested", "under way"}

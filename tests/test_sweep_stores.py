@@ -206,3 +206,65 @@ def test_a_batch_that_has_lost_its_recording_is_run_again(tmp_path):
     np.savez(file, **rest)
     assert_array_equal(swept(store=tmp_path)["x"], expected)
     assert len(list(tmp_path.glob("points-*"))) == 2
+
+
+def scaled_by_entry(settings):
+    def summary(run):
+        settings["last"] = run["x"][-1]
+        return settings["scale"] * run["x"][-1]
+
+    return summary
+
+
+def scaled_by_default(settings):
+    return lambda run: settings.setdefault("scale", 1) * run["x"][-1]
+
+
+def scaled_and_counted(settings):
+    def summary(run):
+        settings["calls"] = settings.get("calls", 0) + 1
+        return settings["scale"] * run["x"][-1]
+
+    return summary
+
+
+def scaled_by_attribute(settings):
+    holder = types.SimpleNamespace(settings=settings)
+
+    def summary(run):
+        holder.last = run.seed
+        return holder.settings["scale"] * run["x"][-1]
+
+    return summary
+
+
+def scaled_and_rebound(settings):
+    def summary(run):
+        nonlocal settings
+        settings = settings or {"scale": 1}
+        return settings["scale"] * run["x"][-1]
+
+    return summary
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        scaled_by_entry,
+        scaled_by_default,
+        scaled_and_counted,
+        scaled_by_attribute,
+        scaled_and_rebound,
+    ],
+)
+def test_an_object_that_a_summary_reads_and_writes_is_part_of_it(tmp_path, make):
+    summary = make(settings := {"scale": 1})
+    first = swept(summary=summary, store=tmp_path).summary
+    batches = set(tmp_path.glob("points-*"))
+    for same in (summary, make({"scale": 1})):  # in this process, and as in a new one
+        assert_array_equal(swept(summary=same, store=tmp_path).summary, first)
+    assert set(tmp_path.glob("points-*")) == batches
+    settings["scale"] = 2
+    for changed in (summary, make({"scale": 2})):
+        with pytest.raises(NestedError, match="in its summary"):
+            swept(summary=changed, store=tmp_path)

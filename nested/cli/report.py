@@ -47,11 +47,6 @@ def _page_section(model: nested.Particle, run: nested.Run | None, page: str | No
 
 
 def write_page(model: nested.Particle, run: nested.Run | None, file: str | None) -> Path | None:
-    """Unless the user names the file, only an earlier page is written over."""
-    if file is None and Path(PAGE).is_file():
-        with Path(PAGE).open("rb") as stream:
-            if b'name="generator" content="nested"' not in stream.read(200):
-                raise nested.NestedError(f"{PAGE} is some other file. Name a new one with --out.")
     return nested.explore(model, PAGE if file is None else file, run).file
 
 

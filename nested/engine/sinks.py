@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import os
+import platform
+import re
+import secrets
 import shutil
-import uuid
+import time
+import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
@@ -17,6 +22,9 @@ from nested.model.errors import NestedError
 
 File = str | os.PathLike[str]
 
+DRAFT = re.compile(r"\.(?P<host>[0-9a-f]{8})(?P<process>[0-9a-f]{8})[0-9a-f]{16}\.part")
+DAY = 86_400
+
 
 def checked_path(file: object, what: str) -> Path:
     if not isinstance(file, str | os.PathLike) or "\0" in str(file):
@@ -25,20 +33,33 @@ def checked_path(file: object, what: str) -> Path:
 
 
 @contextmanager
-def replacing(file: Path) -> Iterator[Path]:
+def replacing(file: Path) -> Iterator[BinaryIO]:
     """A draft to write, which takes the file's place only once it is whole."""
-    file = file.resolve()
-    draft = file.with_name(f".{uuid.uuid4().hex}.part")
+    file, host = file.resolve(), f"{zlib.crc32(platform.node().encode()):08x}"
+    _remove_abandoned_drafts(file.parent, host)
+    draft = file.with_name(f".{host}{os.getpid():08x}{secrets.token_hex(8)}.part")
     try:
-        draft.touch()
-        yield draft
-        with draft.open("r+b") as stream:
+        with draft.open("xb") as stream:
+            yield stream
+            stream.flush()
             os.fsync(stream.fileno())
         if file.exists():
             shutil.copymode(file, draft)
         draft.replace(file)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _remove_abandoned_drafts(folder: Path, host: str) -> None:
+    """A process that is killed cannot remove its own. On another machine, only age shows that."""
+    with suppress(OSError):
+        for name in filter(None, map(DRAFT.fullmatch, os.listdir(folder))):  # noqa: PTH208
+            import psutil
+
+            draft = folder / name[0]
+            ended = name["host"] == host and not psutil.pid_exists(int(name["process"], 16))
+            if ended or time.time() - draft.stat().st_mtime > DAY:
+                draft.unlink()
 
 
 class MemorySink:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import io
 import json
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, BinaryIO, NoReturn
 
 import h5netcdf
 import numpy as np
@@ -34,7 +34,7 @@ GROUP = "nested internals"  # no path can spell this
 Arrays = dict[str, Any]
 
 
-def write_recording(source: Run | Sweep, file: Path) -> None:
+def write_recording(source: Run | Sweep, stream: BinaryIO) -> None:
     model, settings = (
         (source.model, source._settings)
         if isinstance(source, Run)
@@ -45,7 +45,7 @@ def write_recording(source: Run | Sweep, file: Path) -> None:
     facts = _of_run(source, arrays) if isinstance(source, Run) else _of_sweep(source, arrays)
     facts |= {"seed": source.seed, "settings": _of_settings(settings, arrays)}
     arrays["facts"] = np.frombuffer(json.dumps(facts).encode(), np.uint8)
-    root = source.to_xarray()
+    root: Any = source.to_xarray()
     root.attrs = header("run" if isinstance(source, Run) else "sweep")
     root.attrs |= {
         "seed": str(source.seed),
@@ -53,18 +53,26 @@ def write_recording(source: Run | Sweep, file: Path) -> None:
         "method": settings.numerics.scheme.name,
     }
     rest = {name: ([f"{name} {at}" for at in range(np.ndim(a))], a) for name, a in arrays.items()}
-    for dataset, group in (
-        (root, None),
-        (xr.Dataset(rest), GROUP),
-    ):
+    stream.write(_netcdf({None: root, GROUP: xr.Dataset(rest)}))
+
+
+def _netcdf(groups: dict[str | None, xr.Dataset]) -> memoryview:
+    """Made in memory, because HDF5 ends the process when one of its own writes fails."""
+    size = sum(dataset.nbytes for dataset in groups.values())
+    require_memory(1.2 * size, "Saving it", "Record less, or stream it to disk with file=.")
+    image: Any = io.BytesIO()
+    for group, dataset in groups.items():
         checked = {
             name: {"fletcher32": True}
-            for name, own in dataset.data_vars.items()
-            if own.ndim and own.size
+            for name in dataset.data_vars
+            if dataset.variables[name].ndim and dataset.variables[name].size
         }
-        dataset.to_netcdf(
-            file, mode="a" if group else "w", group=group, engine="h5netcdf", encoding=checked
-        )
+        # A coordinate that is written late is attached afresh to every variable before it.
+        ordered = xr.Dataset(coords=dataset.coords, attrs=dataset.attrs)
+        ordered.update({name: dataset.variables[name] for name in dataset.data_vars})
+        mode: Any = "a" if group else "w"
+        ordered.to_netcdf(image, mode=mode, group=group, engine="h5netcdf", encoding=checked)
+    return memoryview(image.getbuffer())
 
 
 def _of_settings(settings: Settings, arrays: Arrays) -> dict[str, Any]:
@@ -145,7 +153,7 @@ def read_recording_file(file: Path) -> Run | Sweep:
                 )
         with xr.open_dataset(file, engine="h5netcdf", group=GROUP, mask_and_scale=False) as rest:
             require_memory(2.0 * (root.nbytes + rest.nbytes), "Loading it", "Open it with xarray.")
-            arrays = {str(name): own.to_numpy() for name, own in rest.data_vars.items()}
+            arrays = {str(name): own.to_numpy() for name, own in rest.variables.items()}
             facts = json.loads(arrays["facts"].tobytes())
         model = read_model(io.BytesIO(arrays["model"].tobytes()))
         settings = _settings(model, facts["settings"], arrays)
@@ -170,9 +178,10 @@ def _data(root: xr.Dataset, model: Particle, settings: Settings, arrays: Arrays)
     keys, others = arrays["columns"], arrays["other columns"]
     data, shown = np.empty((*others.shape[:-1], len(keys)), others.dtype), _shown(model, settings)
     data[..., ~np.isin(keys, joined(shown.values()))] = others
+    columns = Columns(keys)
     for name, addresses in shown.items():
-        at, own = Columns(addresses).find(keys), root[name].to_numpy()
-        data[..., at >= 0] = own.reshape(*others.shape[:-1], len(addresses))[..., at[at >= 0]]
+        at, own = columns.find(addresses), root.variables[name].to_numpy()
+        data[..., at[at >= 0]] = own.reshape(*others.shape[:-1], len(addresses))[..., at >= 0]
     return data
 
 

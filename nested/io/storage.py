@@ -24,19 +24,18 @@ def save(obj: Any, file: File) -> None:
     with named_in_errors(file, "write") as path:
         if path.suffix.lower() != (suffix := _suffix(obj)):
             raise NestedError(f"a {type(obj).__name__} goes in a file whose name ends in {suffix}.")
-        with replacing(path) as draft:
+        with replacing(path) as stream:
             if suffix == ".nc":
                 from nested.io.runs import write_recording  # xarray is slow to import
 
-                write_recording(obj, draft)
+                write_recording(obj, stream)
             elif suffix == ".nested":
-                with draft.open("wb") as stream:
-                    write_model(obj, stream)
+                write_model(obj, stream)
             else:
                 import networkx as nx
 
                 try:
-                    nx.write_graphml_xml(obj, draft)
+                    nx.write_graphml_xml(obj, stream)
                 except (nx.NetworkXError, TypeError) as error:
                     raise NestedError(str(error)) from error
 

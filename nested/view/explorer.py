@@ -35,6 +35,7 @@ VIOLATIONS_LISTED, VIOLATIONS_DRAWN = 100, 50_000
 LINKS_LISTED = 30
 TRACE_BYTES, SAMPLES = 1_500_000, (100, 600)
 SCRIPTS = ("model.js", "stage.js", "panel.js", "page.js")
+SIGNATURE = b'name="generator" content="nested"'
 
 
 @frozen(repr=False)
@@ -53,7 +54,10 @@ class Page:
 
 
 def explore(model: Particle, file: File | None = None, run: Run | None = None) -> Page:
-    """Write a page, which needs no server or network, for zooming through a model and a run."""
+    """Write a page, which needs no server or network, for zooming through a model and a run.
+
+    It replaces an earlier page of the explorer, but no other file.
+    """
     layout = require_particle(model, "The model").layout
     if run is not None and (not isinstance(run, Run) or run.model != model):
         raise NestedError("run must be a run of this model, with these values. Pass run.model.")
@@ -87,9 +91,19 @@ def explore(model: Particle, file: File | None = None, run: Run | None = None) -
     with named_in_errors(file, "write") as path:
         if path.suffix.lower() not in (".html", ".htm"):
             raise NestedError("the page goes in a file whose name ends in .html.")
-        with replacing(path) as draft:
-            draft.write_bytes(html.encode())
+        _refuse_other_page(path)
+        with replacing(path) as stream:
+            stream.write(html.encode())
     return Page(html, path.resolve())
+
+
+def _refuse_other_page(path: Path) -> None:
+    if path.is_file() and path.stat().st_size:
+        with path.open("rb") as stream:
+            if SIGNATURE not in stream.read(200):
+                raise NestedError(
+                    "it is not a page of the explorer. Name a new file, or delete that one."
+                )
 
 
 def _described(part: Layout, numbers: dict[Layout, int]) -> dict[str, Any]:

@@ -26,7 +26,9 @@ from nested.model.particle import Particle
 STIMULUS_VALUES_AT_ONCE = 2**20
 _ATTRIBUTES = "LOAD_ATTR", "LOAD_METHOD"
 _CONTAINERS = list, set, dict, deque
-_CHANGING = {"append", "add", "extend", "insert", "pop", "remove", "setdefault", "update"}
+_REBINDING = "STORE_GLOBAL", "STORE_DEREF"
+_WRITING = {"append", "add", "extend", "insert", "remove", "update"}
+_TAKING = {"pop", "setdefault"}  # these read as well
 
 
 def describe(job: Job) -> dict[str, Any]:
@@ -42,10 +44,13 @@ def describe(job: Job) -> dict[str, Any]:
         "record": None if settings.record is None else list(settings.record),
         "average": settings.average,
         "inputs": _digest(_stimulus_tables(job)),
-        "summary": "none"
-        if job.summary is None
-        else _digest(t.encode() for t in _words(job.summary, {})),
+        "summary": "none" if job.summary is None else _Speller(False).digest(job.summary),
     }
+
+
+def summary_state(job: Job) -> str:
+    """A digest that also covers the objects that the summary both reads and changes."""
+    return "none" if job.summary is None else _Speller(True).digest(job.summary)
 
 
 def _digest(pieces: Any) -> str:
@@ -65,22 +70,35 @@ def _stimulus_tables(job: Job) -> Iterator[bytes]:
             yield stimuli.table(start, min(start + length, job.steps)).astype("<f4").tobytes()
 
 
-def _words(thing: object, seen: dict[int, object]) -> Iterator[str]:
-    """Spell out a function: its code, and the data and the user's own functions that it reads."""
-    if thing is None or isinstance(thing, str | bytes | int | float | complex | slice | range):
-        yield f"{thing!r} "
-    elif isinstance(thing, np.ndarray | np.generic) and thing.dtype.kind != "O":
-        pieces = np.ma.getdata(thing).tobytes(), np.ma.getmask(thing).tobytes()
-        yield f"{thing.shape} {thing.dtype} {_digest(pieces)}"
-    elif id(thing) in seen:
-        yield f"again {list(seen).index(id(thing))} "
-    else:
-        seen[id(thing)] = thing
-        for part in _parts(thing):
-            yield from _words(part, seen)
+class _Speller:
+    """Spells out a function: its code, and the data and the user's own functions that it reads.
+
+    What it only writes to, such as a counter, is left out. So is what it both reads and changes,
+    unless ``with_state``.
+    """
+
+    def __init__(self, with_state: bool) -> None:
+        self._with_state = with_state
+        self._seen: dict[int, tuple[int, object]] = {}
+
+    def digest(self, function: object) -> str:
+        return _digest(word.encode() for word in self._words(function))
+
+    def _words(self, thing: object) -> Iterator[str]:
+        if thing is None or isinstance(thing, str | bytes | int | float | complex | slice | range):
+            yield f"{thing!r} "
+        elif isinstance(thing, np.ndarray | np.generic) and thing.dtype.kind != "O":
+            pieces = np.ma.getdata(thing).tobytes(), np.ma.getmask(thing).tobytes()
+            yield f"{thing.shape} {thing.dtype} {_digest(pieces)}"
+        elif id(thing) in self._seen:
+            yield f"again {self._seen[id(thing)][0]} "
+        else:
+            self._seen[id(thing)] = len(self._seen), thing
+            for part in _parts(thing, self._with_state):
+                yield from self._words(part)
 
 
-def _parts(thing: Any) -> list[object]:
+def _parts(thing: Any, with_state: bool) -> list[object]:
     if isinstance(thing, set | frozenset):
         return [*sorted(map(repr, thing))]
     if isinstance(thing, list | tuple | dict):
@@ -94,7 +112,8 @@ def _parts(thing: Any) -> list[object]:
     if inspect.ismethod(thing):
         return [thing.__func__, thing.__self__]
     if inspect.isfunction(thing):
-        return [thing.__code__, thing.__defaults__, thing.__kwdefaults__, *_captured(thing)]
+        captured = _captured(thing, with_state)
+        return [thing.__code__, thing.__defaults__, thing.__kwdefaults__, *captured]
     if inspect.isclass(thing):
         own = {n: v for n, v in vars(thing).items() if n[:2] != "__" or inspect.isfunction(v)}
         own.pop("__hash__", None)  # a generated one differs from process to process
@@ -146,14 +165,18 @@ def _installed(module: str | None) -> bool:
     )
 
 
-def _captured(function: Any) -> Iterator[object]:
-    """What a function reads from outside. What it writes to, such as a counter, is left out."""
+def _captured(function: Any, with_state: bool) -> Iterator[object]:
+    """What a function reads from outside."""
     steps = list(_instructions(function.__code__))
     outside = dict(inspect.getclosurevars(function).nonlocals)
     if not _installed(function.__globals__.get("__name__")):
         outside = function.__globals__ | outside
     loads = [step for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF")]
-    written = _written(steps, loads, outside)
+    written = {s.argval for s in steps if s.opname in _REBINDING}
+    written |= {s.argval for s in _changing(steps, loads, outside, _WRITING | _TAKING)}
+    if with_state:
+        only_writing = _changing(steps, loads, outside, _WRITING)
+        written -= {step.argval for step in loads if step not in only_writing}
     pending = [
         outside.get(name) for name in dict.fromkeys(s.argval for s in loads) if name not in written
     ]
@@ -166,18 +189,21 @@ def _captured(function: Any) -> Iterator[object]:
             pending += [new for new in found if not any(new is old for old in pending)]
 
 
-def _written(
-    steps: list[dis.Instruction], loads: list[dis.Instruction], outside: dict[str, Any]
-) -> set[str]:
-    """In ``calls.append(x)`` or ``calls[0] = x``, the name starts where the change does."""
-    stores = {_start(step) for step in steps if step.opname in ("STORE_SUBSCR", "STORE_ATTR")}
-    calls = {_start(s) for s in steps if s.opname in _ATTRIBUTES and s.argval in _CHANGING}
-    return {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")} | {
-        step.argval
+def _changing(
+    steps: list[dis.Instruction],
+    loads: list[dis.Instruction],
+    outside: dict[str, Any],
+    methods: set[str],
+) -> list[dis.Instruction]:
+    """In ``calls.append(x)``, ``calls[0] = x`` or ``calls += 1``, the load starts the change."""
+    stores = {_start(s) for s in steps if s.opname in ("STORE_SUBSCR", "STORE_ATTR", *_REBINDING)}
+    calls = {_start(s) for s in steps if s.opname in _ATTRIBUTES and s.argval in methods}
+    return [
+        step
         for step in loads
         if _start(step) in stores
         or (_start(step) in calls and isinstance(outside.get(step.argval), _CONTAINERS))
-    }
+    ]
 
 
 def _imported(steps: list[dis.Instruction], package: str | None) -> Iterator[ModuleType]:

@@ -12,12 +12,13 @@ import numpy as np
 from nested.engine.settings import checked_seed
 from nested.engine.sinks import File, checked_path, replacing
 from nested.engine.sweeps.batches import FINISHED, RECORDING, Job, Outcome
-from nested.engine.sweeps.fingerprints import describe
+from nested.engine.sweeps.fingerprints import describe, summary_state
 from nested.model.arrays import Array, lookup
 from nested.model.errors import NestedError, culprit
 
 VERSION = 1
 MANIFEST = "sweep.json"
+STATES = "summary_states"
 _LABELS = ("seeds", "failures", "columns")
 
 
@@ -26,7 +27,7 @@ class Store:
 
     def __init__(self, folder: File, job: Job, seed: int | None) -> None:
         self._folder, self._columns = checked_path(folder, "store"), job.columns.keys
-        self._recorded = job.summary is None
+        self._job, self._recorded = job, job.summary is None
         wanted = {"version": VERSION, "seed": checked_seed(seed), **describe(job)}
         try:
             described, filled = (
@@ -44,22 +45,42 @@ class Store:
         if not filled:
             if described:
                 self._manifest()  # a file that is not ours is left alone
-            self._write(
-                MANIFEST, lambda stream: stream.write(json.dumps(wanted, indent=1).encode())
-            )
+            self._describe(wanted)
         stored = self._manifest()
         unchecked = {"seed"} if seed is None else set()
         unchecked |= {"summary"} if stored.get("summary") is None else set()
         faulty = (
             name for name in wanted if name not in unchecked and stored.get(name) != wanted[name]
         )
-        if (name := culprit(faulty)) is not None:
+        name, state = culprit(faulty), summary_state(job)
+        if name is None and "summary" not in unchecked and state not in stored.get(STATES, [state]):
+            name = "summary, or in an object that the summary reads"
+        if name is not None:
             raise NestedError(
                 f"The store {str(folder)!r} holds a sweep that differs from this one in its "
                 f"{name}. Repeat that call, or use a new folder."
             )
         self.seed: int = stored["seed"]
         self._described = stored
+        self._keeps_state = state != wanted["summary"]
+        if self._keeps_state and STATES not in stored:
+            self._describe(stored | {STATES: [state]})
+
+    def note_summary_state(self) -> None:
+        """What the summary changed in the objects that it reads is no change by the user."""
+        if self._keeps_state:
+            stored, state = self._own_manifest(), summary_state(self._job)
+            if state not in (states := stored.get(STATES, [])):
+                self._describe(stored | {STATES: [*states, state]})
+
+    def _describe(self, manifest: dict[str, Any]) -> None:
+        self._write(MANIFEST, lambda stream: stream.write(json.dumps(manifest, indent=1).encode()))
+
+    def _own_manifest(self) -> dict[str, Any]:
+        stored = self._manifest()
+        if stored | {STATES: None} != self._described | {STATES: None}:
+            raise NestedError(f"Another sweep has taken over the store {str(self._folder)!r}.")
+        return stored
 
     def _manifest(self) -> dict[str, Any]:
         file = self._folder / MANIFEST
@@ -94,8 +115,7 @@ class Store:
             yield Outcome(seeds, failures, arrays)
 
     def add(self, outcome: Outcome) -> None:
-        if self._manifest() != self._described:
-            raise NestedError(f"Another sweep has taken over the store {str(self._folder)!r}.")
+        self._own_manifest()
         columns = self._columns if RECORDING in outcome.arrays else self._columns[:0]
         labels = dict(zip(_LABELS, (outcome.seeds, outcome.failures, columns), strict=True))
         arrays: dict[str, Any] = labels | outcome.arrays
@@ -104,7 +124,7 @@ class Store:
     def _write(self, name: str, write: Callable[[BinaryIO], object]) -> None:
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
-            with replacing(self._folder / name) as draft, draft.open("wb") as stream:
+            with replacing(self._folder / name) as stream:
                 write(stream)
         except OSError as error:
             raise NestedError(

@@ -101,7 +101,12 @@ def sweep(
                     kept.add(outcome)
                 report(collector.count)
 
-            run_points(job, points, collector.whole.seeds, todo, executor, keep, stored=bool(kept))
+            try:
+                seeds = collector.whole.seeds
+                run_points(job, points, seeds, todo, executor, keep, stored=bool(kept))
+            finally:
+                if kept:
+                    kept.note_summary_state()
     result = Sweep(seed, job, points, collector.whole)
     _warn_of_failures(result)
     return result
