@@ -329,3 +329,29 @@ def test_bodies_come_to_rest_a_spring_apart():
 
 def test_a_long_lag_has_no_covariance():
     assert abs(linearise(delayed(1, 0.5, 1)).covariance("u.x", lag=100)) < 1e-8
+
+
+@pytest.mark.parametrize("width", [0.1, 90 / 708, 1e-6])
+@pytest.mark.parametrize(
+    "gate",
+    [
+        "1/(1 + exp(z))",
+        "v/(1 + 3*exp(z))**4",
+        "(1 + exp(z))**-0.5",
+        "1/(exp(z) + exp(-z))",
+        "1/cosh(z)**2",
+        "exp(-exp(z))",
+        "1/(1 + 10**z)",
+        "1/(1 + z**200)",
+        "1 - tanh(exp(z))",
+    ],
+)
+def test_a_gate_whose_exp_overflows_is_flat(gate, width):
+    model = unit(f"dv/dt = -(v + 70) + {gate}; z = -(v - 20)/{width}", init={"v": -70})
+    assert_allclose(linearise(model).eigenvalues, [-1], rtol=1e-12)
+
+
+def test_a_pole_is_not_taken_for_an_overflow():
+    # This is c/(1 + c), whose slope at 0 is 1. Zero times the infinite slope of 1/c is not 0.
+    with pytest.raises(NestedError, match="no finite slope"):
+        linearise(unit("dc/dt = -2*c + 1/(1 + 1/c)"))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -123,14 +123,26 @@ class System:
         return other
 
     def _evaluate(
-        self, trees: Sequence[Expr], equations: Equations, bases: Array, point: Array
+        self,
+        trees: Sequence[Expr],
+        equations: Equations,
+        bases: Array,
+        point: Array,
+        past_overflow: bool = False,
     ) -> list[Any]:
         def read(node: Expr) -> Any:
             if node is TIME:
                 return self.time
             return point[bases + equations.slots[node.value[0] if node.op == "lag" else node.value]]
 
-        return evaluate(trees, read)
+        return evaluate(trees, read, past_overflow)
+
+    def _slopes(self, calculus: _Calculus, bases: Array, point: Array) -> list[Any]:
+        found = partial(self._evaluate, calculus.slopes, calculus.equations, bases, point)
+        slopes = found()
+        if not any(np.isnan(slope).any() for slope in slopes):
+            return slopes
+        return list(map(np.where, map(np.isnan, slopes), found(past_overflow=True), slopes))
 
     def _fill(self, kind: str, point: Array, out: Array) -> Array:
         for calculus, bases in self._units:
@@ -172,7 +184,7 @@ class System:
         edges = self._edges
         pieces = [(edges.target, edges.source, self._lags, self._weights(point))]
         for calculus, bases in self._units:
-            slopes = self._evaluate(calculus.slopes, calculus.equations, bases, point)
+            slopes = self._slopes(calculus, bases, point)
             for (target, source, lag), slope in zip(calculus.places, slopes, strict=True):
                 lags = np.full(len(bases), float(lag))
                 pieces.append((bases + target, bases + source, lags, np.full(len(bases), slope)))

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -82,8 +83,23 @@ _MEANINGS: dict[str, Callable[..., Any]] = {
 }
 
 
-def evaluate(roots: Sequence[Expr], read: Callable[[Expr], Any]) -> list[Any]:
-    """Work out expressions with NumPy. ``read`` gives the value of each leaf but the numbers."""
+def _past_overflow(op: str, args: list[Any], result: Any) -> Any:
+    """Zero times an overflow is zero. A pole becomes NaN, so that no zero can hide it."""
+    zero = reduce(np.logical_or, (arg == 0 for arg in args))
+    if op == "mul":
+        return np.where(zero & (np.isinf(args[0]) | np.isinf(args[1])), 0, result)
+    pole = op in ("log1p", "atanh") or (op in ("div", "pow", "log", "log2", "log10") and zero)
+    return np.where(np.isinf(result) & pole, np.nan, result)
+
+
+def evaluate(
+    roots: Sequence[Expr], read: Callable[[Expr], Any], past_overflow: bool = False
+) -> list[Any]:
+    """Work out expressions with NumPy. ``read`` gives the value of each leaf but the numbers.
+
+    ``past_overflow`` is for slopes: where a sigmoid's ``exp`` overflows, the chain rule gives zero
+    times infinity, and the function is flat.
+    """
     nodes = walk(roots)
     uses = Counter([*roots, *(arg for node in nodes for arg in node.args)])
     values: dict[Expr, Any] = {}
@@ -92,7 +108,10 @@ def evaluate(roots: Sequence[Expr], read: Callable[[Expr], Any]) -> list[Any]:
             if not node.args:
                 values[node] = node.value if node.op == "number" else read(node)
                 continue
-            values[node] = _MEANINGS[node.op](*(values[arg] for arg in node.args))
+            args = [values[arg] for arg in node.args]
+            values[node] = _MEANINGS[node.op](*args)
+            if past_overflow:
+                values[node] = _past_overflow(node.op, args, values[node])
             for arg in node.args:
                 uses[arg] -= 1
                 if not uses[arg]:
