@@ -302,3 +302,39 @@ class TestProperties:
 def test_a_report_is_not_a_truth_value():
     with pytest.raises(nested.NestedError, match="verdict"):
         bool(check(scales.neuron()))
+
+
+class TestBlanketsThatShieldNothing:
+    @staticmethod
+    def coupled(text, active):
+        cell = unit(text, inputs=["I"], blanket={"sensory": "I", "active": active}, scale="cell")
+        links = [Link("a.out", "b.I", 0.9), Link("b.out", "a.I", 0.9)]
+        return compose({"a": cell, "b": cell}, links)
+
+    @pytest.mark.parametrize(
+        ("text", "active", "verdict"),
+        [
+            ("dm/dt = -m + I; out = m", "out", "vacuous"),
+            ("dm/dt = -m + I; dw/dt = m - w; out = tanh(m)", "out", "vacuous"),
+            ("dm/dt = -m + I; dz/dt = -z; half = m/2; out = half", ["out", "z"], "vacuous"),
+            ("dm/dt = -m + I; dz/dt = m - z; out = z", ["out", "z"], "holds"),
+        ],
+    )
+    def test_some_state_must_stand_in_between(self, text, active, verdict):
+        model = self.coupled(text, active)
+        report = check(model)
+        assert report.verdict == report.by_scale["cell"].verdict == verdict
+        assert ("but in 2 no state stands between" in str(report)) == (verdict == "vacuous")
+        listed = [f"a.{name}" for name in np.atleast_1d(active)]
+        inside = [state for state in model.paths("a") if state not in listed]
+        roles = Partition(inside, listed, "a.I", "b")
+        assert check(model, roles).verdict == nested.grade(model, roles).verdict == verdict
+
+    def test_they_are_named_beside_blankets_that_hold(self):
+        empty = self.coupled("dm/dt = -m + I; out = m", "out")
+        hollow = self.coupled("dm/dt = -m + I; out = m", "m")
+        report = check(compose({"empty": empty, "hollow": hollow, "cell": scales.neuron()}))
+        assert str(report) == (
+            "holds: 5 declared blankets obey the flow rules, but in 2 no state stands between an "
+            "internal state and the outside and in 2 there is no internal state to shield"
+        )

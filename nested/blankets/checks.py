@@ -8,7 +8,7 @@ import numpy as np
 
 from nested.blankets.nodes import ModelNodes, Nodes, nodes_of
 from nested.blankets.partitions import EXTERNAL, INTERNAL, ROLES, Partition, require_partition
-from nested.blankets.promises import THROUGH, Promise
+from nested.blankets.promises import THROUGH, UNSHIELDED, Promise
 from nested.blankets.reports import Breaches, Report, Tally, Verdict
 from nested.model.arrays import Array, joined, read_only
 from nested.model.errors import NestedError, listing
@@ -27,7 +27,7 @@ def check(model_or_graph: Any, partition: Partition | None = None) -> Report:
     """Test every declared blanket, at every depth, or else the partition given.
 
     No edge may run from external to internal or active nodes, or from internal to external or
-    sensory ones.
+    sensory ones. A blanket that obeys this, but shields nothing, is vacuous.
 
     >>> import scales
     >>> check(scales.hierarchy(3))
@@ -43,25 +43,32 @@ def check(model_or_graph: Any, partition: Partition | None = None) -> Report:
 
 def _check_declared(nodes: ModelNodes) -> Report:
     layout = nodes.model.layout
-    by_scale: dict[str | None, Tally] = dict.fromkeys(nodes.model.scales, Tally(0, 0))
-    search = _Search(nodes)
+    by_scale: dict[str | None, Tally] = dict.fromkeys(nodes.model.scales, Tally())
+    search, hollow = _Search(nodes), 0
     for particle, bases in census(layout).items():
         if particle.blanket is None:
             continue
         bases = _outside_observers(layout, particle, bases)
-        broken = search.run(Promise(nodes.wiring, promised_roles(particle), bases), particle)
-        before = by_scale.get(particle.scale, Tally(0, 0))
-        by_scale[particle.scale] = Tally(before.checked + len(bases), before.broken + broken)
-    total = Tally(
-        sum(t.checked for t in by_scale.values()), sum(t.broken for t in by_scale.values())
-    )
-    declared = counted(total.checked, "declared blanket")
-    summary = {
-        "holds": f"{declared} obey{'s' * (total.checked == 1)} the flow rules",
-        "broken": f"{total.broken:,} of {declared} broken",
-        "vacuous": "no particle declares a blanket",
-    }[total.verdict]
-    return Report(total.verdict, by_scale, search.room >= 0, summary, search.found)
+        promise = Promise(nodes.wiring, promised_roles(particle), bases)
+        broken = search.run(promise, particle)
+        vacuous = len(bases) - broken if len(bases) and promise.is_vacuous() else 0
+        hollow += (len(bases) - vacuous) * (INTERNAL not in promise.roles)
+        tally = Tally(len(bases), broken, vacuous)
+        by_scale[particle.scale] = by_scale.get(particle.scale, Tally()) + tally
+    total = sum(by_scale.values(), Tally())
+    return Report(total.verdict, by_scale, search.room >= 0, _summary(total, hollow), search.found)
+
+
+def _summary(total: Tally, hollow: int) -> str:
+    """``hollow`` counts the blankets with no internal state."""
+    if total.broken:
+        return f"{total.broken:,} of {counted(total.checked, 'declared blanket')} broken"
+    if not total.checked:
+        return "no particle declares a blanket"
+    obeying = f"{counted(total.checked, 'declared blanket')} obey{'s' * (total.checked == 1)}"
+    caveats = (total.vacuous, UNSHIELDED), (hollow, "there is no internal state to shield")
+    but = " and ".join(f"in {count:,} {caveat}" for count, caveat in caveats if count)
+    return f"{obeying} the flow rules{but and f', but {but}'}"
 
 
 def _outside_observers(layout: Layout, particle: Layout, bases: Array) -> Array:
@@ -91,10 +98,13 @@ def _check_partition(nodes: Nodes, partition: Partition) -> Report:
     lacking = [ROLES[role] for role in (INTERNAL, EXTERNAL) if role not in roles]
     verdict: Verdict = "holds"
     summary = "the partition obeys the flow rules"
-    if search.run(Promise(nodes.wiring, roles, np.zeros(1, int)), None):
+    promise = Promise(nodes.wiring, roles, np.zeros(1, int))
+    if search.run(promise, None):
         verdict, summary = "broken", "the partition breaks the flow rules"
     elif lacking:
         verdict, summary = "vacuous", f"the partition has no {' and no '.join(lacking)} node"
+    elif promise.is_vacuous():
+        verdict, summary = "vacuous", UNSHIELDED
     return Report(verdict, {}, search.room >= 0, summary, search.found)
 
 

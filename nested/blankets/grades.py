@@ -10,6 +10,7 @@ from attrs import frozen
 
 from nested.blankets.nodes import NONE, ConnectomeNodes, ModelNodes
 from nested.blankets.partitions import ACTIVE, EXTERNAL, INTERNAL, ROLES, SENSORY, Partition
+from nested.blankets.promises import UNSHIELDED, Promise
 from nested.blankets.reports import Verdict
 from nested.blankets.weights import NO_ROLE, Edge, Weighted, weighted_roles
 from nested.model.arrays import Array, whole_number
@@ -117,7 +118,7 @@ def grade(
         (roles == NO_ROLE) & graph.children(roles == INTERNAL) & graph.children(roles == EXTERNAL)
     )
     broken = torn.any() or any(breach.edges for breach in breaches.values())
-    verdict: Verdict = "broken" if broken else "vacuous" if vacuous(roles) else "holds"
+    verdict: Verdict = "broken" if broken else "vacuous" if vacuous(graph, roles) else "holds"
     sizes = dict(zip((*ROLES, "without a role"), counts, strict=True))
     return Grade(verdict, breaches, sizes, (*_role_notes(graph, roles, torn), *weight_notes(graph)))
 
@@ -132,16 +133,19 @@ def shares(graph: Weighted, roles: Array) -> Array:
     return np.array([leaving[start][end] for start, end in FORBIDDEN.values()])
 
 
-def vacuous(roles: Array) -> list[str]:
-    return [
+def vacuous(graph: Weighted, roles: Array) -> list[str]:
+    """The reasons why the blanket shields nothing, if there are any."""
+    lacking = [
         f"There is no {ROLES[role]} node, so the blanket is vacuous."
         for role in (INTERNAL, EXTERNAL)
         if role not in roles
     ]
+    promise = Promise(graph.nodes.wiring, np.r_[roles, NO_ROLE][graph.owner], np.zeros(1, int))
+    return lacking or [f"The blanket is vacuous: {UNSHIELDED}."] * promise.is_vacuous()
 
 
 def _role_notes(graph: Weighted, roles: Array, torn: Array) -> list[str]:
-    notes = vacuous(roles)
+    notes = vacuous(graph, roles)
     if torn.any():
         notes.append(
             f"No role would fit {counted(int(torn.sum()), 'node')} left out, with both internal "

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Hashable, Iterable
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -122,7 +122,7 @@ class GraphNodes(Nodes):
             edges += [(b, a, weight) for a, b, weight in edges]
         ends = np.array([(self.index[a], self.index[b]) for a, b, _ in edges], np.int32)
         sources, targets = ends.reshape(-1, 2).T
-        self._wire(sources, targets, lambda: real_array([e[2] for e in edges], "An edge's weight"))
+        self._wire(sources, targets, partial(real_array, [e[2] for e in edges], "An edge's weight"))
 
     def _wire(self, sources: Array, targets: Array, weights: Callable[[], Array]) -> None:
         self.owner, links = np.arange(len(self.names)), np.full(len(sources), NO_LINK)
@@ -167,7 +167,7 @@ class ConnectomeNodes(GraphNodes):
             for number, at in enumerate(own * (len(own) > 1)):
                 self.names[at] = f"{label}[{number}]"
         targets, sources = np.nonzero(connectome.weights)
-        self._wire(sources, targets, lambda: connectome.weights[targets, sources])
+        self._wire(sources, targets, partial(connectome.weights.__getitem__, (targets, sources)))
 
     def variables(self, entry: Any) -> Array:
         """A label, a node, a position, or a pattern with ``*`` and ``?``."""

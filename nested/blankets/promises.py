@@ -20,6 +20,7 @@ from nested.model.arrays import Array, distinct, find, joined, shifted
 THROUGH = 4  # the role of a variable that is looked through
 VARIABLES_AT_ONCE = 2**16
 OFFENDERS_AT_ONCE = 256
+UNSHIELDED = "no state stands between an internal state and the outside"
 
 Found = tuple[Array, Array, Array]  # the instance, source and target of each forbidden edge
 
@@ -82,6 +83,22 @@ class Promise:
             yield (
                 (owners[at[wanted]], near, far) if rule.forward else (owners[at[wanted]], far, near)
             )
+
+    def is_vacuous(self) -> bool:
+        """Whether no state stands between the internal states and the outside.
+
+        That is so if the blanket has only inputs and defined quantities, which pass on what they
+        are given, or if every internal state shows through an active one of those.
+        """
+        variables = self.bases[0] + np.arange(len(self.roles))
+        is_state, listed = self.wiring.is_node[variables], np.isin(self.roles, (SENSORY, ACTIVE))
+        if listed.any() and not is_state[listed].any():
+            return True
+        internal = variables[is_state & (self.roles == INTERNAL)]
+        windows = variables[~is_state & (self.roles == ACTIVE)]
+        if not len(internal) or not len(windows):
+            return False
+        return bool(np.isin(internal, self.neighbours(windows, False, (INTERNAL,))).all())
 
     def links_between(self, instance: int, sources: Array, targets: Array) -> list[int]:
         """The gain addresses of the links on any direct route between two sets of nodes."""

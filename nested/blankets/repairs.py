@@ -156,8 +156,8 @@ def _mended(
 ) -> Repair:
     roles = np.select([inside, outside, active], [INTERNAL, EXTERNAL, ACTIVE], SENSORY)
     return Repair(
-        "vacuous" if vacuous(roles) else "holds",
+        "vacuous" if vacuous(graph, roles) else "holds",
         partition_of(graph.names, roles),
-        notes=(*vacuous(roles), *weight_notes(graph)),
+        notes=(*vacuous(graph, roles), *weight_notes(graph)),
         **changes,
     )

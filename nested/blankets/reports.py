@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 from html import escape
+from operator import add
 from typing import Any, Literal
 
 import numpy as np
-from attrs import field, frozen
+from attrs import astuple, field, frozen
 
 from nested.blankets.nodes import ModelNodes, Nodes
 from nested.blankets.partitions import ROLES
@@ -108,14 +109,18 @@ class Violation:
 
 @frozen
 class Tally:
-    """How many blankets were checked, and how many of them are broken."""
+    """How many blankets were checked, how many are broken, and how many others shield no state."""
 
-    checked: int
-    broken: int
+    checked: int = 0
+    broken: int = 0
+    vacuous: int = 0
 
     @property
     def verdict(self) -> Verdict:
-        return "broken" if self.broken else "holds" if self.checked else "vacuous"
+        return "broken" if self.broken else "holds" if self.checked > self.vacuous else "vacuous"
+
+    def __add__(self, other: Tally) -> Tally:
+        return Tally(*map(add, astuple(self), astuple(other)))
 
 
 @frozen(eq=False, repr=False)
