@@ -298,8 +298,11 @@ class TestConcurrency:
                 sweep(CELL, {"tau": TAUS}, 1, seed=0, summary=last, executor=pool).summary,
                 expected[1],
             )
-            with pytest.raises(NestedError, match="top level of a module"):
-                sweep(CELL, {"tau": TAUS}, 1, summary=lambda run: 0, executor=pool)
+            found = sweep(CELL, {"tau": TAUS}, 1, seed=0, summary=lambda r: last(r), executor=pool)
+            assert_array_equal(found.summary, expected[1])
+            lock = threading.Lock()
+            with pytest.raises(NestedError, match="objects that can be pickled"):
+                sweep(CELL, {"tau": TAUS}, 1, summary=lambda _: lock.locked(), executor=pool)
 
     @pytest.mark.skipif(os.name != "posix", reason="needs Unix signals")
     def test_ctrl_c_stops_the_threads(self):

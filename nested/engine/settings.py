@@ -23,6 +23,7 @@ from nested.model.layout import Assembly, Layout, per_layout
 from nested.model.link import Link
 from nested.model.particle import Particle
 from nested.model.paths import Paths, path_list
+from nested.model.pickling import reduce_with_functions
 
 MAX_STEPS = 2**48
 MOST_ROUNDING = 0.1  # of a delay
@@ -38,6 +39,8 @@ class Settings:
     threads: int | None
     progress: bool | None
     file: File | None = None
+
+    __reduce__ = reduce_with_functions
 
     def sample_count(self, first: int, last: int) -> int:
         return 1 + (last > first) * (1 + (last - 1) // self.period - first // self.period)

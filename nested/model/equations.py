@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property, lru_cache
 from typing import Any
 
-from attrs import field, frozen
+from attrs import astuple, field, frozen
 
 from nested.model.errors import NestedError, suggestion
 from nested.model.expression import Expr, leaf, leaves, number, rewrite, spell, substitute
@@ -36,7 +36,9 @@ class Equations:
     source: tuple[Any, ...] = ()  # the arguments of ``parse_equations``
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return parse_equations, self.source  # pickling a deep tree would overflow the stack
+        if self.source:  # the text is smaller, and finds the equations that are parsed already
+            return parse_equations, self.source
+        return Equations, astuple(self, recurse=False)
 
     @cached_property
     def slots(self) -> dict[str, int]:

@@ -39,6 +39,11 @@ class Expr:
     def __hash__(self) -> int:
         return self._hash
 
+    def __reduce__(self) -> tuple[Callable[..., Expr], tuple[object]]:
+        """Flat, since a long sum is deeper than pickle can recurse."""
+        places = {node: at for at, node in enumerate(walk([self]))}
+        return _unpickled, ([(n.op, [places[arg] for arg in n.args], n.value) for n in places],)
+
     def __add__(self, other: Expr) -> Expr:
         return call("add", self, other)
 
@@ -53,6 +58,13 @@ class Expr:
 
     def __neg__(self) -> Expr:
         return call("neg", self)
+
+
+def _unpickled(listed: list[tuple[str, list[int], Any]]) -> Expr:
+    nodes: list[Expr] = []
+    for op, args, value in listed:
+        nodes.append(Expr(op, tuple(nodes[at] for at in args), value))
+    return nodes[-1]
 
 
 def call(op: str, *args: Expr) -> Expr:

@@ -23,6 +23,7 @@ from nested.model.arrays import Array
 from nested.model.errors import NestedError
 from nested.model.layout import Layout
 from nested.model.particle import Particle
+from nested.model.pickling import reduce_with_functions
 
 FINISHED = -1
 RECORDING = "recording"
@@ -42,6 +43,8 @@ class Job:
     settings: Settings
     steps: int
     summary: Callable[[Run], Any] | None
+
+    __reduce__ = reduce_with_functions
 
     @property
     def plan(self) -> Plan:

@@ -103,10 +103,10 @@ def _checked(executor: Any, job: Job) -> Any:
         )
     if type(executor).__name__ == "ProcessPoolExecutor":
         try:
-            pickle.dumps((job.summary, job.settings.inputs))
+            pickle.dumps(job)
         except (pickle.PicklingError, AttributeError, TypeError) as error:
             raise NestedError(
                 f"A process pool cannot be sent the summary or a stimulus ({error}). "
-                "Define the function at the top level of a module, or use Dask."
+                "Let it read only objects that can be pickled."
             ) from error
     return executor
