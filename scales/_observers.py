@@ -9,14 +9,23 @@ import numpy as np
 
 import nested
 from scales._arguments import finite
+from scales._regions import MILLISECONDS, checked_second
+from scales._time_unit import second_in
 
 Paths = str | Sequence[str]
 _LABEL = re.compile(r'\[([^\W\d]\w*|"(?:[^"\\]|\\.)*")\]')
 
+STOPPED_FLOW = (
+    "The blood flow has stopped, because its drive fell too far. The Balloon model needs a steady "
+    "drive above about -0.28, at the default feedback of 0.32. Lower the weight= of with_bold, or "
+    "drive it by activity that is 0 at rest."
+)
 # SPM's form of the Balloon model, in the logarithms of inflow, volume and deoxyhaemoglobin.
-BALLOON = """
+# As in SPM, nothing holds the inflow above 0, where the model ends. The comment on it is what a
+# run's error then says.
+BALLOON = f"""
 ds/dt = (neural - decay*s - feedback*(f - 1)) / second
-dlog_f/dt = s/f / second
+dlog_f/dt = s/f / second  # diverges: {STOPPED_FLOW}
 dlog_v/dt = (f - outflow) / (transit*v) / second
 dlog_q/dt = (f*(1 - (1 - extraction)**(1/f))/extraction - outflow*q/v) / (transit*q) / second
 f = exp(log_f)
@@ -28,18 +37,19 @@ signal = volume * (oxygen + (1 - ratio)*(1 - v))
 """
 BALLOON_VALUES = {
     "decay": 0.64, "feedback": 0.32, "transit": 2.0, "stiffness": 0.32, "extraction": 0.4,
-    "volume": 4.0, "offset": 40.3, "slope": 25.0, "echo": 0.04, "ratio": 1.0, "second": 1000.0,
+    "volume": 4.0, "offset": 40.3, "slope": 25.0, "echo": 0.04, "ratio": 1.0,
 }  # fmt: skip
 
 
-def balloon(*, power: bool = False) -> nested.Particle:
+def balloon(*, power: bool = False, second: float = MILLISECONDS) -> nested.Particle:
     """The Balloon model, from the input ``drive`` to the BOLD ``signal`` in percent, at 1.5 T.
 
     Its parameters are per second, and ``second`` is the length of one in the model's time. With
     ``power``, blood flow follows the square of the drive.
     """
     equations = BALLOON + ("neural = drive**2" if power else "neural = drive")
-    return nested.unit(equations, params=BALLOON_VALUES, inputs=["drive"], dt=50, observer=True)
+    params = BALLOON_VALUES | {"second": checked_second(second)}
+    return nested.unit(equations, params=params, inputs=["drive"], dt=second / 20, observer=True)
 
 
 def sensor() -> nested.Particle:
@@ -89,6 +99,7 @@ def with_bold(
     *,
     weight: float = 1.0,
     power: bool = False,
+    second: float | None = None,
     labels: Iterable[object] | None = None,
     name: str = "bold",
 ) -> nested.Particle:
@@ -97,18 +108,23 @@ def with_bold(
     Each path matches one variable in each region: its local ``activity``, such as
     ``"cols.sp.rate"``, or its ``afferent`` input, such as ``"cols.forward"``. The links are
     ``bold_activity`` and ``bold_afferent``, so their gains can be fitted or compared.
+
+    ``second`` is the length of a second in the model's time: 1 for a model in seconds, and 1000
+    for one in milliseconds. It may be left out for a model with a part from the catalogue, or
+    with a step too long to be in seconds.
     """
     paths = {kind: path for kind, path in (("activity", activity), ("afferent", afferent)) if path}
     if not paths:
         raise nested.NestedError("BOLD needs a drive. Give the path of activity, afferent or both.")
-    vessels = balloon(power=power).repeat(_sites(model, next(iter(paths.values())), labels))
+    sites = _sites(model, next(iter(paths.values())), labels)
+    vessels = balloon(power=power, second=second_in(model) if second is None else second)
     links = [
         nested.Link(
             _inside(model, path), f"{name}.drive", weight, name=f"{name}_{kind}", pairwise=True
         )
         for kind, path in paths.items()
     ]
-    return nested.attach(model, {name: vessels}, links)
+    return nested.attach(model, {name: vessels.repeat(sites)}, links)
 
 
 def with_field_potentials(

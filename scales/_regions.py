@@ -5,7 +5,15 @@ from collections.abc import Mapping, Sequence
 import nested
 from scales._arguments import finite
 
-PER_SECOND = 1e-3
+MILLISECONDS = 1000.0  # in a second
+
+
+def checked_second(second: object) -> float:
+    if (length := finite(second, "second")) <= 0:
+        raise nested.NestedError(
+            f"second is the length of one in the model's time, such as 1 or 1000. Got {second!r}."
+        )
+    return length
 
 
 def regions(
@@ -15,26 +23,29 @@ def regions(
     *,
     decay: float = 0.5,
     noise: float = 0.0,
+    second: float = MILLISECONDS,
 ) -> nested.Particle:
     """Regions with the activity ``z``: ``dz/dt = (A + sum(u B) + sum(z D)) z + C u``.
 
     ``connections[source, target]`` is an entry of A or, if the source is no region, of C, and the
     source is then an input. ``modulations[by, source, target]`` is an entry of B for an input, or
     of D for a region. Each is the gain, per second, of a link named like ``V1_to_V5`` or
-    ``motion_on_V1_to_V5``. Every region also has ``decay``, per second.
+    ``motion_on_V1_to_V5``. Every region also has ``decay``, per second. ``second`` is the length
+    of one in the model's time, which by default is in milliseconds.
     """
     if not isinstance(connections, Mapping) or len(set(names)) < len(names):
         raise nested.NestedError(
             "regions takes distinct names, and a dict {(source, target): gain}."
         )
+    per_second = 1 / checked_second(second)
     region = nested.unit(
-        f"dz/dt = drive - {PER_SECOND}*decay*z",
+        f"dz/dt = drive - {per_second}*decay*z",
         params={"decay": decay},
         inputs=["drive"],
         noise={"z": noise} if finite(noise, "noise") else None,
         blanket={"sensory": ["drive"], "active": ["z"]},
         scale="region",
-        dt=50,
+        dt=second / 20,
     )
     gate = nested.unit("out = signal*control", inputs=["signal", "control"])
     parts, inputs, links, gains = dict.fromkeys(names, region), dict[str, None](), [], {}
@@ -54,6 +65,6 @@ def regions(
             links.append(nested.Link(start, f"{name}_gate.signal"))
             links.append(nested.Link(read(control), f"{name}_gate.control"))
             start = f"{name}_gate.out"
-        links.append(nested.Link(start, f"{target}.drive", PER_SECOND, name=name))
+        links.append(nested.Link(start, f"{target}.drive", per_second, name=name))
         gains[f"{name}.gain"] = gain
     return nested.compose(parts, links, inputs=inputs, scale="network").set(gains)

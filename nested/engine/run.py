@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -30,9 +31,11 @@ from nested.engine.stimuli import Stimulus, checksum_of, stimulated_addresses
 from nested.model.arrays import Array, distinct, read_only
 from nested.model.errors import NestedError, culprit
 from nested.model.kinds import DEFINED, STATE, kinds, state_addresses, variables
+from nested.model.layout import Unit
 from nested.model.naming import path_of
 from nested.model.particle import Particle, require_particle
 from nested.model.paths import Paths, path_list
+from nested.model.select import select
 from nested.model.streams import counterparts
 
 if TYPE_CHECKING:
@@ -49,9 +52,19 @@ class DivergenceError(NestedError):
 
     def __str__(self) -> str:
         return (
-            f"The state {self.path!r} stopped being finite at time {self.time:.12g}. Try a "
-            "smaller dt, or check its equation and parameters. The run so far is in error.run."
+            f"The state {self.path!r} stopped being finite at time {self.time:.12g}. "
+            f"{divergence_advice(self.run.model, self.path)} The run so far is in error.run."
         )
+
+
+def divergence_advice(model: Particle, path: str) -> str:
+    """What the state's own equation says in a comment ``# diverges: ...``, or the usual cure."""
+    owner, _, state = path.rpartition(".")
+    for layout, _ in select(model.layout, owner).particles:
+        text = layout.equations.source[0] if isinstance(layout, Unit) else ""
+        if found := re.search(rf"^\s*d{re.escape(state)}/dt\b.*# diverges: (.+)", text, re.M):
+            return found[1]
+    return "Try a smaller dt, or check its equation and parameters."
 
 
 @frozen(eq=False, repr=False)
