@@ -62,6 +62,52 @@ def test_observers_change_nothing(model):
     assert str(nested.check(seen)) == str(nested.check(model))
 
 
+def test_bold_in_seconds_is_spms():
+    cell = nested.unit("dz/dt = -z/2", init={"z": 0.1}, dt=0.01)
+    regions = scales.regions(["V"], {}, second=1).set({"V.z": 0.1})
+    for model, path in ((cell, "z"), (regions, "V.z")):
+        run = nested.simulate(scales.with_bold(model, path, second=1), 32, every=0.2)
+        assert run["bold[0].signal"] == pytest.approx(BALLOON["bold_z0_0.1"], abs=5e-3)
+
+
+@pytest.mark.parametrize("dt", [None, 0.001, 0.1, 1])
+def test_bold_asks_for_a_unit_of_time_that_it_cannot_know(dt):
+    with pytest.raises(nested.NestedError, match=r"second=1 if.*second=1000 if"):
+        scales.with_bold(nested.unit("dz/dt = -z", dt=dt).repeat(3), "z")
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        scales.jansen_rit(noise=1),
+        scales.column(),
+        scales.theta_population(5),
+        scales.current_clamp(scales.hodgkin_huxley()),
+    ],
+)
+def test_the_catalogue_is_in_milliseconds(model):
+    assert scales.with_bold(model, model.states[0]).get("bold[0].second") == 1000
+
+
+@pytest.mark.parametrize("dt", [1, 50, 200])
+@pytest.mark.parametrize("drive", [-0.3, -0.33, -1, -70])
+def test_a_drive_that_stops_the_blood_flow_is_named(drive, dt):
+    model = scales.with_bold(nested.unit("dz/dt = 0", init={"z": drive}), "z", second=1000)
+    with pytest.raises(nested.DivergenceError, match="blood flow has stopped") as caught:
+        nested.simulate(model, 60_000, dt=dt)
+    assert "dt" not in str(caught.value)
+    data = pd.DataFrame({"bold.signal": [0, 1, 2]}, [0, 3e4, 6e4])
+    with pytest.raises(nested.NestedError, match="blood flow has stopped"):
+        nested.fit(model, data, {"bold_activity.gain": (1, 1)}, dt=dt)
+
+
+def test_a_step_too_long_for_the_vessels_is_not_blamed_on_the_drive():
+    model = scales.with_bold(nested.unit("dz/dt = 0", init={"z": 5}), "z", second=1000)
+    with pytest.raises(nested.DivergenceError, match="smaller dt"):
+        nested.simulate(model, 60_000, dt=500)
+    assert np.isfinite(nested.simulate(model.set({"model.z": -0.28}), 60_000, dt=50)[""]).all()
+
+
 def test_bilinear_and_nonlinear_regions():
     model = scales.regions(
         ["A", "B", "C"],
@@ -299,5 +345,5 @@ def test_one_array_of_stimuli_serves_tables_of_any_length():
     )
     drive[:] = 0
     assert np.abs(found.prediction[0].v - table.v).max() < 0.05
-    with pytest.warns(UserWarning, match="no slope in 'tau'"):
+    with pytest.warns(match="explains nothing"), pytest.warns(match="no slope in 'tau'"):
         nested.fit(model, table, {"tau": (6, 2)})

@@ -16,11 +16,12 @@ from scipy.special import ndtri, softmax
 
 from nested.engine.stimuli import Stimulus
 from nested.inference import laplace
+from nested.inference.adequacy import Adequacy, assess
 from nested.inference.priors import Block, Prior, Unknowns
 from nested.inference.problems import Problem
+from nested.inference.search import optimum
 from nested.model.arrays import Array, whole_number
 from nested.model.errors import NestedError, culprit, listing
-from nested.model.noises import is_noisy
 from nested.model.particle import Particle, require_particle
 from nested.model.tree import table
 
@@ -32,19 +33,56 @@ class Fit:
     """A Gaussian posterior, over the logarithm of each unknown whose prior is log-normal.
 
     ``mean``, ``sd`` and ``interval`` are in each value's own units. Their keys are those of the
-    priors, and ``(condition, path)`` for an effect.
+    priors, and ``(condition, path)`` for an effect. An unknown that rests on data which the fit
+    does not explain has NaN for its ``sd`` and ``interval``, and its ``mean`` is the best tried.
     """
 
-    def __init__(self, problem: Problem, posterior: laplace.Posterior) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        posterior: laplace.Posterior,
+        rugged: Array,
+        adequacy: Adequacy | None = None,
+    ) -> None:
         self._problem, self._posterior, self._unknowns = problem, posterior, problem.unknowns
-        self.free_energy, self.converged = posterior.free_energy, posterior.converged
-        self.iterations = posterior.iterations
+        self.free_energy, self.iterations = posterior.free_energy, posterior.iterations
+        self._rugged, self._assessed = rugged, adequacy
+
+    @property
+    def _adequacy(self) -> Adequacy:
+        """A reduced fit runs the model only when this is first needed."""
+        if self._assessed is None:
+            found = self._problem.tried(self._posterior.point)
+            self._assessed = assess(self._problem, self._posterior, found, self._rugged)
+        return self._assessed
+
+    @property
+    def converged(self) -> bool:
+        """Whether the search has settled, and the data that the unknowns rest on are explained."""
+        adequacy = self._adequacy
+        explains = not (adequacy.explains_nothing or adequacy.unsupported.any())
+        return self._posterior.converged and explains
+
+    @property
+    def explained(self) -> float:
+        """The mean of ``explained_by_channel``."""
+        return self._adequacy.explained
+
+    @property
+    def explained_by_channel(self) -> dict[Any, float]:
+        """The share of each channel's variance that is explained, or of its spectrum's deviance.
+
+        It is 0 for a prediction no better than a constant. The keys are paths, or
+        ``(condition, path)``.
+        """
+        return self._adequacy.shares
 
     @cached_property
     def covariance(self) -> pd.DataFrame:
         spread, names = self._unknowns.spread, self._unknowns.names
+        spread = np.where(self._adequacy.unsupported, np.nan, spread)
         return pd.DataFrame(
-            np.linalg.inv(self._posterior.precision) * np.outer(spread, spread), names, names
+            np.linalg.inv(self._adequacy.precision) * np.outer(spread, spread), names, names
         )
 
     @cached_property
@@ -54,7 +92,7 @@ class Fit:
         spreads, found = np.sqrt(self.covariance.to_numpy().diagonal()), {}
         for block in self._unknowns.blocks:
             centre, spread = (own[self._unknowns.places[block.key]] for own in (centres, spreads))
-            mean = block.natural(centre + block.log * spread**2 / 2)
+            mean = block.natural(centre + block.log * np.nan_to_num(spread) ** 2 / 2)
             sd = mean * np.sqrt(np.expm1(spread**2)) if block.log else spread
             found[block.key] = np.array(
                 [mean, sd, *(block.natural(centre + end * spread) for end in (-REACH, REACH))]
@@ -130,7 +168,7 @@ class Fit:
         """The fit under other priors, by Bayesian model reduction. An sd of 0 fixes a value."""
         if not isinstance(priors, Mapping):
             raise NestedError(f"reduced takes a dict of new priors, got {priors!r:.60}.")
-        self._require_known(priors)
+        self._require_posterior(priors)
         blocks = self._unknowns.blocks
         return self._under(
             Unknowns([b.with_prior(priors[b.key]) if b.key in priors else b for b in blocks])
@@ -139,7 +177,7 @@ class Fit:
     def pruned(self, keys: Any = None) -> Fit:
         """Fix unknowns at their prior means, one at a time, while that raises the free energy."""
         keys = list(self.mean) if keys is None else keys if isinstance(keys, list) else [keys]
-        self._require_known(keys)
+        self._require_posterior(keys)
         each, best = np.arange(len(self._unknowns.names)), self
         free = [at for key in keys for at in each[self._unknowns.places[key]].tolist()]
         while free := [at for at in free if best._unknowns.spread[at]]:
@@ -155,11 +193,18 @@ class Fit:
             )
         return best
 
-    def _require_known(self, keys: Iterable[Hashable]) -> None:
+    def _require_posterior(self, keys: Iterable[Hashable]) -> None:
+        if self._adequacy.explains_nothing:
+            raise NestedError("The fit explains nothing, so it has no posterior to reduce.")
         for key in keys:
             if key not in list(self.mean):
                 raise NestedError(
                     f"{key!r} had no prior in the fit. Choose from {listing(self.mean)}."
+                )
+            if self._adequacy.unsupported[self._unknowns.places[key]].any():
+                raise NestedError(
+                    f"{key!r} rests on data that the fit does not explain, so it has no "
+                    "posterior to reduce. Name only the others."
                 )
 
     def _under(self, new: Unknowns) -> Fit:
@@ -183,6 +228,7 @@ class Fit:
                 precision=precision,
                 free_energy=self.free_energy + change,
             ),
+            self._rugged,
         )
 
     def to_pandas(self) -> pd.DataFrame:
@@ -191,12 +237,51 @@ class Fit:
         rows = np.hstack([np.zeros((4, 0)), *figures]).T
         return pd.DataFrame(rows, self._unknowns.names, ["mean", "sd", "2.5%", "97.5%"])
 
+    def _shortfalls(self) -> list[str]:
+        """What the warnings and the repr say."""
+        adequacy, found = self._adequacy, []
+        unexplained = listing(dict.fromkeys(t.key for t in adequacy.traces if t.unexplained))
+        if adequacy.explains_nothing:
+            found.append(
+                "The fit explains nothing of the data, so it has not converged and gives no "
+                "intervals. Unless this is a null model, check the model, its inputs and the "
+                "unit of time, or widen the priors."
+            )
+        elif adequacy.unsupported.any():
+            names = listing(compress(self._unknowns.names, adequacy.unsupported))
+            found.append(
+                f"The fit explains nothing of {unexplained}, so it has not converged and gives "
+                f"no intervals for {names}. Check that part of the model, or widen its priors."
+            )
+        elif unexplained:
+            found.append(f"The fit explains nothing of {unexplained}. No interval rests on that.")
+        noisier = [t for t in adequacy.traces if t.excess > 1 and not t.unexplained]
+        if noisier and not adequacy.explains_nothing:
+            worst = max(noisier, key=lambda trace: trace.excess)
+            found.append(
+                f"The residuals of {worst.key!r} are {np.sqrt(worst.excess):.3g} times as large "
+                "as noise= allows, so it or the model is wrong. The intervals are widened to "
+                "match, but the free energy is not corrected."
+            )
+        if not self._posterior.converged and not adequacy.explains_nothing:
+            found.append(
+                f"The fit has not converged after {self.iterations} iterations, so do not rely on "
+                "it. Allow more, or move the priors away from where the model jumps or diverges."
+            )
+        return found
+
     def __repr__(self) -> str:
         found = self.to_pandas()
-        rows = [[name, *(f"{one:.4g}" for one in own)] for name, *own in found.itertuples()]
+        rows = [
+            [name, *("-" if np.isnan(one) else f"{one:.4g}" for one in own)]
+            for name, *own in found.itertuples()
+        ]
         state = "converged" if self.converged else "NOT CONVERGED"
-        lines = [f"{state} after {self.iterations} iterations; free energy {self.free_energy:.2f}"]
-        lines += table(["", *found.columns], rows[:ROWS_SHOWN], 1)
+        heading = (
+            f"{state} after {self.iterations} iterations; free energy {self.free_energy:.2f}; "
+            f"explains {self.explained:.1%} of the data"
+        )
+        lines = [heading, *self._shortfalls(), *table(["", *found.columns], rows[:ROWS_SHOWN], 1)]
         return "\n".join(lines + ["..."] * (len(rows) > ROWS_SHOWN))
 
 
@@ -207,6 +292,7 @@ def fit(
     *,
     noise: Any = None,
     iterations: int = 128,
+    search: bool = True,
     inputs: Mapping[str, Stimulus] | None = None,
     dt: float | None = None,
     method: str = "heun",
@@ -221,7 +307,8 @@ def fit(
         priors: For each path, ``(mean, sd)`` or a ``LogNormal``.
         noise: The channels' noise, as a known sd or a ``LogNormal``, for all or by path. By
             default it is estimated under a broad prior.
-        iterations: The most steps to try.
+        iterations: The most steps in one ascent. The scans of the priors grow with it too.
+        search: Look for a better optimum than the one that is nearest to the prior means.
         inputs: As for ``simulate``, like the rest.
 
     >>> import nested, numpy as np, pandas as pd
@@ -232,38 +319,21 @@ def fit(
     """
     options = {"inputs": inputs, "dt": dt, "method": method, "threads": threads}
     problem = Problem(require_particle(model, "The model"), data, priors, noise, options)
-    result = Fit(problem, _searched(problem, whole_number(iterations, "iterations")))
+    result = Fit(problem, *optimum(problem, whole_number(iterations, "iterations"), search))
     idle = (result._posterior.precision.diagonal() == 1) & (problem.unknowns.spread > 0)
     if idle.any():
         names = listing(compress(problem.unknowns.names, idle))
         warnings.warn(f"The prediction has no slope in {names}: the prior is kept.", stacklevel=2)
-    if not result.converged:
-        warnings.warn(
-            f"The fit has not converged after {result.iterations} iterations, so do not rely on "
-            "it. Allow more, or move the priors away from where the model jumps or diverges.",
-            stacklevel=2,
-        )
+    for shortfall in result._shortfalls():
+        warnings.warn(shortfall, stacklevel=2)
     return result
-
-
-def _searched(problem: Problem, iterations: int) -> laplace.Posterior:
-    """A model's own noise leaves residuals that last, so for such a model they are whitened."""
-    start, added = np.zeros(len(problem.unknowns.names)), 0.0
-    try:
-        first = problem.evaluated(start)
-    except NestedError as error:
-        raise NestedError(f"The model cannot be run at the prior means. {error}") from None
-    found = laplace.posterior(problem.tried, start, first, problem.noise, iterations)
-    for _ in range(2 if problem.channels and is_noisy(problem.model) else 0):
-        added, first = problem.carry_over(found.point), problem.evaluated(found.point)
-        found = laplace.posterior(problem.tried, found.point, first, problem.noise, iterations)
-    return evolve(found, free_energy=found.free_energy + added)
 
 
 def compare(fits: Mapping[Hashable, Fit]) -> pd.DataFrame:
     """Rank fits of the same data, the best first. All are taken to be equally likely beforehand.
 
-    The columns are ``free_energy``, its ``difference`` from the best, and ``probability``.
+    The columns are ``free_energy``, its ``difference`` from the best, and ``probability``. A fit
+    that explains nothing may take part, as a null model, if another explains something.
     """
     if (
         not isinstance(fits, Mapping)
@@ -275,8 +345,10 @@ def compare(fits: Mapping[Hashable, Fit]) -> pd.DataFrame:
     for name, one in fits.items():
         if one._problem.fingerprint != first._problem.fingerprint:
             raise NestedError(f"{name!r} and {first_name!r} are fits of different data.")
-        if not one.converged:
+        if not one._posterior.converged:
             raise NestedError(f"{name!r} has not converged, so its free energy means little.")
+    if all(one._adequacy.explains_nothing for one in fits.values()):
+        raise NestedError("Each of these fits explains nothing, so their ranking means nothing.")
     energies = np.array([one.free_energy for one in fits.values()])
     columns = {
         "free_energy": energies,

@@ -21,11 +21,15 @@ class Evaluation:
     ``squares`` sums each one's squared residuals, ``pulls`` those times its slopes, and
     ``curvatures`` the products of its slopes. The last entry is for the data whose likelihood is
     whole already, as minus twice its logarithm, with its gradient and information.
+
+    For each recording, ``predictions`` has the prediction and ``slopes`` its slope in each unknown.
     """
 
     squares: Array
     pulls: Array
     curvatures: Array
+    predictions: list[Array]
+    slopes: list[Array]
 
 
 @frozen(eq=False)
@@ -85,14 +89,15 @@ def posterior(
     found: Evaluation,
     noise: Noise,
     iterations: int,
-) -> Posterior:
+    settled: float = SETTLED,
+) -> tuple[Posterior, Evaluation]:
     """Damped Gauss-Newton from a point. ``evaluate`` gives ``None`` where a model fails."""
     levels, damping, used = noise.mean, 0.0, 0
     while True:
         levels, shrinking = _noise_levels(found, noise, levels)
         precision, gradient = _precision(found, levels), _weights(levels) @ found.pulls - point
         to_gain = float(gradient @ np.linalg.solve(precision, gradient)) / 2
-        if to_gain < SETTLED or used >= iterations or damping > MOST_DAMPING:
+        if to_gain < settled or used >= iterations or damping > MOST_DAMPING:
             break
         step = np.linalg.solve(precision + damping * np.eye(len(point)), gradient)
         step /= max(1.0, np.abs(step).max() / 2)  # two prior standard deviations at most
@@ -109,7 +114,7 @@ def posterior(
     )
     of_noise = noise.counts @ (levels - np.log(2 * np.pi)) + (np.log(shrinking) - strayed).sum()
     free_energy = _energy(point, found, levels) + (of_noise - np.linalg.slogdet(precision)[1]) / 2
-    return Posterior(point, precision, levels, float(free_energy), used, to_gain)
+    return Posterior(point, precision, levels, float(free_energy), used, to_gain), found
 
 
 def reduced(full: Posterior, centre: Array, spread: Array) -> tuple[float, Array, Array]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -110,20 +111,42 @@ class Problem:
         counts = np.array(list(map(len, pooled.values())), float)
         return list(pooled), Noise(counts, -2 * priors.centre, 4 * priors.spread**2)
 
-    def predicted(self, points: Array) -> list[Array]:
+    def predicted(self, points: Array, strict: bool = True) -> list[Array]:
+        """For each recording. Unless ``strict``, a point at which the model fails gives NaN."""
         found = []
         for condition, part in self.parts:
             values = self.unknowns.values(self.model, points, condition)
-            if not np.isfinite(values[values != self.model.values]).all():
+            overflowed = ~np.isfinite(values) & (values != self.model.values)
+            if strict and overflowed.any():
                 raise NestedError("A value is no longer finite.")
-            found.append(part.predicted(values))
+            own = part.predicted(np.where(overflowed, self.model.values, values), strict)
             if isinstance(part, Spectra):
                 for at, name in enumerate(part.channels):
                     sd = self.unknowns.natural(self.floors[name], points)
-                    found[-1][:, :, at, at] += part.white_density * sd**2
-            if not (np.abs(found[-1]) < 1e100).all():
+                    own[:, :, at, at] += part.white_density * sd**2
+            own[overflowed.any(axis=1)] = np.nan
+            finite = np.abs(own) < 1e100
+            if strict and not finite.all():
                 raise NestedError("The run diverges. Try a smaller dt, or other values.")
+            found.append(np.where(finite, own, np.nan))
         return found
+
+    def shortened(self, lengths: list[int]) -> Problem:
+        """With only so many of the first samples of each time series."""
+        short = copy.copy(self)
+        short.parts = [
+            (condition, part.shortened(length) if isinstance(part, Series) else part)
+            for (condition, part), length in zip(self.parts, lengths, strict=True)
+        ]
+        counts = np.zeros(len(self.channels))
+        for part in (part for _, part in short.parts if isinstance(part, Series)):
+            counts[self.places(part)] += (~np.isnan(part.values)).sum(axis=0)
+        short.noise = evolve(self.noise, counts=counts)
+        return short
+
+    def places(self, part: Series) -> list[int]:
+        """Where its channels are among those of all time series."""
+        return list(map(self.channels.index, part.channels))
 
     def evaluated(self, point: Array) -> Evaluation:
         """The point and a nudge of each unknown run side by side."""
@@ -134,14 +157,15 @@ class Problem:
             np.zeros((count, size, size)),
         )
         points = point + NUDGE * np.eye(size + 1, size, -1)
-        for (_, part), predicted in zip(self.parts, self.predicted(points), strict=True):
-            slopes = (predicted[1:] - predicted[0]) / NUDGE
+        runs = self.predicted(points)
+        predictions, every_slope = [own[0] for own in runs], [(o[1:] - o[0]) / NUDGE for o in runs]
+        for (_, part), predicted, slopes in zip(self.parts, predictions, every_slope, strict=True):
             if isinstance(part, Spectra):
-                at, terms = [-1], [np.array([own]) for own in part.likelihood(predicted[0], slopes)]
+                at, terms = [-1], [np.array([own]) for own in part.likelihood(predicted, slopes)]
             else:
-                at = list(map(self.channels.index, part.channels))
-                both = _whitened(
-                    np.concatenate([(part.values - predicted[0])[None], slopes]), self.carried[at]
+                at = self.places(part)
+                both = whitened(
+                    np.concatenate([(part.values - predicted)[None], slopes]), self.carried[at]
                 )
                 errors, slopes = both[:, 0], both[:, 1:]
                 terms = [
@@ -151,17 +175,14 @@ class Problem:
                 ]
             for total, term in zip((squares, pulls, curvatures), terms, strict=True):
                 total[at] += term
-        return Evaluation(squares, pulls, curvatures)
+        return Evaluation(squares, pulls, curvatures, predictions, every_slope)
 
     def carry_over(self, point: Array) -> float:
         """Take the residuals at a point as autoregressive. Gives what that adds to the evidence."""
         products, squares, starts = np.zeros((3, len(self.channels)))
         for (_, part), predicted in zip(self.parts, self.predicted(point[None]), strict=True):
             if isinstance(part, Series):
-                at, errors = (
-                    list(map(self.channels.index, part.channels)),
-                    part.values - predicted[0],
-                )
+                at, errors = self.places(part), part.values - predicted[0]
                 pairs = errors[1:] * errors[:-1]
                 products[at] += np.nansum(pairs, axis=0)
                 squares[at] += np.nansum(errors**2, axis=0)
@@ -208,7 +229,7 @@ def _by_channel(model: Particle, noise: Any, channels: list[str]) -> dict[str, A
     return {name: own for path, own in noise.items() for name in model.paths(path)}
 
 
-def _whitened(series: Array, carried: Array) -> Array:
+def whitened(series: Array, carried: Array) -> Array:
     """From ``[residual or slope, time, channel]`` to ``[channel, residual or slope, time]``."""
     present = ~np.isnan(series[0])
     series, follows = np.where(present, series, 0), present & np.roll(present, 1, axis=0)

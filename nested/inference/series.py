@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from nested.blankets.dependence.recordings import Table
+from nested.engine.run import divergence_advice
 from nested.engine.settings import checked_inputs, make_numerics
 from nested.engine.stimuli import Stimulus
 from nested.engine.sweeps.sweep import sweep
@@ -74,22 +76,37 @@ class Series:
                 raise NestedError(
                     f"{name!r} has {count} samples, and needs {FEWEST_SAMPLES} or more."
                 )
-        dt = make_numerics(model, options["dt"], options["method"], "float64").dt
+        self._dt = make_numerics(model, options["dt"], options["method"], "float64").dt
+        self._model = silenced(model)
+        self._quiet = counterparts(self._model.layout, model.layout)
+        self._sample_at(times)
+
+    def _sample_at(self, times: Array) -> None:
+        dt, self.setting, self.order = self._dt, times, np.argsort(times, kind="stable")
         before = np.floor(times / dt + 1e-6).astype(np.int64)
         self._beyond = np.where(times / dt - before > 1e-6, times / dt - before, 0)[:, None]
         steps = np.array([before, before + (self._beyond[:, 0] > 0)])
         period = int(np.gcd.reduce(steps.ravel())) or 1
         self._rows, self._timing = steps // period, (steps.max() * dt, period * dt)
-        given = checked_inputs(options["inputs"])
+        given = checked_inputs(self._options["inputs"])
         self._options = {
-            **options,
+            **self._options,
             "inputs": {path: _first_rows(own, int(steps.max())) for path, own in given.items()},
         }
-        self._model, self.setting = silenced(model), times
-        self._quiet = counterparts(self._model.layout, model.layout)
 
-    def predicted(self, values: Array) -> Array:
-        """``[point, time, channel]``, without the model's noise, and NaN if a run diverges."""
+    def shortened(self, length: int) -> Series:
+        """With only the earliest samples."""
+        short, kept = copy.copy(self), self.order[:length]
+        short.values, short._table = self.values[kept], self._table.iloc[kept]
+        short._sample_at(self.setting[kept])
+        return short
+
+    def traces(self, values: Array) -> Array:
+        """``[..., sample, channel]``, in the order of time."""
+        return values[..., self.order, :]
+
+    def predicted(self, values: Array, strict: bool) -> Array:
+        """``[point, time, channel]``, without the model's noise, and NaN once a run diverges."""
         model, values = self._model, values[:, self._quiet]
         values[:, noise_addresses(model.layout)[0]] = 0
         varied = np.flatnonzero((values != model.values).any(axis=0))
@@ -106,6 +123,12 @@ class Series:
                 progress=False,
                 **self._options,
             )
+            if strict and runs.failures:
+                first = next(iter(runs.failures.values()))
+                raise NestedError(
+                    f"The run diverges in {first.path!r} at time {first.time:.12g}. "
+                    + divergence_advice(model, first.path)
+                )
             before, after = np.stack([runs[path] for path in self.channels], axis=2)[
                 :, self._rows
             ].swapaxes(0, 1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import numpy as np
@@ -115,6 +116,7 @@ class Spectra:
     def __init__(self, model: Particle, data: CrossSpectra, options: Mapping[str, Any]) -> None:
         self.channels, self.values, self._data = channels_of(model, data.paths), data.values, data
         self.setting = np.r_[data.frequencies, data.averages]
+        self.averages = data.averages
         self._layout, self._inputs = model.layout, options["inputs"]
         # White noise spreads its variance evenly, from 0 to half the sampling rate.
         self._interval = data.interval or (1.0 if model.discrete else None)
@@ -129,19 +131,22 @@ class Spectra:
                 "samples. Give that time as CrossSpectra(..., interval=)."
             )
 
-    def predicted(self, values: Array) -> Array:
+    def predicted(self, values: Array, strict: bool) -> Array:
         """``[point, frequency, i, j]``, without the noise of the channels."""
-        nears = (
-            linearise(Particle(self._layout, own.copy()), inputs=self._inputs) for own in values
-        )
         shifts, weights = self._aliases()
         frequencies = np.add.outer(shifts, self._data.frequencies)
-        return np.array(
-            [
-                np.tensordot(weights, near.cross_spectrum(self.channels, frequencies), 1)
-                for near in nears
-            ]
-        )
+        found = np.full((len(values), *self.values.shape), np.nan, complex)
+        for at, own in enumerate(values):
+            with nullcontext() if strict else suppress(NestedError, np.linalg.LinAlgError):
+                near = linearise(Particle(self._layout, own.copy()), inputs=self._inputs)
+                found[at] = np.tensordot(
+                    weights, near.cross_spectrum(self.channels, frequencies), 1
+                )
+        return found
+
+    def traces(self, values: Array) -> Array:
+        """``[..., frequency, channel]``: log powers, whose errors are all of one size."""
+        return np.asarray(np.log(powers(values)))
 
     def _aliases(self) -> tuple[Array, Array]:
         """The frequencies that sampling folds onto 0. The outermost stand for a tail of 1/f²."""
@@ -154,12 +159,16 @@ class Spectra:
 
     def likelihood(self, predicted: Array, slopes: Array) -> tuple[float, Array, Array]:
         """Minus twice its logarithm, up to a constant; its gradient; and its information."""
-        inverse, averages = np.linalg.inv(predicted), self._data.averages
+        inverse, averages = np.linalg.inv(predicted), self.averages
         seen, moved = inverse @ self.values, inverse @ slopes
         misfit = np.linalg.slogdet(predicted)[1].sum() + np.einsum("fii->", seen).real
         gradient = np.einsum("pfij,fji->p", moved, seen - np.eye(len(self.channels))).real
-        information = np.einsum("pfij,qfji->pq", moved, moved, optimize=True).real
-        return 2 * averages * misfit, averages * gradient, averages * information
+        return 2 * averages * misfit, averages * gradient, self.information(moved)
+
+    def information(self, relative_slopes: Array) -> Array:
+        """Fisher's, from the inverse of the prediction times its slopes."""
+        products = np.einsum("pfij,qfji->pq", relative_slopes, relative_slopes, optimize=True)
+        return np.asarray(self.averages * products.real)
 
     def shaped(self, predicted: Array) -> CrossSpectra:
         return evolve(self._data, values=predicted)
