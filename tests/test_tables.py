@@ -76,6 +76,7 @@ def test_spreadsheets_and_arrays(tmp_path):
     ("name", "text"),
     [
         ("sc_labels.txt", "V1\nÁrea 9\n46\n"),
+        ("labels.tsv", "An atlas\n\nindex\tname\n1\tV1\n2\tA\u0301rea\u00a09\n3\t46\n"),
         ("labels.csv", "V1, Área 9,46"),
         ("scLabels.tsv", "index\tname\n1\tV1\n2\tÁrea 9\n3\t46\n"),
     ],
@@ -260,7 +261,7 @@ def test_a_comment_that_fits_the_columns_is_not_taken_for_their_names(saved):
 
 @pytest.mark.parametrize("separator", "\t ,")
 def test_names_may_start_with_a_hash(saved, separator):
-    found = nested.read_recording(saved("#1,#2,#3\n1.5,2,3\n4,5,6\n".replace(",", separator)))
+    found = nested.read_recording(saved("Site\n#1,#2,#3\n1.5,2,3\n4,5,6\n".replace(",", separator)))
     assert (list(found), found.shape) == (["#1", "#2", "#3"], (2, 3))
     found = nested.read_connectome(saved(",#1,#2\n#1,0,1.5\n#2,1.5,0\n".replace(",", separator)))
     assert (found.labels, found.weights[0, 1]) == (("#1", "#2"), 1.5)

@@ -56,6 +56,8 @@ def test_rows_and_columns_may_be_different_regions(read):
         (RECTANGLE.partition("\n")[2], "ends="),
         ("V1,V2\n0,1\n2,0\n3,1\n2,1\n", "ends="),
         (",1,2\n1,0,1\n2,2,0\n3,3,1\n4,2,1\n", "layout="),
+        (RECTANGLE + "Total,7,3\n", "total, which is no region"),
+        ("0,1,0\n1,0,1\n0,1,0\n1,1,0\n0,0,1\n", "ends="),
         (INJECTIONS, r"ends=, from .*'column 3', 'V2'"),
         ("M1,V2,V1,0.7\nM1,V4,V1,0.3\nM2,V2,V1,0.5\n", "ends="),
         ("0,a,b\n1,b,c\n2,c,a\n3,a,c\n4,b,a\n", "ends="),
@@ -83,6 +85,11 @@ def test_injections_are_averaged(read, text, how):
     assert found.labels == ("V2", "V1", "46")
     assert_allclose(found.weights, AVERAGED)
     assert_allclose(read(text, repeats="sum", **how).weights[1, 0], 1.2)
+
+
+def test_areas_that_are_numbers_do_not_make_a_list_a_matrix(read):
+    found = read("V1,V2,2\nV2,V1,1\n2,V2,3\nV1,46,4\n2,46,5\n", rows="source")
+    assert (found.labels, found.weights[3].tolist()) == (("V1", "V2", "2", "46"), [4, 0, 5, 0])
 
 
 def test_counts_add_up_and_lengths_are_averaged(read):

@@ -53,16 +53,16 @@ def _numpy_variables(stream: IO[bytes], name: str) -> dict[str, Any]:
 
 
 def _matlab_variables(stream: Any) -> dict[str, Any]:
-    shapes = [shape for _, shape, kind in scipy.io.whosmat(stream) if kind != "sparse"]
-    require_memory(8.0 * sum(map(math.prod, shapes)), "Unpacking it", _SMALLER)
     variables = scipy.io.loadmat(stream, simplify_cells=True, spmatrix=False)
     return {name: value for name, value in variables.items() if not name.startswith("__")}
 
 
 def _arrays_in(value: Any, name: str) -> Iterator[tuple[str, Array]]:
     if isinstance(value, scipy.io.matlab.MatlabOpaque):
+        # SciPy loses the name of such a variable, and calls it "None".
+        what = "A MATLAB object" if name == "None" else f"The MATLAB object {name!r}"
         warnings.warn(
-            f"The MATLAB object {name!r} is left out, since only MATLAB can read it. Convert it "
+            f"{what} is left out, since only MATLAB can read it. Convert it "
             "there with cellstr, table2array or adjacency.",
             stacklevel=2,
         )
@@ -77,7 +77,7 @@ def _arrays_in(value: Any, name: str) -> Iterator[tuple[str, Array]]:
         yield name, value.toarray()
     elif isinstance(value, list):
         yield from _arrays_in_cells(np.fromiter(value, object), name)
-    elif isinstance(value, np.ndarray) and value.size:
+    elif isinstance(value, np.ndarray) and value.size and value.ndim:
         if value.dtype.kind in "OUS":
             yield from _arrays_in_cells(value, name)
         else:

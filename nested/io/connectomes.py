@@ -187,7 +187,8 @@ def _from_table(file: Path, choices: Choices) -> Stored:
     layout = "edges" if choices.ends else choices.layout
     if layout is None and edge_lists.may_be_edges(grid):
         raise NestedError("it may be a matrix or a list. Give layout='matrix' or 'edges'.")
-    if layout == "matrix" or (layout is None and not edge_lists.names_ends(grid)):
+    listed = edge_lists.names_ends(grid) if names_sheet else edge_lists.names_columns(grid, choices)
+    if layout == "matrix" or (layout is None and not listed):
         # A comment may hold the labels of a square of numbers, unless they are given.
         unlabelled = len(set(grid.cells.shape)) == 1 and choices.label_variable != ""
         headed = grid.with_header(choices.header) if unlabelled or choices.header else grid

@@ -86,7 +86,7 @@ def _has_header(grid: Grid, choices: Choices) -> bool:
 
 
 def _recurs(names: list[str], cells: Array) -> bool:
-    return not set(names).isdisjoint(map(str.strip, cells.flat))
+    return not set(names).isdisjoint(texts(set(cells.flat)))
 
 
 def _position(names: list[str], name: str) -> int:
@@ -109,34 +109,35 @@ def _first_columns(
     body: Grid, names: list[str], start: int, headed: bool, choices: Choices
 ) -> list[int]:
     """The ends come first, unless the cells give reason to doubt it."""
-    if len(names) - start < 2:
-        raise NestedError(
-            "it has one column, so it is neither a square matrix nor a list of edges."
-        )
-    first, second, *rest = (set(texts(column)) for column in body.cells.T[start:])
-    worded = [own for own in rest if any(map(is_text, own)) and 2 * _numbers_in(own) < len(own)]
-    named = [any(map(is_text, own)) for own in (first, second)]
-    numbered = [all(map(str.isdecimal, own - {""})) for own in (first, second)]
-    if first & second:
-        alike = all(a or b for a, b in zip(named, numbered, strict=True))
-        alike = alike and not any(own & (first | second) for own in worded)
-    else:
-        alike = (all(named) or all(numbered)) and not worded
-    # Numbers under two unknown names may as well be two columns of a matrix.
-    unknown = headed and not rest and not any(named) and not FIRST_END.fullmatch(names[start])
-    wide = len(rest) > 4 and not any(named)
-    if not alike or ((unknown or wide) and choices.layout is None):
+    columns = [set(texts(column)) for column in body.cells.T[start:]]
+    if len(columns) < 2 or not _may_be_ends(*columns):
+        doubtful = True
+    elif choices.layout or any(map(is_text, columns[0] | columns[1])):
+        doubtful = False
+    else:  # whole numbers may as well be the weights of a matrix
+        unknown_names = headed and len(columns) == 2 and not FIRST_END.fullmatch(names[start])
+        more_edges_than_pairs = len(body.cells) >= len(columns[0] | columns[1]) ** 2
+        doubtful = unknown_names or more_edges_than_pairs or len(columns) > 6
+    if doubtful:
         examples = zip(names[start:], texts(body.cells[0, start:]), strict=True)
         raise NestedError(
             f"its {len(body.cells):,} rows of {len(names):,} cells are neither a square matrix nor "
-            "a list that shows which columns are the ends of its edges. If it is a list, name "
-            f"those of the sources and the targets with ends=, from {listing(map(list, examples))}."
+            "a list that shows which columns are the ends of its edges. For a list, name those of "
+            f"the sources and the targets with ends=, from {listing(examples)}. For a matrix with "
+            "labels on both sides, give layout='matrix'."
         )
     return [start, start + 1]
 
 
-def _numbers_in(cells: set[str]) -> int:
-    return sum(map(is_number, cells))
+def _may_be_ends(first: set[str], second: set[str], *rest: set[str]) -> bool:
+    """Whether two columns hold regions, and no later one might hold them instead."""
+    named = [any(map(is_text, own)) for own in (first, second)]
+    numbered = [all(map(str.isdecimal, own - {""})) for own in (first, second)]
+    worded = [own for own in rest if 2 * sum(map(is_text, own)) >= len(own)]
+    if first.isdisjoint(second):
+        return (all(named) or all(numbered)) and not worded
+    regions = all(a or b for a, b in zip(named, numbered, strict=True))
+    return regions and all(own.isdisjoint(first | second) for own in worded)
 
 
 def _numbered(body: Grid, ends: list[int]) -> tuple[list[str], Array]:

@@ -26,7 +26,6 @@ _DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".bz2": bz2.open,
     ".xz": lzma.open,
 }
-_CHUNK = 2**24
 
 _MNE = "Use mne.io.read_raw(file).to_data_frame()"
 _AS_CSV = ", and save that with to_csv()"
@@ -100,15 +99,14 @@ def opened(file: Path) -> IO[bytes]:
 
 
 def unpacked(stream: IO[bytes], name: str) -> io.BytesIO:
-    """Piece by piece, since a compressed file does not say truly how much it holds."""
+    """Measured first, since a compressed file does not say truly how much it holds."""
     if decompressor := _DECOMPRESSORS.get(Path(name).suffix.lower()):
         stream = decompressor(stream)
-    whole = io.BytesIO()
-    while whole.write(stream.read(_CHUNK)):
-        require_within_limit(whole.tell(), name)
-        require_memory(whole.tell(), f"Unpacking {name}", "Use a smaller file.")
-    whole.seek(0)
-    return whole
+    size = stream.seek(MAX_UNPACKED + 1)  # it stops at the end, and keeps nothing in memory
+    require_within_limit(size, name)
+    require_memory(2.0 * size, f"Unpacking {name}", "Use a smaller file.")
+    stream.seek(0)
+    return io.BytesIO(stream.read())
 
 
 def require_within_limit(size: int, name: str) -> None:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -52,8 +54,9 @@ def column_names(header: list[str], width: int) -> list[str]:
     return [name or f"column {at}" for at, name in enumerate(padded, 1)]
 
 
-def texts(cells: Array) -> list[str]:
-    return [cell.strip() for cell in cells]
+def texts(cells: Iterable[str]) -> list[str]:
+    """Names that look the same are made the same, however accents and spaces are encoded."""
+    return [unicodedata.normalize("NFC", cell).replace("\u00a0", " ").strip() for cell in cells]
 
 
 @frozen(eq=False)
@@ -156,7 +159,7 @@ def read_grid(file: Path, sheet: str | None = None, decimal: str | None = None) 
 def read_cells(file: Path) -> list[list[str]]:
     """The rows as they are, for lists of names, which may hold spaces."""
     rows = [row for row in _rows(file, None, "\t")[0] if "".join(row[1]).strip()]
-    return [[cell.strip() for cell in row] for _, row in _split_comments(rows)[1]]
+    return [texts(row) for _, row in _split_comments(rows)[1]]
 
 
 def _rows(file: Path, sheet: str | None, fallback: str) -> tuple[list[Row], str]:
@@ -175,11 +178,9 @@ def _split_comments(rows: list[Row]) -> tuple[list[Row], list[Row]]:
     rest: list[Row] = []
     names: set[str] = set()
     for row in rows:
-        first = row[1][0].strip()
-        if not rest:
-            filled = [cell.strip() for cell in row[1] if cell.strip()]
-            hashed = len(filled) > 1 and all(map(_HASHED_NAME.fullmatch, filled[1:]))
-            names = set(filled) if hashed and first != "#" else set()
+        first, second = row[1][0].strip(), "".join(row[1][1:2]).strip()
+        if len(rest) < SAMPLED_LINES and first != "#" and _HASHED_NAME.fullmatch(second):
+            names.update(cell.strip() for cell in row[1])
         is_comment = first.startswith("#") and not is_error(first) and first not in names
         (comments if is_comment else rest).append(row)
     return comments, rest
@@ -235,13 +236,7 @@ def _body(rows: list[Row]) -> list[Row]:
     stop = next(
         (at for at in range(len(rows), 0, -1) if not _is_footer(rows[at - 1][1], width, named)), 1
     )
-    # A line that starts with a name from the table is a row that was cut short.
-    outer = [at for at in (start - 1, stop) if 0 <= at < len(rows) and len(rows[at][1]) > 1]
-    if outer:
-        names = {cell.strip() for _, row in rows[start + 1 : stop] for cell in row[:2]}
-        for line, row in (rows[at] for at in outer):
-            if row[0].strip() in names and len(row) != width:
-                raise NestedError(f"line {line} has {len(row)} cells, and most lines have {width}.")
+    _refuse_uneven_ends(rows, start, stop, width)
     above, rows = rows[:start], rows[start : max(stop, start + 1)]
     if above and not any(map(is_text, rows[0][1][1:] or rows[0][1])):
         _refuse_split_decimals(above[-1], rows, width)
@@ -253,6 +248,15 @@ def _body(rows: list[Row]) -> list[Row]:
                 raise NestedError(f"line {line} has {len(row)} cells, and most lines have {width}.")
             del row[width:]
     return rows
+
+
+def _refuse_uneven_ends(rows: list[Row], start: int, stop: int, width: int) -> None:
+    """A line that starts with names from the table is a faulty row, and no title or footer."""
+    for line, row in rows[max(start - 1, 0) : start] + rows[stop : stop + 1]:
+        if 1 < len(row) != width:
+            names = {cell.strip() for _, inner in rows[start + 1 : stop] for cell in inner[:2]}
+            if names.issuperset(cell.strip() for cell in row[: 1 if len(row) < width else 2]):
+                raise NestedError(f"line {line} has {len(row)} cells, and most lines have {width}.")
 
 
 def _is_footer(row: list[str], width: int, named: bool) -> bool:

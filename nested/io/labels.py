@@ -77,14 +77,20 @@ def _labels_in(rows: list[list[str]], count: int, chosen: str | None) -> list[st
         return last
     if len(rows) <= 1:
         return last[0].split() if len(last) == 1 < count else last
-    headed = chosen in rows[0] or any(map(LABEL.fullmatch, rows[0]))
+
+    def is_heading(row: list[str]) -> bool:
+        return chosen in row or any(map(LABEL.fullmatch, row))
+
+    if len(rows) > count and is_heading(rows[-count - 1]):  # what stands above it is a title
+        rows = rows[-count - 1 :]
+    headed = is_heading(rows[0])
     columns = list(map(list, zip_longest(*rows[headed:], fillvalue="")))
     heading = rows[0] if headed else []
     if len(heading) == len(columns) - 1:  # R writes no name above its row names
         heading = ["", *heading]
     lists = dict(zip(column_names(heading, len(columns)), columns, strict=True))
-    worded = [name for name, own in lists.items() if any(map(is_text, own))] or list(lists)[:1]
+    worded = [name for name, own in lists.items() if any(map(is_text, own))] or list(lists)
     likely = list(filter(LABEL.fullmatch, worded)) or worded
-    if len(set(lists[likely[0]])) == len(rows) - headed:  # it tells the regions apart
+    if likely and len(set(lists[likely[0]])) == len(rows) - headed:  # it tells the regions apart
         likely = likely[:1]
     return lists[the_one(chosen, lists, likely, "column of labels", "label_variable")]

@@ -121,6 +121,8 @@ def from_grid(grid: Grid, choices: Choices) -> Stored | None:
     if skips == (1, 1):
         labels, rows, columns = _regions(side[1:], top[1:], choices.layout)
         direction = "source" if SOURCE.match(top[0]) else "target" if TARGET.match(top[0]) else None
+        if totals := {side[-1].casefold(), top[-1].casefold()} & {"total", "sum"}:
+            raise NestedError(f"it ends in a {totals.pop()}, which is no region. Remove that.")
     values = body.numbers()
     places = np.argwhere(np.isnan(values) & np.not_equal.outer(rows, columns))
     if (place := culprit(places)) is not None:
@@ -176,9 +178,11 @@ def _labelled_sides(grid: Grid, choices: Choices) -> tuple[int, int] | None:
         return {0: (0, 0), 1: (0, 1)}.get(len(top) - len(side))
     if len(top) != len(side):
         cornered = not top[0] or SOURCE.match(top[0]) or TARGET.match(top[0]) or choices.header
-        if named_rows and (named_columns or cornered):
+        shorter, longer = sorted(({*map(str.casefold, own[1:])} for own in (top, side)), key=len)
+        shared = shorter <= longer or choices.layout == "matrix"
+        if (named_rows and cornered) or (shared and not top[0]):
             return 1, 1
-        if not top[0] and (choices.layout or set(top[1:]) <= set(side) or set(side) <= set(top)):
+        if shared and named_rows and named_columns and not any(map(is_text, grid.cells[1:, 1])):
             return 1, 1
         if len(side) == len(top) + 1 and (choices.header or _are_names(top)):
             return 1, 0
