@@ -1,6 +1,7 @@
 """Exact independence, leaks and Bayesian mechanics."""
 
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -192,3 +193,110 @@ def test_discrete_descent_and_means_that_are_not_zero():
     inner, blanket = run["m"][100:, None], run["b"][100:, None]
     change = found.free_energy(0.5 * inner + blanket, blanket) - found.free_energy(inner, blanket)
     assert found.descent.rate == pytest.approx(change.mean(), abs=0.02)
+
+
+CHAIN = Partition("m", sensory="s", external="e")
+
+
+def chain(world, noise, start=0, sensed="e", sensor_noise=1):
+    return nested.unit(
+        f"de/dt = {world}; ds/dt = -s + {sensed}; dm/dt = (s - m)/2",
+        noise={"e": noise, "s": sensor_noise, "m": 0.1},
+        init={"e": start},
+        dt=0.01,
+    )
+
+
+def stepping(gain):
+    text = f"e[t] = tanh({gain}*e[t-1]); s[t] = s[t-1]/2 + e[t-1]; m[t] = m[t-1]/2 + s[t-1]"
+    return nested.unit(text, noise=dict.fromkeys("esm", 0.1), init={"e": 1})
+
+
+def fed_back(gain):
+    model = nested.unit(
+        f"de/dt = {gain}*tanh(I) - e; ds/dt = e - s; dm/dt = s - m",
+        inputs=["I"],
+        noise=dict.fromkeys("esm", 0.2),
+        init={"e": 2},
+    )
+    return nested.compose({"u": model}, [nested.Link("u.e", "u.I", 1, 3)])
+
+
+def roles_in(model):
+    external, sensory, internal = model.states[:3]
+    return Partition(internal, sensory=sensory, external=external)
+
+
+def test_a_world_with_two_wells_is_refused_with_two_ways_on():
+    model = chain("4*(e - e**3)", 1, 1, "3*sigmoid(-8*e) + 0.01*e")
+    for ask in (
+        lambda: nested.mechanics(model, CHAIN),
+        lambda: pickle.loads(pickle.dumps(nested.leak(model, CHAIN))).instant,
+        lambda: nested.leak(model, Partition("s", "m", external="e")).history,
+        lambda: nested.independence(model, "m", "e"),
+        lambda: nested.independences(model, [("m", "s"), ("m", "e")]),
+    ):
+        with pytest.raises(nested.NestedError, match=r"not described.*simulate.*linearise\(model"):
+            ask()
+    assert nested.mechanics(nested.linearise(model), CHAIN).relative_entropy < 1e-8
+    run = nested.simulate(model, 20_000, every=1, seed=0)
+    assert nested.independence(run, ["m", "s"], "e", nonlinear=True).information > 0.3
+    assert nested.leak(model, CHAIN).history.information == 0  # by the wiring alone
+
+
+@pytest.mark.parametrize(
+    ("model", "reason"),
+    [
+        (chain("4*(e - e**3)", 0.1, 1), "another attractor"),  # a barrier of 200 nats
+        (chain("4*(e - e**3) - 0.8", 0.15, 1), "another attractor"),
+        (chain("-e + 20*sigmoid(4*(e - 5))", 0.5), "another attractor"),
+        (chain("(e - e**3)/300", 0.01, 1), "another attractor"),
+        (stepping(2), "another attractor"),
+        (fed_back(2), "another attractor"),
+        (chain("-e + e**3", 0.2), "infinity"),
+        (chain("-e - e**3", 1.5), "path of 'e'"),
+        (chain("-e", 1, sensed="e**2"), "departs"),
+        (chain("-e", 1, sensor_noise="exp(e)"), "path of 's'"),
+        (chain("-(e + e**3)/1e7", 1e-4), "too stiff"),
+    ],
+)
+def test_what_the_linearisation_does_not_describe_is_refused(model, reason):
+    with pytest.raises(nested.NestedError, match=reason):
+        nested.mechanics(model, roles_in(model))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        chain("4*(e - e**3) + 0.5", 0.3, 1),  # the other well has e**-22 of the weight
+        chain("-e - 0.1*e**3", 1),
+        chain("-tanh(e)", 0.2),
+        chain("1 - e", "0.2*sqrt(e)", 1),
+        chain("-sin(e)", 0.2, sensed="sin(e)"),  # the next well is the same phase
+        chain("-e", 1, sensor_noise="1 + 0.05*e"),
+        stepping(0.5),
+        fed_back(0.5),
+    ],
+)
+def test_what_it_describes_agrees_with_a_run(model):
+    names = list(model.states)
+    found = nested.mechanics(model, roles_in(model))
+    options = {} if model.discrete else {"dt": 0.02}
+    run = nested.simulate(model, 30_000, every=1, seed=0, **options)
+    covariance = run.to_pandas(names)[50:].cov().to_numpy()[1:, 1:]
+    entropy = multivariate_normal(cov=covariance).entropy()
+    assert found.self_entropy == pytest.approx(entropy, abs=0.08)
+    measured = nested.independence(run, names[1:], names[0]).information
+    assert found.relative_entropy == pytest.approx(measured, abs=0.03)
+
+
+def test_what_lies_downstream_of_the_question_does_not_matter():
+    model = nested.unit(
+        "de/dt = -e; ds/dt = e - s; dw/dt = 4*(w - w**3) + s; dz/dt = z**3 - z + s; r = tanh(s/9)",
+        noise=dict.fromkeys("esw", 1),
+        init={"w": 1},
+    )
+    for name in ("s", "r"):
+        assert nested.independence(model, name, "e").correlation == pytest.approx(1 / math.sqrt(6))
+    with pytest.raises(nested.NestedError, match="path of 'w'"):
+        nested.independence(model, "w", "e")

@@ -12,7 +12,7 @@ from attrs import frozen
 
 from nested.blankets.dependence import exact
 from nested.blankets.dependence.gaussian import standardised, whiten
-from nested.blankets.dependence.questions import linearised, variables_by_role
+from nested.blankets.dependence.questions import linearised, require_described, variables_by_role
 from nested.blankets.partitions import Partition
 from nested.linear.linearisation import Linearisation
 from nested.model.arrays import Array, lookup, real_array
@@ -232,7 +232,8 @@ class Mechanics:
 def mechanics(model: Any, partition: Partition | None = None) -> Mechanics:
     """What a particle's internal states say of its world, in the model's Gaussian steady state.
 
-    A model that declares its own external states needs no partition.
+    A model that declares its own external states needs no partition. A model that its linearisation
+    does not describe is refused; pass ``linearise(model)`` for the local answer.
 
     >>> import nested
     >>> noise = dict.fromkeys("esm", 1)
@@ -243,4 +244,7 @@ def mechanics(model: Any, partition: Partition | None = None) -> Mechanics:
     near = linearised(model)
     if near is None:
         raise NestedError(f"Expected a model or its linearisation, got {type(model).__name__}.")
-    return Mechanics(near, variables_by_role(near, partition)[1])
+    groups = variables_by_role(near, partition)[1]
+    found = Mechanics(near, groups)
+    require_described(model, near, groups, means=True)
+    return found

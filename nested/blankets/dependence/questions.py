@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import cache
 from itertools import chain
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from nested.blankets.checks import assigned_roles, check, declared_partition
 from nested.blankets.dependence import exact, history, instant
 from nested.blankets.dependence.batches import Batch
+from nested.blankets.dependence.linearity import require_nearly_linear
 from nested.blankets.dependence.recordings import Column, Recordings, RunTable, entries, spelled
 from nested.blankets.dependence.results import Independence, Independences, Leak
 from nested.blankets.nodes import ModelNodes
@@ -39,13 +41,22 @@ def linearised(source: Any, **for_data: object) -> Linearisation | None:
     return linearise(source) if isinstance(source, Particle) else source
 
 
+def require_described(
+    source: Any, near: Linearisation, variables: list[Array], *, means: bool = False
+) -> None:
+    """A model must follow its linearisation. Passing that itself asks for the local answer."""
+    if isinstance(source, Particle):
+        require_nearly_linear(near, np.concatenate(variables), means=means)
+
+
 def independence(
     source: Any, x: Any, y: Any, given: Any = (), *, confounds: Any = None, nonlinear: bool = False
 ) -> Independence:
     """How much ``x`` and ``y`` say about each other, once ``given`` is known.
 
     Args:
-        source: A model or its linearisation; or a run, a table, or a list of those.
+        source: A model; its linearisation, for the local answer at the fixed point; or a run, a
+            table, or a list of those.
         x: A name or a list. A name may carry a lag, ``"mu[t-1]"``, in rows of data or in a
             model's time.
         y: Likewise.
@@ -54,21 +65,30 @@ def independence(
             They are regressed out of each recording separately.
         nonlinear: Also see dependence that no linear relation shows.
 
+    Raises:
+        NestedError: If a model's linearisation does not describe it under its noise.
+
     >>> import scales
     >>> independence(scales.loop(), "mu", "eta", given="s")
     0.0011 nats, correlation -0.0468, exact
     """
     if near := linearised(source, confounds=confounds, nonlinear=nonlinear):
-        return _of_model(near, x, y, given)
+        return _of_model(source, near, [(x, y, given)])[0]
     return _of_data(Recordings(source, confounds), x, y, given, nonlinear=nonlinear)
 
 
-def _of_model(near: Linearisation, x: Any, y: Any, given: Any = ()) -> Independence:
+def _of_model(source: Any, near: Linearisation, tests: list[Any]) -> list[Independence]:
+    groups = [_groups(near, *test) for test in tests]
+    results = [exact.instant(near, *own) for own in groups]
+    if groups:
+        require_described(source, near, [variables for own in groups for variables, _ in own])
+    return results
+
+
+def _groups(near: Linearisation, x: Any, y: Any, given: Any = ()) -> list[exact.Group]:
     none = np.zeros(0, int), np.zeros(0)
     first, second = (near.lagged(entries(names))[:2] for names in (x, y))
-    return exact.instant(
-        near, first, second, near.lagged(known)[:2] if (known := entries(given)) else none
-    )
+    return [first, second, near.lagged(known)[:2] if (known := entries(given)) else none]
 
 
 def _of_data(
@@ -111,7 +131,7 @@ def independences(source: Any, tests: Iterable[Any], *, confounds: Any = None) -
         if not isinstance(test, tuple | list) or len(test) not in (2, 3):
             raise NestedError(f"Each test must be (x, y) or (x, y, given), got {test!r:.60}.")
     if near := linearised(source, confounds=confounds):
-        return Independences.of([_of_model(near, *test) for test in listed])
+        return Independences.of(_of_model(source, near, listed))
     recordings = Recordings(source, confounds)
     rows = [
         (x, y)
@@ -208,14 +228,7 @@ def leak(
     history: 0 nats per unit of time, exact
     """
     if near := linearised(source, confounds=confounds, nonlinear=nonlinear, lags=lags):
-        partition, (internal, blanket, external) = variables_by_role(near, partition)
-        groups = [(own, np.zeros(len(own))) for own in (internal, external, blanket)]
-        near.require_noise("stationary density")
-        holds = check(near.system.model, partition).verdict == "holds"
-        return Leak(
-            lambda: exact.instant(near, *groups),
-            lambda: exact.history(near, internal, external, blanket, holds),
-        )
+        return _leak_of_model(source, near, partition)
     recordings, lags = (
         Recordings(source, confounds),
         None if lags is None else whole_number(lags, "lags"),
@@ -238,6 +251,27 @@ def leak(
         return history.estimate(recordings, [[name for name, _ in own] for own in columns], lags)
 
     return Leak(lambda: _of_data(recordings, *sets, nonlinear=nonlinear), of_history)
+
+
+def _leak_of_model(source: Any, near: Linearisation, partition: Partition | None) -> Leak:
+    partition, (internal, blanket, external) = variables_by_role(near, partition)
+    near.require_noise("stationary density")
+    holds = check(near.system.model, partition).verdict == "holds"
+    require = cache(lambda: require_described(source, near, [internal, blanket, external]))
+
+    def of_instant() -> Independence:
+        groups = [(own, np.zeros(len(own))) for own in (internal, external, blanket)]
+        result = exact.instant(near, *groups)
+        require()
+        return result
+
+    def of_history() -> Independence:
+        result = exact.history(near, internal, external, blanket, holds)
+        if not holds:  # sound wiring leaks no history, however nonlinear the equations
+            require()
+        return result
+
+    return Leak(of_instant, of_history)
 
 
 def _required(partition: Partition | None, model: Particle | None) -> Partition:

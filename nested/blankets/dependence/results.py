@@ -11,6 +11,7 @@ from attrs import field, frozen
 
 from nested.model.arrays import Array, positive_number
 from nested.model.errors import NestedError
+from nested.model.pickling import reduce_with_functions
 
 CLAIMS = ("instant", "history")
 
@@ -67,6 +68,8 @@ class Independences(Sequence[Independence]):
     correlation: Array
     p_value: Array
     _item: Callable[[int], Independence]
+
+    __reduce__ = reduce_with_functions
 
     def __len__(self) -> int:
         return len(self.information)
