@@ -154,3 +154,11 @@ def test_intervals_follow_residuals_far_above_a_known_noise():
         found = nested.fit(DECAY, seen(0.1, x=2 * shape), {"a": (0, 5)}, noise=0.001)
     assert_recovers(found, {"a": 2})
     assert found.sd["a"] == pytest.approx(0.1 / np.linalg.norm(shape), rel=0.1)
+
+
+def test_a_fit_with_a_function_as_its_stimulus_can_be_pickled():
+    model = nested.unit("dx/dt = a*I", params={"a": 1}, inputs=["I"], dt=0.1)
+    found = nested.fit(model, seen(x=TIMES**2), {"a": (0, 3)}, inputs={"I": lambda t: t})
+    loaded = pickle.loads(pickle.dumps(found))
+    assert loaded.prediction.x.to_numpy() == pytest.approx(TIMES**2, abs=0.05)
+    assert repr(loaded) == repr(found)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from attrs import evolve
+from attrs import define, evolve
 from scipy.special import ndtri, softmax
 
 from nested.engine.stimuli import Stimulus
@@ -23,12 +23,14 @@ from nested.inference.search import optimum
 from nested.model.arrays import Array, whole_number
 from nested.model.errors import NestedError, culprit, listing
 from nested.model.particle import Particle, require_particle
+from nested.model.pickling import reduce_with_functions
 from nested.model.tree import table
 
 REACH = float(ndtri(0.975))
 ROWS_SHOWN = 20
 
 
+@define(eq=False, repr=False, slots=False)
 class Fit:
     """A Gaussian posterior, over the logarithm of each unknown whose prior is log-normal.
 
@@ -37,16 +39,26 @@ class Fit:
     does not explain has NaN for its ``sd`` and ``interval``, and its ``mean`` is the best tried.
     """
 
-    def __init__(
-        self,
-        problem: Problem,
-        posterior: laplace.Posterior,
-        rugged: Array,
-        adequacy: Adequacy | None = None,
-    ) -> None:
-        self._problem, self._posterior, self._unknowns = problem, posterior, problem.unknowns
-        self.free_energy, self.iterations = posterior.free_energy, posterior.iterations
-        self._rugged, self._assessed = rugged, adequacy
+    _problem: Problem
+    _posterior: laplace.Posterior
+    _rugged: Array
+    _assessed: Adequacy | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduce_with_functions(self)
+
+    @property
+    def _unknowns(self) -> Unknowns:
+        return self._problem.unknowns
+
+    @property
+    def free_energy(self) -> float:
+        return self._posterior.free_energy
+
+    @property
+    def iterations(self) -> int:
+        """The steps of the ascent that won."""
+        return self._posterior.iterations
 
     @property
     def _adequacy(self) -> Adequacy:

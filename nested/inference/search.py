@@ -132,9 +132,7 @@ class _Search:
 
     def _changes(self, points: Array) -> Iterator[list[Array]]:
         """In batches: how each prediction differs from the best, ``[point, sample, channel]``."""
-        size = (
-            sum(part.values.size for _, part in self.problem.parts) + self.problem.model.layout.size
-        )
+        size = sum(part.recorded for _, part in self.problem.parts) + self.problem.model.layout.size
         batch = max(1, VALUES_AT_ONCE // size)
         for first in range(0, len(points), batch):
             yield self._from_best(self.problem.predicted(points[first : first + batch], False))
@@ -214,7 +212,7 @@ class _Search:
         along = np.flatnonzero(self.rugged) if self.rugged.any() else self.free
         for at in along:
             # One unknown at a time, which keeps whatever the others explain already.
-            length = max(count // 4, 2 * count // len(along), 1)
+            length = max(count // 4 if self.rugged[at] else 0, 2 * count // len(along), 1)
             line = np.tile(self.best.point, (length, 1))
             line[:, at] = reach * (2 * (np.arange(length) + self._sequence(1)[0, 0]) / length - 1)
             scores = self._scores(line)[:, whole]

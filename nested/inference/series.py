@@ -94,6 +94,11 @@ class Series:
             "inputs": {path: _first_rows(own, int(steps.max())) for path, own in given.items()},
         }
 
+    @property
+    def recorded(self) -> int:
+        """The values that a run records. With uneven times, that is at every step."""
+        return max(int(self._rows.max() + 1) * len(self.channels), self.values.size)
+
     def shortened(self, length: int) -> Series:
         """With only the earliest samples."""
         short, kept = copy.copy(self), self.order[:length]

@@ -116,7 +116,7 @@ class Spectra:
     def __init__(self, model: Particle, data: CrossSpectra, options: Mapping[str, Any]) -> None:
         self.channels, self.values, self._data = channels_of(model, data.paths), data.values, data
         self.setting = np.r_[data.frequencies, data.averages]
-        self.averages = data.averages
+        self.averages, self.recorded = data.averages, data.values.size
         self._layout, self._inputs = model.layout, options["inputs"]
         # White noise spreads its variance evenly, from 0 to half the sampling rate.
         self._interval = data.interval or (1.0 if model.discrete else None)
