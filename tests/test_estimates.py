@@ -11,7 +11,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.linalg
+import scipy.signal
 import scipy.special
+import scipy.stats
 
 import nested
 
@@ -95,15 +97,106 @@ def test_slow_sampling_gives_pairs_and_says_so():
     assert np.array_equal(nested.jacobian(model).toarray() != 0, drift != 0)
 
 
-def pair_scores(folder, pooled):
-    """The F1 of adjacent pairs: ours, and partial correlation's by Fisher's test at that level."""
-    found = []
+def rotating(speed, downstream=1.0):
+    """A pair, and a third channel that the first drives."""
+    return np.array([[-0.1, speed, 0], [-speed, -0.1, 0], [downstream, 0, -0.3]])
+
+
+def test_an_aliased_rotation_gives_its_true_pairs_and_no_directions():
+    text = "dx/dt = -0.1*x + 5*y; dy/dt = -0.1*y - 5*x; dz/dt = -0.3*z + x"
+    model = nested.unit(text, noise=dict.fromkeys("xyz", 1), dt=0.005)
+    found = pickle.loads(
+        pickle.dumps(nested.estimate(nested.simulate(model, 1e4, every=1, seed=0)))
+    )
+    assert (found.evidence, "whole turn" in found.note) == ("same time", True)
+    assert pairs_of(found) == {frozenset("xy"), frozenset("xz")}
+
+
+@pytest.mark.parametrize("speed", [3.0, 3.3, 4.5, 6, 2 * np.pi, 6.5, 8, 12, 30])
+@pytest.mark.parametrize("downstream", [0.3, 1])
+def test_no_rotation_gives_wrong_directions(speed, downstream):
+    drift = rotating(speed, downstream)
+    found = nested.estimate(samples_of(drift, 10_000, 1, 0))
+    right = np.allclose(nested.jacobian(found).toarray(), drift, rtol=0.1, atol=0.03)
+    assert right or found.evidence == "same time"
+
+
+@pytest.mark.parametrize("speed", [0.5, 2, 4])
+def test_a_downstream_channel_can_settle_a_rotations_speed(speed):
+    drift = rotating(speed, 2)
+    found = nested.estimate(samples_of(drift, 20_000, 1, 0))
+    assert (found.evidence, len(found.edges)) == ("lags", 3)
+    assert nested.jacobian(found).toarray() == pytest.approx(drift, rel=0.05, abs=0.02)
+
+
+@pytest.mark.parametrize("turns", [0, -1, 2])
+def test_a_bare_pair_shows_that_it_is_tied_but_not_how(turns):
+    """All these speeds give samples with one and the same distribution."""
+    series = samples_of(rotating(1 + 2 * np.pi * turns)[:2, :2], 10_000, 1, 0)
+    found = nested.estimate(series)
+    assert (found.evidence, pairs_of(found)) == ("same time", {frozenset((0, 1))})
+    slowest = nested.estimate(series, evidence="lags")
+    assert slowest.edges.weight.tolist() == pytest.approx([-1, 1], abs=0.03)
+    assert "slower than the sampling" in slowest.note
+
+
+def test_half_of_a_rotation_near_a_whole_turn_is_no_directed_edge():
+    for seed in range(8):
+        found = nested.estimate(samples_of(rotating(6.31)[:2, :2], 2500, 1, seed))
+        assert found.evidence == "same time" or found.edges.empty
+
+
+def test_shared_noise_keeps_the_directions_where_nothing_can_rotate():
+    series = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]], 10_000)
+    step = scipy.linalg.expm(np.array([[-0.5, 0], [0.3, -0.5]]))
+    for now in range(1, len(series)):
+        series[now] += step @ series[now - 1]
+    assert nested.estimate(series).edges[["source", "target"]].values.tolist() == [[0, 1]]
+
+
+def pairs_of(model):
+    return set(map(frozenset, zip(model.edges.source, model.edges.target, strict=True)))
+
+
+def bold_runs(seed, sensor_noise, size=10, signs=(1,)):
+    """A random network's pairs, and ten runs of 500 scans through a response for each region."""
+    rng, drift = np.random.default_rng(seed), np.eye(size)
+    while np.linalg.eigvals(drift).real.max() > -0.2:
+        linked = rng.random((size, size)) < 1.5 / size
+        drift = linked * rng.uniform(0.3, 0.7, linked.shape) * rng.choice(signs, linked.shape)
+        np.fill_diagonal(drift, -1)
+    activity = samples_of(drift, 20_000, 0.5, seed)
+    shapes = rng.normal(6, 0.5, (1, size))
+    responses = scipy.stats.gamma.pdf(np.arange(0, 25, 0.5)[:, None], shapes)
+    scans = scipy.signal.fftconvolve(activity, responses, axes=0)[:20_000:4]
+    scans = scans / scans.std(axis=0) + rng.normal(0, sensor_noise, scans.shape)
+    true = {frozenset(pair) for pair in np.argwhere(drift).tolist() if pair[0] != pair[1]}
+    return true, np.split(scans, 10)
+
+
+def feedback_simulations(folder):
     for network in sorted(folder.glob("Network*")):
         [truth] = network.glob("*graph.txt")
         true = set(map(frozenset, re.findall(r"(X\d+) --> (X\d+)", truth.read_text())))
-        runs = [nested.read_recording(file) for file in sorted(network.glob("sim-*"))]
+        yield true, [nested.read_recording(file) for file in sorted(network.glob("sim-*"))]
+
+
+def pooling(networks):
+    """The mean number of false pairs and the mean F1, from ten runs and from single ones."""
+    pooled, single = [], []
+    for true, runs in networks:
+        for scores, own in [(pooled, runs), *((single, run) for run in runs)]:
+            found = pairs_of(nested.estimate(own, evidence="same time"))
+            scores.append((len(found - true), f1(found, true)))
+    return np.mean(pooled, axis=0), np.mean(single, axis=0)
+
+
+def pair_scores(folder, pooled):
+    """The F1 of adjacent pairs: ours, and partial correlation's by Fisher's test at that level."""
+    found = []
+    for true, runs in feedback_simulations(folder):
         for own in [runs] if pooled else [[run] for run in runs]:
-            edges, names = nested.estimate(own).edges, own[0].columns
+            ours, names = pairs_of(nested.estimate(own)), own[0].columns
             whole = np.vstack([run - run.mean() for run in own])
             precision = np.linalg.inv(np.cov(whole.T))
             partial = np.triu(precision / np.sqrt(np.outer(*[precision.diagonal()] * 2)), 1)
@@ -111,7 +204,6 @@ def pair_scores(folder, pooled):
             pairs = np.argwhere(
                 np.abs(np.arctanh(partial)) * np.sqrt(len(whole) - len(names) - 1) > limit
             )
-            ours = set(map(frozenset, zip(edges.source, edges.target, strict=True)))
             found.append([f1(ours, true), f1({frozenset(names[pair]) for pair in pairs}, true)])
     return np.mean(found, axis=0)
 
@@ -120,6 +212,25 @@ def pair_scores(folder, pooled):
 def test_the_feedback_simulations(real_data, pooled):
     ours, theirs = pair_scores(real_data / "feedback_sims", pooled)
     assert ours >= theirs - 0.01
+
+
+def test_pooling_the_feedback_simulations_adds_no_false_pairs(real_data):
+    for network in feedback_simulations(real_data / "feedback_sims"):
+        pooled, single = pooling([network])
+        assert (pooled[0] <= single[0], pooled[1] > single[1]) == (True, True)
+
+
+@pytest.mark.parametrize("sensor_noise", [0.3, 0.7])
+def test_pooling_runs_of_bold_adds_no_false_pairs(sensor_noise):
+    pooled, single = pooling(bold_runs(seed, sensor_noise) for seed in range(10, 16))
+    assert (pooled[0] <= single[0], pooled[1] > max(0.9, single[1])) == (True, True)
+
+
+def test_a_noisy_record_of_a_go_between_ties_no_pair_however_long():
+    drift = -np.eye(3) + 0.6 * (np.eye(3, k=1) + np.eye(3, k=-1))
+    series = samples_of(drift, 100_000, 2, 0)
+    series += np.random.default_rng(1).normal(0, 0.5, series.shape)
+    assert pairs_of(nested.estimate(series)) == {frozenset((0, 1)), frozenset((1, 2))}
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from nested.blankets.dependence.autoregression import Windows
 from nested.blankets.dependence.gaussian import standardised, whiten
 from nested.blankets.dependence.recordings import Recordings, RunTable, entries
 from nested.blankets.partitions import ROLES, Partition, require_partition
-from nested.inference.wirings import Lags, Wiring, by_same_time
+from nested.inference.wirings import Doubt, Lags, Wiring, by_same_time
 from nested.model.arrays import Array, positive_number
 from nested.model.build import compose, unit
 from nested.model.display import preformatted
@@ -33,7 +33,7 @@ class Estimate(Particle):
     Attributes:
         edges: A row for each, with its ``source``, ``target``, ``weight`` and ``sd``.
         evidence: ``"lags"``, or ``"same time"``, which gives every edge both directions.
-        note: Why the lags were not used, if that was not asked for.
+        note: Why the lags were not used, if that was not asked for, or what their use assumes.
     """
 
     channels: tuple[Any, ...]
@@ -83,7 +83,8 @@ def estimate(
         interval: The time between samples. By default that of a run or of a table's index,
             and else 1.
         confounds: As for ``independence``.
-        evidence: What chooses the edges. By default the lags, unless they belie such a model.
+        evidence: What chooses the edges. By default the lags, unless they belie such a model
+            or leave the speed of a rotation open. ``"lags"`` then takes the slowest.
         alpha: From lags, the chance of any false edge. Otherwise, the expected share of them.
 
     >>> import nested
@@ -103,10 +104,20 @@ def estimate(
     objection = lags.objection()
     if evidence == "lags" and lags.too_fast:
         raise NestedError(f"The lags give no drift, since {objection}. Use evidence='same time'.")
-    used = evidence or ("same time" if objection else "lags")
-    wiring = lags.wiring(alpha) if used == "lags" else by_same_time(series, alpha)
-    note = f"The lags give no directions, since {objection}." if objection and not evidence else ""
-    return _built(wiring, names, scale, interval, used, note)
+    if evidence == "same time":
+        return _built(by_same_time(series, alpha), names, scale, interval, evidence, "")
+    if objection and not evidence:
+        doubt: Doubt | None = Doubt(objection)
+    else:
+        wiring, doubt = lags.wiring(alpha)
+    if doubt is None:
+        return _built(wiring, names, scale, interval, "lags", "")
+    if evidence:
+        note = f"This takes every rotation to be slower than the sampling, though {doubt.reason}."
+        return _built(wiring, names, scale, interval, "lags", note)
+    note = f"The lags give no directions, since {doubt.reason}."
+    wiring = by_same_time(series, alpha, doubt.tied)
+    return _built(wiring, names, scale, interval, "same time", note)
 
 
 def _interval(source: Recordings) -> float:

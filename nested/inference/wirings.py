@@ -9,15 +9,21 @@ from scipy.ndimage import uniform_filter1d
 from scipy.special import chdtrc, ndtri
 
 from nested.blankets.dependence.autoregression import Windows
+from nested.inference.aliases import MOST_TURNS, SharedNoise, likeliest_branch, rotations
 from nested.model.arrays import Array, require_memory
 
 DRAWS = 400
 SCREENING = 2.0  # standard errors, for an edge to enter the joint fit
+LONGER_PATHS = 0.05  # the partial correlation allowed for paths of over two steps
 LEEWAY = 1.6  # below the final threshold, where that is stricter
-NODES = 6  # of the quadrature over one interval
+NODES = 6  # of the quadrature over one interval, for a drift that does not rotate
 FEWEST_SAMPLES = 1000
 TOO_FAST = "some changes are over within one sample"
-MISFIT = 1e-3  # the p-value under which a second lag shows that the model is wrong
+ALIASED = "a rotation fits them as well with a whole turn more or less between samples"
+SHARED_NOISE = "channels seem to share noise, as when a rotation is too fast for the sampling"
+MISFIT = 1e-3  # the p-value under which a second lag or shared noise shows that the model is wrong
+OPPOSED = 2.5  # standard errors, within which two edges may be equal and opposite
+DISTINCT = 6.0  # standard errors between two modes, or of an edge, for no rotation to hide there
 
 
 @frozen(eq=False)
@@ -27,6 +33,14 @@ class Wiring:
     drift: Array
     sd: Array
     noise: Array
+
+
+@frozen(eq=False)
+class Doubt:
+    """Why the lags leave the directions open, and which pairs they tie, if they still show that."""
+
+    reason: str
+    tied: Array | None = None
 
 
 def _threshold(alpha: float, tests: int) -> float:
@@ -70,13 +84,40 @@ class Lags:
             return "the past matters beyond one sample, as after a filter or with noisy sensors"
         return None
 
-    def wiring(self, alpha: float) -> Wiring:
-        drift = np.real(scipy.linalg.logm(self._step))
+    def wiring(self, alpha: float) -> tuple[Wiring, Doubt | None]:
+        """With the slowest rotations, unless only faster ones explain the innovations."""
+        logarithm = np.real(scipy.linalg.logm(self._step))
+        wiring, noise = self._sparse(logarithm, alpha)
+        if not noise.fits():
+            branch = likeliest_branch(logarithm, self._past)
+            faster = None if np.allclose(branch, logarithm) else self._sparse(branch, alpha)
+            if faster is None or not faster[1].fits():
+                return wiring, Doubt(SHARED_NOISE) if self._may_rotate(wiring.drift) else None
+            wiring, noise = faster
+        edges = (wiring.drift != 0) & ~np.eye(len(logarithm), dtype=bool)
+        ambiguous = noise.is_ambiguous() or _has_half_a_rotation(wiring, edges, logarithm)
+        return wiring, Doubt(ALIASED, edges | edges.T) if ambiguous else None
+
+    def _may_rotate(self, drift: Array) -> bool:
+        """A rotation by whole turns per sample looks like two modes that decay at one rate."""
+        if rotations(drift):
+            return True
+        white, past = np.linalg.inv(np.linalg.cholesky(self._left)), np.linalg.cholesky(self._past)
+        gaps = (
+            scipy.linalg.svdvals(white @ (self._step - value * np.eye(len(drift))) @ past)[-2]
+            for value in np.unique(np.linalg.eigvals(self._step).real)
+        )
+        return any(gap * np.sqrt(self.count) < DISTINCT for gap in gaps)
+
+    def _sparse(self, drift: Array, alpha: float) -> tuple[Wiring, SharedNoise]:
+        """The edges that stand out on one branch of the logarithm."""
         own = np.eye(len(drift), dtype=bool)
         threshold = _threshold(alpha, len(drift) * (len(drift) - 1))
         kept = own | (np.abs(drift) > max(SCREENING, threshold - LEEWAY) * self._spread(drift))
         while True:
-            drift, sd = self._fitted(drift * kept, kept)
+            drift, errors = self._fitted(drift * kept, kept)
+            sd = np.zeros(drift.shape)
+            sd[kept] = np.sqrt(errors.diagonal())
             scores = np.where(kept & ~own, np.abs(drift) / np.maximum(sd, 1e-300), np.inf)
             if scores.min() >= threshold:
                 break
@@ -85,12 +126,13 @@ class Lags:
         weights, carried = _quadrature(drift)
         reach = np.tensordot(weights, carried**2, 1)
         powers = np.linalg.solve(reach, self._left.diagonal())
-        return Wiring(drift, sd, np.sqrt(np.maximum(powers, 1e-3 * self._left.diagonal())))
+        noise = np.sqrt(np.maximum(powers, 1e-3 * self._left.diagonal()))
+        return Wiring(drift, sd, noise), SharedNoise(drift, errors, self._left, self.count, MISFIT)
 
     def _spread(self, drift: Array) -> Array:
         """The standard errors of the whole logarithm, by carrying random errors through it."""
         values, vectors = np.linalg.eig(drift)
-        weights, times = _nodes()
+        weights, times = _nodes(drift)
         slopes = np.einsum(
             "q,qi,qj->ij",
             weights,
@@ -116,7 +158,7 @@ class Lags:
         return np.asarray(np.sqrt(total / (DRAWS * self.count)))
 
     def _fitted(self, drift: Array, kept: Array) -> tuple[Array, Array]:
-        """The likeliest drift with these entries, by Gauss-Newton, and their standard errors."""
+        """The likeliest drift with these entries, by Gauss-Newton, and their errors' covariance."""
         (rows, columns), surprise = np.nonzero(kept), np.linalg.inv(self._left)
         require_memory(40.0 * len(rows) ** 2, f"Fitting {len(rows):,} edges", "Use fewer channels.")
         for attempt in range(30):
@@ -139,25 +181,36 @@ class Lags:
             drift[rows, columns] += step / max(1, np.abs(step).max())
             if self.count * step @ gradient < 1e-3:
                 break
-        sd = np.zeros(drift.shape)
-        sd[rows, columns] = np.sqrt(covariance.diagonal() / self.count)
-        return drift, sd
+        return drift, covariance / self.count
 
 
-def _nodes() -> tuple[Array, Array]:
-    nodes, weights = np.polynomial.legendre.leggauss(NODES)
+def _has_half_a_rotation(wiring: Wiring, edges: Array, logarithm: Array) -> bool:
+    """Whether a bare pair may turn by nearly whole turns, with one of its two weak edges lost."""
+    lone = (edges | edges.T).sum(axis=0) == 1
+    decays, errors = wiring.drift.diagonal(), wiring.sd.diagonal()
+    alike = np.abs(decays - decays[:, None]) < DISTINCT * np.maximum.outer(errors, errors)
+    weak = np.abs(wiring.drift) < DISTINCT * wiring.sd
+    imbalance = np.abs(wiring.drift + logarithm.T)
+    opposed = imbalance < np.minimum(np.abs(wiring.drift), OPPOSED * np.sqrt(2) * wiring.sd)
+    return bool((edges & np.outer(lone, lone) & alike & weak & opposed).any())
+
+
+def _nodes(drift: Array) -> tuple[Array, Array]:
+    fastest = min(np.abs(np.linalg.eigvals(drift).imag).max(), 2 * np.pi * (MOST_TURNS + 1))
+    nodes, weights = np.polynomial.legendre.leggauss(NODES + int(0.6 * fastest))
     return weights / 2, (nodes + 1) / 2
 
 
 def _quadrature(drift: Array) -> tuple[Array, Array]:
-    weights, times = _nodes()
+    weights, times = _nodes(drift)
     return weights, np.array([scipy.linalg.expm(drift * time) for time in times])
 
 
-def by_same_time(series: list[Array], alpha: float) -> Wiring:
+def by_same_time(series: list[Array], alpha: float, tied: Array | None = None) -> Wiring:
     """Pairs that depend on each other both alone and given all the rest, joined both ways.
 
-    The model is reversible, and has the likeliest covariance with just those ties.
+    The model is reversible, and has the likeliest covariance with just those ties, or with
+    those that ``tied`` marks.
     """
     pieces = [one[:, ~np.isnan(one).any(axis=0)] for one in series]
     whole = np.hstack(pieces)
@@ -168,16 +221,10 @@ def by_same_time(series: list[Array], alpha: float) -> Wiring:
     )
     effective = _effective([precision @ one for one in pieces]) * (1 - (size + 1) / whole.shape[1])
     own = np.eye(size, dtype=bool)
-    scores = np.arctanh(np.where(own, 0, -partial)) * np.sqrt(effective)
-    # Benjamini and Hochberg's rule, since such data seldom have the power for a stricter one.
-    ranked = np.sort(np.abs(scores[np.triu_indices(size, 1)]))[::-1]
-    passing = ranked >= -ndtri(alpha * np.arange(1, len(ranked) + 1) / (2 * max(1, len(ranked))))
-    threshold = ranked[passing].min(initial=np.inf)
-    # Parents of one child depend on each other given it, but not in the same way without it.
-    alone = np.sign(scores) * plain * np.sqrt(_effective(pieces)) > SCREENING
-    sparse = _completed(
-        covariance, (np.maximum(np.abs(scores), np.abs(scores.T)) >= threshold) & alone & alone.T
-    )
+    if tied is None:
+        plain_scores = plain * np.sqrt(_effective(pieces))
+        tied = _ties(np.where(own, 0, -partial), effective, plain_scores, alpha)
+    sparse = _completed(covariance, tied)
     carried = (
         np.nanmean(np.hstack([one[:, 1:] * one[:, :-1] for one in series]), axis=1)
         / covariance.diagonal()
@@ -187,6 +234,32 @@ def by_same_time(series: list[Array], alpha: float) -> Wiring:
         sparse != 0
     )
     return Wiring(-rates[:, None] * sparse, rates[:, None] * sd, np.sqrt(2 * rates))
+
+
+def _ties(partial: Array, effective: Array, plain_scores: Array, alpha: float) -> Array:
+    """The pairs whose partial correlation is due to neither chance nor a third channel."""
+    scores = np.arctanh(partial) * np.sqrt(effective)
+    # Benjamini and Hochberg's rule, since such data seldom have the power for a stricter one.
+    ranked = np.sort(np.abs(scores[np.triu_indices(len(scores), 1)]))[::-1]
+    passing = ranked >= -ndtri(alpha * np.arange(1, len(ranked) + 1) / (2 * max(1, len(ranked))))
+    threshold = ranked[passing].min(initial=np.inf)
+    beyond_chance = np.maximum(np.abs(scores), np.abs(scores.T)) >= threshold
+    # Parents of one child depend on each other given it, but not in the same way without it.
+    alone = np.sign(scores) * plain_scores > SCREENING
+    direct = np.abs(partial) > _indirect(np.abs(partial) * (np.abs(scores) > SCREENING))
+    return np.asarray(beyond_chance & alone & alone.T & direct & direct.T)
+
+
+def _indirect(steps: Array) -> Array:
+    """How much of each partial correlation may come by way of others, of these sizes.
+
+    Conditioning on a noisy or blurred record of a channel does not wholly block the path through
+    it. What is left does not shrink with more data, so a test against zero finds it in the end. It
+    is the product of the partial correlations along the path, times the ratio of noise to signal in
+    the part of that channel which the others leave open. A ratio of up to 1 is allowed for. The
+    tie between two parents of one child is about as large as that product too.
+    """
+    return np.asarray(steps @ steps + LONGER_PATHS)
 
 
 def _effective(pieces: list[Array]) -> Array:

@@ -10,7 +10,15 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import numpy as np
 import psutil
-from test_estimates import feedback_model, pair_scores, recovery, samples_of
+from test_estimates import (
+    bold_runs,
+    feedback_model,
+    feedback_simulations,
+    pair_scores,
+    pooling,
+    recovery,
+    samples_of,
+)
 from test_fitting import QUESTION
 
 import nested
@@ -46,6 +54,17 @@ def estimates():
         print(nested.estimate(series), f"in {time.perf_counter() - start:.2f} s")
 
 
+def report_pooling(name, networks):
+    pooled, single = pooling(networks)
+    print(f"{name}: false pairs and F1 are {pooled.round(2)} pooled, {single.round(2)} singly")
+
+
+def pooled_bold():
+    for noise, signs in ((0.2, (1,)), (0.5, (1,)), (1, (1,)), (0.5, (1, -1))):
+        networks = (bold_runs(seed, noise, signs=signs) for seed in range(200, 230))
+        report_pooling(f"sensor noise {noise}, signs {signs}", networks)
+
+
 def long_bold(file):
     model, process = scales.with_bold(scales.network(file), "cols.sp.rate"), psutil.Process()
     options = {"record": "bold.signal", "every": 2000, "seed": 0, "threads": 1}
@@ -66,6 +85,7 @@ def long_bold(file):
 if __name__ == "__main__":
     for folder in map(Path, sys.argv[1:]):
         long_bold(folder / "tvb" / "connectivity_76.zip")
+        report_pooling("feedback", feedback_simulations(folder / "feedback_sims"))
         for pooled in (True, False):
             print(
                 f"pooled={pooled}, F1 of ours and theirs:",
@@ -73,3 +93,4 @@ if __name__ == "__main__":
             )
     the_question()
     estimates()
+    pooled_bold()
