@@ -257,7 +257,7 @@ def test_a_world_with_two_wells_is_refused_with_two_ways_on():
         (chain("-e - e**3", 1.5), "path of 'e'"),
         (chain("-e", 1, sensed="e**2"), "departs"),
         (chain("-e", 1, sensor_noise="exp(e)"), "path of 's'"),
-        (chain("-(e + e**3)/1e7", 1e-4), "too stiff"),
+        (chain("-(e + e**3)/1e8", 1e-5), "too stiff"),
     ],
 )
 def test_what_the_linearisation_does_not_describe_is_refused(model, reason):

@@ -19,7 +19,7 @@ from nested.model.naming import path_of
 FAINT = 1e-3
 DURATION = 40  # relaxation times
 MOST_ERROR = 0.3  # of the linearisation's path, in standard deviations
-MOST_WORK = 1e7  # state-steps in one relaxation time
+MOST_WORK = 2e8  # state-steps in one relaxation time
 ROUNDING = 1e-10  # of a value, under which its changes count as none
 REDUNDANT, RIDGE = 1e-6, 1e-3  # shares of a variance
 
