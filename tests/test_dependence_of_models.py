@@ -250,6 +250,7 @@ def test_a_world_with_two_wells_is_refused_with_two_ways_on():
         (chain("4*(e - e**3)", 0.1, 1), "another attractor"),  # a barrier of 200 nats
         (chain("4*(e - e**3) - 0.8", 0.15, 1), "another attractor"),
         (chain("-e + 20*sigmoid(4*(e - 5))", 0.5), "another attractor"),
+        (chain("-e - 60*(e - 3)*exp(-4*(e - 3)**2)", 0.6), "another attractor"),  # narrow, deep
         (chain("(e - e**3)/300", 0.01, 1), "another attractor"),
         (stepping(2), "another attractor"),
         (fed_back(2), "another attractor"),
@@ -271,6 +272,9 @@ def test_what_the_linearisation_does_not_describe_is_refused(model, reason):
         chain("4*(e - e**3) + 0.5", 0.3, 1),  # the other well has e**-22 of the weight
         chain("-e - 0.1*e**3", 1),
         chain("-tanh(e)", 0.2),
+        chain("-e/(1 + e**2)", 0.2),
+        chain("1 - exp(e)", 0.2),
+        chain("e*(1 - e)", "0.1*e", 1),
         chain("1 - e", "0.2*sqrt(e)", 1),
         chain("-sin(e)", 0.2, sensed="sin(e)"),  # the next well is the same phase
         chain("-e", 1, sensor_noise="1 + 0.05*e"),

@@ -29,8 +29,8 @@ RUNS = 8  # side by side, always as many, so that one kernel serves every call
 STEP = 0.25  # of the fastest time constant
 REFINEMENTS = (1, 4, 16)  # of the step, for where the equations are stiffer than at the fixed point
 TERMS_PER_STATE = 8  # that cost as much in a step as one state
-SHORT_WORK = 2e4  # state-steps in one relaxation time, under which the runs can be longer
-MOST_LENGTHENING = 8
+SHORT_WORK = 2e4  # state-steps in one relaxation time, under which runs get longer and finer
+MOST_LENGTHENING, MOST_SHORTENING = 8, 32  # of the runs, and of their step
 IDLE = 2  # marks a state that influences nothing which is watched
 
 
@@ -44,6 +44,7 @@ class Ensemble:
     def __init__(self, near: Linearisation, variables: Array) -> None:
         system, terms, upstream = near.system, near.terms, upstream_of(near, variables)
         self.near, self.variables = near, system.variables[variables]
+        self.upstream = upstream
         self.states = system.variables[upstream & terms.is_state]
         relevant = terms.among(upstream)
         slowest = growth(leading_eigenvalues(relevant, 1), terms.discrete).max(initial=-math.inf)
@@ -57,6 +58,8 @@ class Ensemble:
         self.work = RUNS * size * self.relaxation / self._dt
         self.lengthening = float(np.clip(SHORT_WORK / self.work, 1, MOST_LENGTHENING))
         idle = system.variables[~upstream & terms.is_state]
+        if not terms.discrete:  # a long step jumps over a narrow well without diverging
+            self._dt /= float(np.clip(SHORT_WORK / self.work, 1, MOST_SHORTENING))
         self._model, self._gains = _for_trials(near.model, idle)
         self._moved = counterparts(near.model.layout, self._model.layout)
         self._seeds = np.random.default_rng(0)
@@ -77,11 +80,14 @@ class Ensemble:
         gains = np.full(RUNS, gain)
         return self._run(starts, gains, self._draw(), duration, refinement, self.states, 1)[:, -1]
 
+    def point_at(self, position: Array) -> Array:
+        point = self.near.point.copy()
+        point[self.states] += position
+        return self.near.system.settled(point)
+
     def equations_at(self, position: Array) -> tuple[Array, Array]:
         """The drift of each of ``states``, and the amplitude of its noise."""
-        system, point = self.near.system, self.near.point.copy()
-        point[self.states] += position
-        point = system.settled(point)
+        system, point = self.near.system, self.point_at(position)
         drift = system.residual(point)[np.searchsorted(system.states, self.states)]
         return drift, system.terms(point).noise[system.number[self.states]]
 

@@ -11,7 +11,10 @@ from __future__ import annotations
 import numpy as np
 
 from nested.blankets.dependence.ensembles import RUNS, Ensemble
+from nested.linear.fixed_points import fixed_point, smooth_terms
+from nested.linear.linearisation import Linearisation
 from nested.model.arrays import Array
+from nested.model.errors import NestedError
 from nested.model.naming import path_of
 
 GAINS = (2, 4, 8, 16, 32)  # of the noise. The last crosses barriers of some thousands of nats.
@@ -19,6 +22,7 @@ RUNAWAY_GAIN = 4  # up to which an escape to infinity counts against the fixed p
 HEATING, COOLING, WEIGHING = 10, 10, 30  # relaxation times
 SETTLING_ROUNDS = 5  # each twice as long as the last
 HOME = 0.5  # standard deviations from the fixed point
+AT_REST = 1e-3  # standard deviations moved
 GAIN_RATIO = 2**0.25
 LEAST_ESCAPE_GAIN = 1.5  # so that a well which passes is negligible, and not just the lesser one
 
@@ -39,7 +43,7 @@ class Wells:
             for well in sorted(ends[self._away(ends)], key=self._distance, reverse=True)[:2]:
                 if any(self._distance(well - known) < HOME for known in shallow):
                     continue
-                if not self._is_shallow(well, gain):
+                if not (self._is_transient(well) or self._is_shallow(well, gain)):
                     return self._described(well)
                 shallow.append(well)
             if np.isnan(hot).any():
@@ -89,6 +93,23 @@ class Wells:
             if not (np.abs(here - there).max(axis=1) <= 1e-3 * np.abs(here).max(axis=1)).all():
                 return False
         return True
+
+    def _is_transient(self, position: Array) -> bool:
+        """Whether a run only creeps home from far out, or is stuck on an unstable fixed point."""
+        ensemble, system = self._ensemble, self._ensemble.near.system
+        moved = ensemble.ends(position, 0, COOLING, self._refinement)[0] - position
+        straight = ensemble.equations_at(position)[0] * COOLING * ensemble.relaxation
+        if not self._distance(moved - straight) <= self._distance(straight) / 2 + AT_REST:
+            return False  # it goes round a cycle
+        try:
+            point = fixed_point(system, ensemble.point_at(position))
+            goal = (point - ensemble.near.point)[ensemble.states]
+            if self._distance(goal - position) > HOME:
+                return bool(self._distance(goal) < HOME)
+            terms = smooth_terms(system, point).among(ensemble.upstream)
+            return not Linearisation(system, point, terms).stable
+        except NestedError:
+            return False
 
     def _is_shallow(self, well: Array, highest: float) -> bool:
         """Whether noise that brings half the runs home from the well takes none away from home."""
