@@ -26,7 +26,7 @@ MODELS = {
     "discrete": lambda: ring("x[t] = a*x[t-1] + I[t-1]", 1, dt=1),
     "labels": lambda: ring(FLOW, labels=LABELS),
     "regrouped": lambda: nested.regroup(ring(FLOW, labels=LABELS), "c", LABELS[:2] * 3),
-    "observed": lambda: scales.with_bold(ring(FLOW), "c.x").set({"bold.second": 5}),
+    "observed": lambda: scales.with_bold(ring(FLOW), "c.x", second=5).set({"bold.second": 5}),
     "clamped": lambda: nested.clamp(ring(FLOW), "c[3].x", 0.2),
     "balanced": lambda: nested.zoom_out(scales.hierarchy(4, noise=0.1), around="cols[0]").model,
     "lumped": lambda: (

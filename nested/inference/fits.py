@@ -44,8 +44,7 @@ class Fit:
     _rugged: Array
     _assessed: Adequacy | None = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return reduce_with_functions(self)
+    __reduce__ = reduce_with_functions
 
     @property
     def _unknowns(self) -> Unknowns:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import IO, Any
 
-import h5py  # type: ignore[import-untyped, unused-ignore]
+import h5py
 import numpy as np
 import scipy.io
 import scipy.sparse

@@ -101,10 +101,10 @@ class Tiling:
         Sensory parts have a parent outside. Active ones are the others with a child that is
         outside or sensory.
         """
-        return Derived(
-            self._nodes,
-            lambda at: partition_of(self._parts, np.where(self._holder == at, self._own, EXTERNAL)),
-        )
+        return Derived(self._nodes, self._roles_within)
+
+    def _roles_within(self, node: int) -> Partition:
+        return partition_of(self._parts, np.where(self._holder == node, self._own, EXTERNAL))
 
     @cached_property
     def roles(self) -> Mapping[Any, Partition]:
@@ -112,16 +112,15 @@ class Tiling:
 
         A node's parts with a child outside it are active, and their parents outside it sensory.
         """
+        return Derived(self._nodes, self._roles_around)
 
-        def around(at: int) -> Partition:
-            (sources, targets, crossing), inside = self._crossing, self._holder == at
-            active, sensory = (
-                self._marked(sources[crossing & inside[end]]) for end in (sources, targets)
-            )
-            roles = np.select([active, inside, sensory], [ACTIVE, INTERNAL, SENSORY], EXTERNAL)
-            return partition_of(self._parts, roles)
-
-        return Derived(self._nodes, around)
+    def _roles_around(self, node: int) -> Partition:
+        (sources, targets, crossing), inside = self._crossing, self._holder == node
+        active, sensory = (
+            self._marked(sources[crossing & inside[end]]) for end in (sources, targets)
+        )
+        roles = np.select([active, inside, sensory], [ACTIVE, INTERNAL, SENSORY], EXTERNAL)
+        return partition_of(self._parts, roles)
 
 
 class CoarseGraining(Tiling):
