@@ -338,3 +338,22 @@ class TestBlanketsThatShieldNothing:
             "holds: 5 declared blankets obey the flow rules, but in 2 no state stands between an "
             "internal state and the outside and in 2 there is no internal state to shield"
         )
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_dense_links_get_the_verdict_of_their_own_edges(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    cells = scales.neuron().repeat(5)
+    weights = rng.random((5, 5)) * [np.eye(5), np.ones((5, 5)), np.tri(5)][seed % 3]
+    source, target = ("a.v", "a.w")[seed // 3 % 2], ("a.I", "b.I")[seed // 6]
+    model = compose({"a": cells, "b": cells}, [Link(source, target, weights)])
+    roles = Partition("a[4]", external=["a[:4]", "b"])
+    wanted = [str(check(model)), str(check(model, roles))]
+    monkeypatch.setattr("nested.blankets.wiring.LARGE_MATRIX", 1)
+    assert [str(check(model)), str(check(model, roles))] == wanted
+
+
+def test_a_dense_link_that_obeys_the_rules_is_not_listed(monkeypatch):
+    model = compose({"a": scales.neuron().repeat(200)}, [Link("a.v", "a.I", np.ones((200, 200)))])
+    monkeypatch.delattr("nested.model.wires.Wire.edges")
+    assert check(model).verdict == "holds"

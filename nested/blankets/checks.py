@@ -10,6 +10,7 @@ from nested.blankets.nodes import ModelNodes, Nodes, nodes_of
 from nested.blankets.partitions import EXTERNAL, INTERNAL, ROLES, Partition, require_partition
 from nested.blankets.promises import THROUGH, UNSHIELDED, Promise
 from nested.blankets.reports import Breaches, Report, Tally, Verdict
+from nested.blankets.wiring import full_links, wiring_of
 from nested.model.arrays import Array, joined, read_only
 from nested.model.errors import NestedError, listing
 from nested.model.flatten import census
@@ -33,18 +34,28 @@ def check(model_or_graph: Any, partition: Partition | None = None) -> Report:
     >>> check(scales.hierarchy(3))
     holds: 16 declared blankets obey the flow rules
     """
-    nodes = nodes_of(model_or_graph)
+    if isinstance(model_or_graph, Particle) and (full := full_links(model_or_graph.layout)):
+        # What holds with every entry of these links in use holds with fewer, and is quick to see.
+        filled = ModelNodes(model_or_graph, "state", wiring_of(model_or_graph, full))
+        report = _check(filled, partition, room=0)
+        if report.verdict != "broken" and UNSHIELDED not in str(report):
+            return report
+    return _check(nodes_of(model_or_graph), partition, MAX_VIOLATIONS)
+
+
+def _check(nodes: Nodes, partition: Partition | None, room: int) -> Report:
+    search = _Search(nodes, room)
     if partition is not None:
-        return _check_partition(nodes, require_partition(partition))
+        return _check_partition(nodes, require_partition(partition), search)
     if not isinstance(nodes, ModelNodes):
         raise NestedError("Only a model declares blankets. Pass a partition to check against.")
-    return _check_declared(nodes)
+    return _check_declared(nodes, search)
 
 
-def _check_declared(nodes: ModelNodes) -> Report:
+def _check_declared(nodes: ModelNodes, search: _Search) -> Report:
     layout = nodes.model.layout
     by_scale: dict[str | None, Tally] = dict.fromkeys(nodes.model.scales, Tally())
-    search, hollow = _Search(nodes), 0
+    hollow = 0
     for particle, bases in census(layout).items():
         if particle.blanket is None:
             continue
@@ -92,9 +103,8 @@ def declared_partition(model: Particle) -> Partition:
     return Partition(*(paths_of(model.layout, np.flatnonzero(roles == at)) for at in range(4)))
 
 
-def _check_partition(nodes: Nodes, partition: Partition) -> Report:
+def _check_partition(nodes: Nodes, partition: Partition, search: _Search) -> Report:
     roles = assigned_roles(nodes, partition)
-    search = _Search(nodes)
     lacking = [ROLES[role] for role in (INTERNAL, EXTERNAL) if role not in roles]
     verdict: Verdict = "holds"
     summary = "the partition obeys the flow rules"
@@ -128,8 +138,8 @@ def assigned_roles(nodes: Nodes, partition: Partition, whole: bool = True) -> Ar
 class _Search:
     """Collects violations while there is room. Verdicts and tallies stay exact after that."""
 
-    def __init__(self, nodes: Nodes) -> None:
-        self.nodes, self.room = nodes, MAX_VIOLATIONS
+    def __init__(self, nodes: Nodes, room: int) -> None:
+        self.nodes, self.room = nodes, room
         self.found: list[Breaches] = []
 
     def run(self, promise: Promise, particle: Layout | None) -> int:

@@ -51,9 +51,9 @@ class Nodes:
 
 
 class ModelNodes(Nodes):
-    def __init__(self, model: Particle, scale: str) -> None:
+    def __init__(self, model: Particle, scale: str, wiring: Wiring | None = None) -> None:
         require_scale(model, scale)
-        self.model, self.scale, self.wiring = model, scale, wiring_of(model)
+        self.model, self.scale, self.wiring = model, scale, wiring or wiring_of(model)
         self.states = np.flatnonzero(self.wiring.is_node)
         self.owner = np.full(model.layout.size, NONE, np.int32)
         self.owner[self.states] = np.arange(len(self.states))

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from functools import cached_property, partial
 
 import numpy as np
 from attrs import frozen
 
 from nested.model.arrays import Array, distinct, ranges
-from nested.model.flatten import equation_edges, link_edges
-from nested.model.kinds import OBSERVER, STATE, kinds
+from nested.model.flatten import census, equation_edges, link_edges
+from nested.model.kinds import OBSERVER, PASSES_ON, STATE, kinds
+from nested.model.layout import Assembly, Layout
 from nested.model.particle import Particle
+from nested.model.wires import Edges, Wire, edges_of, wires
 
 NO_LINK = -1
 EXPANDED_AT_ONCE = 2**22
+LARGE_MATRIX = 10_000
 
 # Tells, for pairs of a searcher and a variable, which variables it looks through.
 Transparent = Callable[[Array, Array], Array]
@@ -105,9 +108,40 @@ class Wiring:
         return np.asarray(reached & self.is_node)
 
 
-def wiring_of(model: Particle) -> Wiring:
-    """Edges come from equations, and from links whose weight and gain are not zero."""
-    flags, links = kinds(model.layout), link_edges(model.layout)
+def full_links(layout: Layout) -> set[Wire]:
+    """The links with a large, dense matrix whose sources cannot close a loop without a state."""
+    return {
+        wire
+        for part in census(layout)
+        if isinstance(part, Assembly)
+        for wire in wires(part)
+        if wire.link
+        and isinstance(wire.link.weight, np.ndarray)
+        and wire.link.weight.ndim == 2
+        and wire.link.weight.size > LARGE_MATRIX
+        and not (kinds(part)[wire.sources] & PASSES_ON).any()
+    }
+
+
+def _through_hub(wire: Wire) -> Edges:
+    """Every source reaches every target, by way of the gain's own address."""
+    hubs = [np.full(len(end), wire.gain) for end in (wire.targets, wire.sources)]
+    sources, targets = np.r_[hubs[0], wire.sources], np.r_[wire.targets, hubs[1]]
+    ones = np.ones(len(sources))
+    return Edges(sources, targets, np.full(len(ones), wire.gain), ones, 0 * ones)
+
+
+def wiring_of(model: Particle, filled: Container[Wire] = ()) -> Wiring:
+    """Edges come from equations, and from links whose weight and gain are not zero.
+
+    The links in ``filled`` count as having no zero weight, which spares listing their edges.
+    """
+
+    def edges(listed: list[Wire]) -> Edges:
+        exact = edges_of(wire for wire in listed if wire not in filled)
+        return Edges.join([exact, *(_through_hub(wire) for wire in listed if wire in filled)])
+
+    flags, links = kinds(model.layout), link_edges(model.layout, edges)
     read, reader, _ = equation_edges(model.layout)
     observed = flags & OBSERVER == 0
     links = links[(links.weight != 0) & (model.values != 0)[links.gain] & observed[links.target]]

@@ -8,7 +8,7 @@ import numpy as np
 
 from nested.model.arrays import Array, joined, shifted
 from nested.model.layout import Assembly, Layout, Unit, per_layout
-from nested.model.wires import Edges, edges_of, wires
+from nested.model.wires import Edges, Wire, edges_of, wires
 
 Descend = Callable[[Layout, Array, Array], Array]
 
@@ -39,10 +39,10 @@ def census(layout: Layout) -> dict[Layout, Array]:
     return {part: np.sort(bases) for part, bases in visits}
 
 
-def link_edges(layout: Layout) -> Edges:
+def link_edges(layout: Layout, edges: Callable[[list[Wire]], Edges] = edges_of) -> Edges:
     """The edges of every link and output, at every depth."""
     return Edges.join(
-        edges_of(wires(part)).placed(bases)
+        edges(wires(part)).placed(bases)
         for part, bases in census(layout).items()
         if isinstance(part, Assembly)
     )
