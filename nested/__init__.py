@@ -3,77 +3,77 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from nested._util.errors import NestedError
 from nested.blankets.checks import check
 from nested.blankets.partitions import Partition, partition
 from nested.blankets.reports import Report
-from nested.engine.run import DivergenceError, Run, simulate
-from nested.engine.sweeps.result import Sweep
-from nested.engine.sweeps.sweep import sweep
-from nested.model.attach import attach
 from nested.model.build import compose, unit
-from nested.model.clamps import clamp, mix
 from nested.model.connectome import Connectome
-from nested.model.cuts import cut, scale_links
-from nested.model.errors import NestedError
-from nested.model.gains import gains
-from nested.model.link import Link
+from nested.model.edit.attach import attach
+from nested.model.edit.clamps import clamp, mix
+from nested.model.edit.cuts import cut, scale_links
+from nested.model.links.gains import gains
+from nested.model.links.link import Link
 from nested.model.particle import Particle
+from nested.simulation.run import DivergenceError, Run, simulate
+from nested.simulation.sweeps.result import Sweep
+from nested.simulation.sweeps.sweep import sweep
 
 __version__ = "0.1.0"
 
 # These modules import SciPy, which takes longer than a whole small run.
 _ON_FIRST_USE = {
     "blankets.changes": ("role_changes",),
-    "blankets.dependence.questions": ("independence", "independences", "leak"),
-    "blankets.grades": ("grade",),
-    "blankets.graphs": ("graph",),
-    "blankets.mechanics": ("mechanics",),
-    "blankets.repairs": ("repair", "separate"),
-    "blankets.thresholds": ("threshold_curve",),
-    "inference.estimates": ("estimate",),
-    "inference.fits": ("Fit", "compare", "fit"),
-    "inference.priors": ("LogNormal", "Normal"),
-    "inference.problems": ("Condition",),
-    "inference.spectra": ("CrossSpectra", "cross_spectra"),
-    "io.connectomes": ("read_connectome",),
+    "dependence.questions": ("independence", "independences", "leak"),
+    "blankets.repair.grades": ("grade",),
+    "blankets.graph.graphs": ("graph",),
+    "dependence.mechanics": ("mechanics",),
+    "blankets.repair.repairs": ("repair", "separate"),
+    "blankets.repair.thresholds": ("threshold_curve",),
+    "inference.estimation.estimates": ("estimate",),
+    "inference.fitting.fits": ("Fit", "compare", "fit"),
+    "inference.fitting.priors": ("LogNormal", "Normal"),
+    "inference.fitting.problems": ("Condition",),
+    "inference.fitting.spectra": ("CrossSpectra", "cross_spectra"),
+    "io.connectomes.reading": ("read_connectome",),
     "io.recordings": ("read_recording",),
-    "io.storage": ("load", "save"),
+    "io.saved.storage": ("load", "save"),
     "linear.continuation": ("follow",),
     "linear.linearisation": ("Linearisation", "jacobian", "linearise"),
     "view.explorer": ("explore",),
     "zoom.coarse": ("coarse_grain",),
-    "zoom.discovery": ("discover",),
+    "zoom.discover.discovery": ("discover",),
     "zoom.groups": ("regroup",),
     "zoom.inward": ("boundary", "zoom_in"),
     "zoom.outward": ("zoom_out",),
-    "zoom.renormalisation": ("renormalise",),
+    "zoom.discover.renormalisation": ("renormalise",),
 }
 
 if TYPE_CHECKING:
     from nested.blankets.changes import role_changes
-    from nested.blankets.dependence.questions import independence, independences, leak
-    from nested.blankets.grades import grade
-    from nested.blankets.graphs import graph
-    from nested.blankets.mechanics import mechanics
-    from nested.blankets.repairs import repair, separate
-    from nested.blankets.thresholds import threshold_curve
-    from nested.inference.estimates import estimate
-    from nested.inference.fits import Fit, compare, fit
-    from nested.inference.priors import LogNormal, Normal
-    from nested.inference.problems import Condition
-    from nested.inference.spectra import CrossSpectra, cross_spectra
-    from nested.io.connectomes import read_connectome
+    from nested.blankets.graph.graphs import graph
+    from nested.blankets.repair.grades import grade
+    from nested.blankets.repair.repairs import repair, separate
+    from nested.blankets.repair.thresholds import threshold_curve
+    from nested.dependence.mechanics import mechanics
+    from nested.dependence.questions import independence, independences, leak
+    from nested.inference.estimation.estimates import estimate
+    from nested.inference.fitting.fits import Fit, compare, fit
+    from nested.inference.fitting.priors import LogNormal, Normal
+    from nested.inference.fitting.problems import Condition
+    from nested.inference.fitting.spectra import CrossSpectra, cross_spectra
+    from nested.io.connectomes.reading import read_connectome
     from nested.io.recordings import read_recording
-    from nested.io.storage import load, save
+    from nested.io.saved.storage import load, save
     from nested.linear.continuation import follow
     from nested.linear.linearisation import Linearisation, jacobian, linearise
     from nested.view.explorer import explore
     from nested.zoom.coarse import coarse_grain
-    from nested.zoom.discovery import discover
+    from nested.zoom.discover.discovery import discover
+    from nested.zoom.discover.renormalisation import renormalise
     from nested.zoom.groups import regroup
     from nested.zoom.inward import boundary, zoom_in
     from nested.zoom.outward import zoom_out
-    from nested.zoom.renormalisation import renormalise
 else:
 
     def __getattr__(name: str) -> object:

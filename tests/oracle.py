@@ -9,11 +9,12 @@ from functools import cache
 
 import numpy as np
 
+from nested._util.hashing import mix
+from nested.equations.operations import evaluate
 from nested.model.flatten import census, link_edges
-from nested.model.functions import evaluate
-from nested.model.kinds import variables
-from nested.model.naming import paths_of
-from nested.model.streams import mix, path_identities
+from nested.model.paths.kinds import variables
+from nested.model.paths.naming import paths_of
+from nested.model.paths.streams import path_identities
 
 TABLEAUS = {
     "euler": ([0], [1]),

@@ -10,7 +10,7 @@ import scales
 from nested import Link, NestedError, Partition, check, compose, graph, partition, unit
 from nested.blankets import checks
 from nested.model.flatten import equation_edges, link_edges
-from nested.model.naming import paths_of
+from nested.model.paths.naming import paths_of
 
 ROLES = ("internal", "active", "sensory", "external")
 FORBIDDEN = {
@@ -349,11 +349,11 @@ def test_dense_links_get_the_verdict_of_their_own_edges(seed, monkeypatch):
     model = compose({"a": cells, "b": cells}, [Link(source, target, weights)])
     roles = Partition("a[4]", external=["a[:4]", "b"])
     wanted = [str(check(model)), str(check(model, roles))]
-    monkeypatch.setattr("nested.blankets.wiring.LARGE_MATRIX", 1)
+    monkeypatch.setattr("nested.blankets.graph.wiring.LARGE_MATRIX", 1)
     assert [str(check(model)), str(check(model, roles))] == wanted
 
 
 def test_a_dense_link_that_obeys_the_rules_is_not_listed(monkeypatch):
     model = compose({"a": scales.neuron().repeat(200)}, [Link("a.v", "a.I", np.ones((200, 200)))])
-    monkeypatch.delattr("nested.model.wires.Wire.edges")
+    monkeypatch.delattr("nested.model.links.wires.Wire.edges")
     assert check(model).verdict == "holds"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import nested
-from nested.io import formats
+from nested.io.formats import suffixes as formats
 
 CLEAN = {
     "weights.txt": "0 2\n0.5 0\n",

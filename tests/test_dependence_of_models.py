@@ -98,8 +98,8 @@ def test_the_microcircuit(equal, nats):
 
 
 def test_the_integral_agrees_that_sound_flow_leaks_no_history():
-    from nested.blankets.dependence.exact import information_rate
-    from nested.blankets.dependence.questions import variables_by_role
+    from nested.dependence.models.exact import information_rate
+    from nested.dependence.questions import variables_by_role
 
     near = nested.linearise(scales.hierarchy(2, delay=8, noise=1))
     inner, blanket, outer = variables_by_role(near, COLUMNS)[1]

@@ -6,9 +6,10 @@ from oracle import Oracle
 from random_models import DT, random_model, stimulus
 
 import nested
-from nested.engine import dense, fusion, gather, stepper
+from nested.engine.plan import dense, fusion, gather
 from nested.model.flatten import census, link_edges
-from nested.model.naming import paths_of
+from nested.model.paths.naming import paths_of
+from nested.simulation import stepper
 
 METHODS = ["euler", "heun", "rk4"]
 

@@ -14,7 +14,7 @@ import scipy.sparse
 from numpy.testing import assert_array_equal
 
 from nested import NestedError, read_connectome, read_recording
-from nested.io import formats
+from nested.io.formats import suffixes as formats
 
 NAMES = ("V1", "Área 9", "46")
 MATRIX = np.array([[0, 1.5, 0], [0.25, 0, 3], [0, 0, 0]])  # a row for each source

@@ -15,8 +15,8 @@ from random_models import DT, random_model
 
 import nested
 import scales
-from nested.engine.sinks import replacing
-from nested.io import models
+from nested._util.files import replacing
+from nested.io.saved import models
 
 SAMPLES = Path(__file__).parent / "data" / "format_1"
 AWKWARD = ["</script><b>", 'é "x" & y/z']

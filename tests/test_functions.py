@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nested
-from nested.model.functions import FUNCTIONS
+from nested.equations.operations import FUNCTIONS
 
 EXACT = {
     name: getattr(mpmath, name, None) for name, (count, _) in FUNCTIONS.items() if count == 1

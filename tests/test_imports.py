@@ -8,7 +8,8 @@ import pytest
 import nested
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["model", "engine", "linear", "blankets", "zoom", "inference", "io", "view", "cli"]
+LAYERS = ["_util", "equations", "model", "engine", "simulation", "linear", "blankets"]
+LAYERS += ["dependence", "zoom", "inference", "io", "view", "cli"]
 
 
 def imported(folder):

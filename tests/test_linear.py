@@ -11,8 +11,9 @@ from scipy.special import lambertw
 import nested
 import scales
 from nested import Link, NestedError, compose, follow, linearise, unit
-from nested.linear import covariances, eigenvalues
-from nested.model.functions import FUNCTIONS
+from nested.equations.operations import FUNCTIONS
+from nested.linear import covariances
+from nested.linear.eigen import eigenvalues
 
 LEAKY = unit("dx/dt = -a*x + I", params={"a": 1}, inputs=["I"], noise={"x": 1}, dt=0.01)
 

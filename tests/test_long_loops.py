@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose
 
 import scales
 from nested import Link, NestedError, compose, jacobian, linearise, renormalise, unit
-from nested.linear import eigenvalues, levelling
+from nested.linear.eigen import balancing as levelling
+from nested.linear.eigen import eigenvalues
 
 LEAKY = unit("dx/dt = -x + I", inputs=["I"], noise={"x": 1})
 PASSING = unit("x[t] = I", inputs=["I"])

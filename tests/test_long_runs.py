@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import nested
 import scales
 from nested import NestedError, simulate, unit
-from nested.engine import stepper
+from nested.simulation import stepper
 
 MODEL = scales.hierarchy(11, noise=1)
 PATHS = ["cols.sp.v", "cols[2].sp.rate", "cols.forward"]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import nested
-from nested.model import memory
+from nested._util import memory
 
 DECAY = nested.unit("dx/dt = -a*x + I", params={"a": 1}, inputs=["I"], dt=0.1)
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="the limits are those of Linux")

@@ -83,7 +83,7 @@ class TestStimuli:
         )
 
     def test_a_function_is_called_once_for_each_moment(self, monkeypatch):
-        monkeypatch.setattr("nested.engine.stepper.CHUNK_SECONDS", 0)
+        monkeypatch.setattr("nested.simulation.stepper.CHUNK_SECONDS", 0)
         times = []
         simulate(self.counter, 100, inputs={"I": lambda t: times.append(t) or 0})
         assert times == sorted(set(times))

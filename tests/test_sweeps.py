@@ -17,9 +17,9 @@ from random_models import DT, random_model, stimulus
 import nested
 import scales
 from nested import NestedError, simulate, sweep, unit
-from nested.engine import stepper
 from nested.engine.codegen import jit
-from nested.engine.sweeps import batches
+from nested.simulation import stepper
+from nested.simulation.sweeps import batches
 
 CELL = unit(
     "dx/dt = I - x/tau\ny = x*tau", params={"tau": 1}, inputs=["I"], noise={"x": 0.1}, dt=0.1

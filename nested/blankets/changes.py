@@ -9,8 +9,11 @@ from itertools import islice
 import numpy as np
 from attrs import frozen
 
+from nested._util.arrays import Array
+from nested._util.text import counted
 from nested.blankets.checks import promised_roles
-from nested.blankets.nodes import particles_at
+from nested.blankets.graph.nodes import particles_at
+from nested.blankets.graph.wiring import Wiring, wiring_of
 from nested.blankets.partitions import (
     ACTIVE,
     EXTERNAL,
@@ -22,14 +25,11 @@ from nested.blankets.partitions import (
 )
 from nested.blankets.promises import THROUGH, Promise
 from nested.blankets.reports import LINES_SHOWN, link_names
-from nested.blankets.wiring import Wiring, wiring_of
-from nested.model.arrays import Array
 from nested.model.layout import Copies, Layout
-from nested.model.naming import paths_of
 from nested.model.particle import Particle, require_particle, require_scale
-from nested.model.paths import join
-from nested.model.select import select
-from nested.model.tree import counted
+from nested.model.paths.grammar import join
+from nested.model.paths.naming import paths_of
+from nested.model.paths.select import select
 
 
 @frozen(repr=False)

@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from nested.blankets.nodes import ModelNodes, Nodes, nodes_of
+from nested._util.arrays import Array, joined, read_only
+from nested._util.errors import NestedError, listing
+from nested._util.text import counted
+from nested.blankets.graph.nodes import ModelNodes, Nodes, nodes_of
+from nested.blankets.graph.wiring import full_links, wiring_of
 from nested.blankets.partitions import EXTERNAL, INTERNAL, ROLES, Partition, require_partition
 from nested.blankets.promises import THROUGH, UNSHIELDED, Promise
 from nested.blankets.reports import Breaches, Report, Tally, Verdict
-from nested.blankets.wiring import full_links, wiring_of
-from nested.model.arrays import Array, joined, read_only
-from nested.model.errors import NestedError, listing
 from nested.model.flatten import census
-from nested.model.kinds import OBSERVER, STATE, kinds
 from nested.model.layout import Layout, per_layout
-from nested.model.naming import paths_of
 from nested.model.particle import Particle
-from nested.model.tree import counted
+from nested.model.paths.kinds import OBSERVER, STATE, kinds
+from nested.model.paths.naming import paths_of
 from nested.model.validate import declared_roles
 
 MAX_VIOLATIONS = 1_000_000

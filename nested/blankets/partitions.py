@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from attrs import field, frozen
 
-from nested.blankets.nodes import NONE, Nodes, nodes_of
-from nested.model.arrays import Array
-from nested.model.errors import NestedError, culprit, listing
+from nested._util.arrays import Array
+from nested._util.errors import NestedError, culprit, listing
+from nested.blankets.graph.nodes import NONE, Nodes, nodes_of
 
 ROLES = ("internal", "active", "sensory", "external")
 INTERNAL, ACTIVE, SENSORY, EXTERNAL = range(4)

@@ -13,9 +13,9 @@ from itertools import product
 import numpy as np
 from attrs import frozen
 
+from nested._util.arrays import Array, distinct, find, joined, shifted
+from nested.blankets.graph.wiring import NO_LINK, Adjacency, Wiring, pair, unpair
 from nested.blankets.partitions import ACTIVE, EXTERNAL, INTERNAL, SENSORY
-from nested.blankets.wiring import NO_LINK, Adjacency, Wiring, pair, unpair
-from nested.model.arrays import Array, distinct, find, joined, shifted
 
 THROUGH = 4  # the role of a variable that is looked through
 VARIABLES_AT_ONCE = 2**16

@@ -12,15 +12,15 @@ from typing import Any, Literal
 import numpy as np
 from attrs import astuple, field, frozen
 
-from nested.blankets.nodes import ModelNodes, Nodes
+from nested._util.arrays import Array
+from nested._util.errors import NestedError
+from nested._util.text import counted
+from nested.blankets.graph.nodes import ModelNodes, Nodes
 from nested.blankets.partitions import ROLES
 from nested.blankets.promises import Promise
-from nested.model.arrays import Array
-from nested.model.errors import NestedError
 from nested.model.layout import Assembly, Layout
-from nested.model.naming import lineage
-from nested.model.paths import join
-from nested.model.tree import counted
+from nested.model.paths.grammar import join
+from nested.model.paths.naming import lineage
 
 Verdict = Literal["holds", "broken", "vacuous"]
 LINES_SHOWN = 20

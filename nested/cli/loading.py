@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import nested
+from nested._util.errors import NestedError, culprit, suggestion
 from nested.model.connectome import Connectome
-from nested.model.errors import NestedError, culprit, suggestion
 from nested.model.particle import Particle, require_particle
 
 SAVED = (".nested", ".nc")

@@ -10,11 +10,11 @@ from collections.abc import Callable
 from typing import Any
 
 import nested
+from nested._util.files import checked_path
 from nested.blankets.partitions import ROLES
 from nested.cli.check import checked
 from nested.cli.loading import load_model, load_model_or_run, load_source, values_by_path
 from nested.cli.report import PAGE, STEPS, report, write_page
-from nested.engine.sinks import checked_path
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
 

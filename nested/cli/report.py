@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 import nested
-from nested.engine.settings import steps_in
-from nested.model.kinds import state_addresses
-from nested.model.naming import paths_of
-from nested.model.tree import counted, table
+from nested._util.text import counted, table
+from nested.model.paths.kinds import state_addresses
+from nested.model.paths.naming import paths_of
+from nested.simulation.settings import steps_in
 
 PAGE = "explorer.html"
 STEPS = 2000

@@ -2,8 +2,8 @@
 
 from attrs import frozen
 
+from nested._util.arrays import Array
 from nested.engine.codegen.tables import Table
-from nested.model.arrays import Array
 
 
 @frozen

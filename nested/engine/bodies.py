@@ -6,15 +6,16 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from nested.engine import exchange, schemes
+from nested.engine import schemes
 from nested.engine.arguments import ConstantArgs, GroupArgs
 from nested.engine.codegen.code import Variable
 from nested.engine.codegen.lower import lower
 from nested.engine.codegen.tables import Reader
 from nested.engine.codegen.values import F64, Int, Mask, Pointer, Real
-from nested.engine.groups import Body
 from nested.engine.noise import NoiseArgs, position
-from nested.model.expression import Expr
+from nested.engine.plan import exchange
+from nested.engine.plan.groups import Body
+from nested.equations.expression import Expr
 
 
 class GroupLoop:

@@ -7,19 +7,19 @@ from typing import Any
 
 from attrs import frozen
 
-from nested.engine import exchange
 from nested.engine.arguments import ChunkArgs, KernelArgs, LevelArgs, SumArgs, TeamArgs
 from nested.engine.bodies import GroupLoop
 from nested.engine.codegen import jit
 from nested.engine.codegen.code import Code, Variable
 from nested.engine.codegen.tables import Reader
 from nested.engine.codegen.values import I64, REALS, Int, Mask, Pointer
-from nested.engine.delays import TILE, WINDOW, DelayArgs
-from nested.engine.groups import Body
-from nested.engine.moves import Moves, emit_moves
 from nested.engine.noise import NoiseArgs
+from nested.engine.plan import exchange
+from nested.engine.plan.delays import TILE, WINDOW, DelayArgs
+from nested.engine.plan.groups import Body
+from nested.engine.plan.moves import Moves, emit_moves
+from nested.engine.plan.storage import PADDING
 from nested.engine.schemes import MAP, Scheme
-from nested.engine.storage import PADDING
 from nested.engine.team import emit_barrier
 
 # What a call does: renew the carried signals, sum the first delayed inputs, work out the ports

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
+from nested._util.arrays import Array, find
 from nested.engine import driver, noise
 from nested.engine.arguments import ChunkArgs, ConstantArgs, GroupArgs, KernelArgs, LevelArgs
 from nested.engine.codegen.tables import Table, aligned_zeros, round_up
-from nested.engine.delays import set_past
-from nested.engine.dense import dense_routine
-from nested.engine.gather import gather_routine
-from nested.engine.plan import Plan
-from nested.engine.storage import PORT, REGIONS, Placed
+from nested.engine.plan.delays import set_past
+from nested.engine.plan.dense import dense_routine
+from nested.engine.plan.gather import gather_routine
+from nested.engine.plan.plan import Plan
+from nested.engine.plan.storage import PORT, REGIONS, Placed
 from nested.engine.team import team_table, together
-from nested.model.arrays import Array, find
 
 NEVER = np.iinfo(np.int64).max
 

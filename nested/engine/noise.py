@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from attrs import frozen
 
+from nested._util.arrays import Array
+from nested._util.hashing import mix, text_hashes
 from nested.engine.codegen import jit
 from nested.engine.codegen.code import Code, Variable
 from nested.engine.codegen.elementary import log_of_normal, small_sine_cosine
 from nested.engine.codegen.tables import Reader, Table, round_up
 from nested.engine.codegen.values import I64, REALS, Int, Real
-from nested.model.arrays import Array
-from nested.model.streams import mix, text_hashes
 
 LANES = 16
 TOLERANCE = 1e-9

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from attrs import frozen
 
-from nested.model.arrays import Array
-from nested.model.errors import NestedError, suggestion
+from nested._util.arrays import Array
+from nested._util.errors import NestedError, suggestion
 
 # A few ulp, which puts a stage inside its step, on the right side of any jump on the grid.
 NUDGE = 2.0**-50

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from nested.engine.sinks import File, checked_path
-from nested.model.errors import NestedError, listing, suggestion
+from nested._util.errors import NestedError, listing, suggestion
+from nested._util.files import File, checked_path
 
 
 @contextmanager

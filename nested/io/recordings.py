@@ -10,14 +10,22 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from nested.engine.sinks import File
-from nested.io.array_files import numeric, stored_arrays, text_lists, the_array
+from nested._util.arrays import Array
+from nested._util.errors import NestedError, listing
+from nested._util.files import File
+from nested.io.connectomes.labels import LABEL, the_labels
 from nested.io.files import named_in_errors, require_choice, require_names
-from nested.io.formats import ARRAY_FILES, GRAPH_FILES, format_of
-from nested.io.grids import Grid, is_error, is_fraction, is_number, is_text, read_grid, texts
-from nested.io.labels import LABEL, the_labels
-from nested.model.arrays import Array
-from nested.model.errors import NestedError, listing
+from nested.io.formats.array_files import numeric, stored_arrays, text_lists, the_array
+from nested.io.formats.grids import (
+    Grid,
+    is_error,
+    is_fraction,
+    is_number,
+    is_text,
+    read_grid,
+    texts,
+)
+from nested.io.formats.suffixes import ARRAY_FILES, GRAPH_FILES, format_of
 
 _TIME = re.compile(r"(t|times?|timestamp|date(time)?)([ _(\[]+(m?s|sec(onds)?)[)\]]?)?", re.I)
 

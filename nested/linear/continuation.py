@@ -12,16 +12,16 @@ import numpy as np
 import scipy.sparse
 from attrs import frozen
 
-from nested.linear.eigenvalues import leading_eigenvalues
+from nested._util.arrays import Array, real_number, whole_number
+from nested._util.errors import NestedError
+from nested.linear.eigen.arnoldi import growth
+from nested.linear.eigen.eigenvalues import leading_eigenvalues
 from nested.linear.fixed_points import fixed_point, solved, steady_matrix
 from nested.linear.linearisation import MARGINAL, system_of
-from nested.linear.searches import growth
 from nested.linear.system import System
-from nested.model.arrays import Array, real_number, whole_number
-from nested.model.errors import NestedError
-from nested.model.kinds import INPUT, PARAMETER, STATE, kinds, named, variables
-from nested.model.naming import paths_of
 from nested.model.particle import Particle
+from nested.model.paths.kinds import INPUT, PARAMETER, STATE, kinds, named, variables
+from nested.model.paths.naming import paths_of
 
 Ending = Literal["range", "folds", "lost"]
 

@@ -6,11 +6,12 @@ import numpy as np
 import scipy.linalg
 from attrs import evolve
 
+from nested._util.arrays import Array
+from nested._util.memory import require_memory
+from nested.linear.eigen.realisations import realise
 from nested.linear.quadrature import Integrator
-from nested.linear.realisations import realise
 from nested.linear.responses import NoiseResponse
 from nested.linear.terms import Terms
-from nested.model.arrays import Array, require_memory
 
 LYAPUNOV_SIZE = 2500
 WORST_RANGE = 1e9  # of variances; the Lyapunov solver's errors are a share of the largest

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import splu
 
+from nested._util.arrays import Array
+from nested._util.errors import NestedError, culprit
 from nested.linear.system import System
 from nested.linear.terms import Terms
-from nested.model.arrays import Array
-from nested.model.errors import NestedError, culprit
-from nested.model.naming import path_of
+from nested.model.paths.naming import path_of
 
 SMALLEST_SCALE = 1e-3  # of the states, so that a search can end at the origin
 LEAST_SHIFT = 1e-8  # of the fastest rate. It keeps conserved quantities as they were.

@@ -10,30 +10,30 @@ import numpy as np
 import scipy.sparse
 from attrs import frozen
 
-from nested.linear.covariances import covariance
-from nested.linear.eigenvalues import all_eigenvalues, leading_eigenvalues
-from nested.linear.fixed_points import fixed_point, smooth_terms
-from nested.linear.realisations import Realisation
-from nested.linear.responses import NoiseResponse, Response
-from nested.linear.searches import growth
-from nested.linear.system import System
-from nested.linear.terms import Terms
-from nested.model.arrays import (
+from nested._util.arrays import (
     Array,
     joined,
     read_only,
     real_array,
     real_number,
     refuse_entries,
-    require_memory,
     whole_number,
 )
-from nested.model.errors import NestedError, culprit
-from nested.model.kinds import variables
-from nested.model.lags import split_lag
-from nested.model.naming import paths_of
+from nested._util.errors import NestedError, culprit
+from nested._util.memory import require_memory
+from nested.linear.covariances import covariance
+from nested.linear.eigen.arnoldi import growth
+from nested.linear.eigen.eigenvalues import all_eigenvalues, leading_eigenvalues
+from nested.linear.eigen.realisations import Realisation
+from nested.linear.fixed_points import fixed_point, smooth_terms
+from nested.linear.responses import NoiseResponse, Response
+from nested.linear.system import System
+from nested.linear.terms import Terms
 from nested.model.particle import Particle, require_particle
-from nested.model.paths import Paths, ordered, path_list
+from nested.model.paths.grammar import Paths, ordered, path_list
+from nested.model.paths.kinds import variables
+from nested.model.paths.lags import split_lag
+from nested.model.paths.naming import paths_of
 
 MARGINAL = 1e-11  # a decay this slow, relative to the fastest rate, may be a rounding error
 

@@ -8,8 +8,8 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import erfc
 
-from nested.model.arrays import Array
-from nested.model.errors import NestedError
+from nested._util.arrays import Array
+from nested._util.errors import NestedError
 
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(16)
 RADIANS_PER_PIECE = 16

@@ -9,8 +9,8 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.linalg import splu
 
+from nested._util.arrays import Array
 from nested.linear.terms import Terms
-from nested.model.arrays import Array
 
 DENSE_SIZE = 96  # and two more for each right side, since those cost a sparse solver the most
 VALUES_AT_ONCE = 2**19

@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 from attrs import frozen
 
-from nested.engine.settings import checked_inputs
-from nested.linear.derivatives import CORNERS, gradients
+from nested._util.arrays import Array, joined, refuse_entries
+from nested._util.errors import NestedError
+from nested.equations.derivatives import CORNERS, gradients
+from nested.equations.equations import Equations
+from nested.equations.expression import TIME, Expr, holding, leaves
+from nested.equations.operations import evaluate
 from nested.linear.terms import Terms
-from nested.model.arrays import Array, joined, refuse_entries
-from nested.model.equations import Equations
-from nested.model.errors import NestedError
-from nested.model.expression import TIME, Expr, holding, leaves
 from nested.model.flatten import census, delay_steps, link_edges
-from nested.model.functions import evaluate
-from nested.model.kinds import INPUT, OUTPUT, STATE, VARIABLE, kinds, named
 from nested.model.layout import Layout, Unit
-from nested.model.naming import path_of
 from nested.model.particle import Particle, checked_values
+from nested.model.paths.kinds import INPUT, OUTPUT, STATE, VARIABLE, kinds, named
+from nested.model.paths.naming import path_of
+from nested.simulation.settings import checked_inputs
 
 
 @frozen(eq=False)

@@ -14,7 +14,8 @@ import scipy.sparse
 from attrs import evolve, frozen
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 
-from nested.model.arrays import Array, joined, ranges, require_memory
+from nested._util.arrays import Array, joined, ranges
+from nested._util.memory import require_memory
 
 BYTES_PER_TERM = 120  # at the peak of writing variables out
 _COLUMNS = ("target", "source", "lag", "slope")

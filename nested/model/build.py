@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nested.model.arrays import positive_number, real_number
-from nested.model.equations import checked_name, noise_parameter, parse_equations
-from nested.model.errors import NestedError, suggestion
+from nested._util.arrays import positive_number, real_number
+from nested._util.errors import NestedError, suggestion
+from nested.equations.equations import checked_name, noise_parameter, parse_equations
 from nested.model.layout import Assembly, Blanket, Layout, Unit
-from nested.model.link import Link, gains_given
+from nested.model.links.link import Link, gains_given
 from nested.model.particle import Particle, refuse_size, require_particle
-from nested.model.paths import Paths, path_list
+from nested.model.paths.grammar import Paths, path_list
 from nested.model.validate import validated
 
 _ROLES = ("sensory", "active", "external")

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from attrs import field, frozen
 
-from nested.model.arrays import Array, axis_labels, real_array, refuse_entries
-from nested.model.errors import NestedError
+from nested._util.arrays import Array, axis_labels, real_array, refuse_entries
+from nested._util.errors import NestedError
 
 
 def region_labels(labels: Any) -> tuple[str, ...]:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from html import escape
 
-from nested.model.expression import Expr, walk
+from nested.equations.expression import Expr, walk
 from nested.model.flatten import census
 from nested.model.layout import Layout, Unit
-from nested.model.naming import path_of
+from nested.model.paths.naming import path_of
 from nested.model.tree import tree
 
 UNITS_SHOWN = 6

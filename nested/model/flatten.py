@@ -6,9 +6,9 @@ from itertools import count
 
 import numpy as np
 
-from nested.model.arrays import Array, joined, shifted
+from nested._util.arrays import Array, joined, shifted
 from nested.model.layout import Assembly, Layout, Unit, per_layout
-from nested.model.wires import Edges, Wire, edges_of, wires
+from nested.model.links.wires import Edges, Wire, edges_of, wires
 
 Descend = Callable[[Layout, Array, Array], Array]
 

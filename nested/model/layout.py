@@ -16,10 +16,10 @@ from typing import Any, TypeVar
 import numpy as np
 from attrs import field, frozen
 
-from nested.model.arrays import Array, grouped
-from nested.model.equations import Equations
-from nested.model.link import Link
-from nested.model.paths import label_index
+from nested._util.arrays import Array, grouped
+from nested.equations.equations import Equations
+from nested.model.links.link import Link
+from nested.model.paths.grammar import label_index
 
 MEAN_GAIN = "#mean"
 

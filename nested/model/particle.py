@@ -9,25 +9,19 @@ from typing import Any
 import numpy as np
 from attrs import field, frozen
 
-from nested.model.arrays import (
-    Array,
-    read_only,
-    real_array,
-    refuse_entries,
-    require_memory,
-    whole_number,
-)
+from nested._util.arrays import Array, read_only, real_array, refuse_entries, whole_number
+from nested._util.errors import NestedError, suggestion
+from nested._util.memory import require_memory
 from nested.model.display import html_of
-from nested.model.errors import NestedError, suggestion
+from nested.model.edit.replace import replaced
 from nested.model.flatten import census, declared_dt
-from nested.model.kinds import PARAMETER, STATE, kinds, named, state_addresses, variables
 from nested.model.layout import Assembly, Blanket, Layout, copies_of
-from nested.model.link import Link
-from nested.model.link_numbers import LinkNumbers
-from nested.model.naming import paths_of, refuse_relabelled
-from nested.model.paths import ordered
-from nested.model.replace import replaced
-from nested.model.select import select
+from nested.model.links.link import Link
+from nested.model.links.numbers import LinkNumbers
+from nested.model.paths.grammar import ordered
+from nested.model.paths.kinds import PARAMETER, STATE, kinds, named, state_addresses, variables
+from nested.model.paths.naming import paths_of, refuse_relabelled
+from nested.model.paths.select import select
 from nested.model.tree import tree
 from nested.model.validate import validated
 

@@ -3,18 +3,15 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from nested.model.kinds import state_addresses
+from nested._util.text import counted
 from nested.model.layout import Assembly, Copies, Layout
+from nested.model.paths.kinds import state_addresses
 
 SHOWN = 6
 
 
 def tree(layout: Layout) -> str:
     return "\n".join(_lines("", layout))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _lines(name: str, layout: Layout) -> Iterator[str]:
@@ -64,14 +61,3 @@ def _summary(layout: Layout) -> str:
         return f"{layout.count:,} copies ({facts[0]})"
     kind = layout.scale or ("composite" if isinstance(layout, Assembly) else "unit")
     return f"{kind} ({'; '.join(facts)})" if facts else kind
-
-
-def table(heading: list[str], rows: list[list[str]], text_columns: int) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(heading, *rows, strict=True)]
-    return [
-        "  ".join(
-            cell.ljust(width) if at < text_columns else cell.rjust(width)
-            for at, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in ([heading, *rows] if rows else [])
-    ]

@@ -4,14 +4,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from nested.model.arrays import Array, find, joined
-from nested.model.cycles import find_cycle
-from nested.model.errors import NestedError, culprit
+from nested._util.arrays import Array, find, joined
+from nested._util.cycles import find_cycle
+from nested._util.errors import NestedError, culprit
 from nested.model.flatten import delay_steps, equation_edges, link_edges
-from nested.model.kinds import OBSERVER, PASSES_ON, STATE, kinds, variables
 from nested.model.layout import Assembly, Layout, per_layout
-from nested.model.naming import path_of, paths_of
-from nested.model.wires import wires
+from nested.model.links.wires import wires
+from nested.model.paths.kinds import OBSERVER, PASSES_ON, STATE, kinds, variables
+from nested.model.paths.naming import path_of, paths_of
 
 MAX_DEPTH = 128
 SHOWN = 12

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from nested.model.errors import NestedError
+from nested._util.errors import NestedError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -15,19 +15,19 @@ from typing import Any
 import numpy as np
 from attrs import frozen
 
+from nested._util.arrays import Array
+from nested._util.errors import NestedError
+from nested._util.files import File, replacing
 from nested.blankets.checks import check
-from nested.blankets.nodes import particles_at
-from nested.blankets.wiring import wiring_of
-from nested.engine.run import Run, recorded_columns
-from nested.engine.sinks import File, replacing
+from nested.blankets.graph.nodes import particles_at
+from nested.blankets.graph.wiring import wiring_of
 from nested.io.files import named_in_errors
-from nested.model.arrays import Array
 from nested.model.display import equations_of
-from nested.model.errors import NestedError
 from nested.model.flatten import census
-from nested.model.kinds import state_addresses
 from nested.model.layout import Assembly, Copies, Layout
 from nested.model.particle import Particle, require_particle
+from nested.model.paths.kinds import state_addresses
+from nested.simulation.run import Run, recorded_columns
 from nested.view.roles import COLOURS, FORBIDDEN_COLOUR
 
 MOST_NUMBERS = 20_000_000  # addresses and edges

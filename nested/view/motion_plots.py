@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nested.engine.run import Run, stimuli_of
-from nested.engine.sweeps.result import Sweep
-from nested.inference.fits import Fit
-from nested.inference.spectra import CrossSpectra, cross_spectra
+from nested._util.arrays import Array, real_array
+from nested._util.errors import NestedError
+from nested.inference.fitting.fits import Fit
+from nested.inference.fitting.spectra import CrossSpectra, cross_spectra
 from nested.linear.continuation import Bifurcation, Branch
 from nested.linear.linearisation import Linearisation, linearise
 from nested.linear.system import System
-from nested.model.arrays import Array, real_array
-from nested.model.errors import NestedError
-from nested.model.kinds import STATE, named, state_addresses, variables
 from nested.model.particle import Particle, require_particle
-from nested.model.paths import Paths
+from nested.model.paths.grammar import Paths
+from nested.model.paths.kinds import STATE, named, state_addresses, variables
+from nested.simulation.run import Run, stimuli_of
+from nested.simulation.sweeps.result import Sweep
 from nested.view.axes import MOST_IN_LEGEND, axes, legend, plain, require
 
 if TYPE_CHECKING:

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nested.blankets.grades import FORBIDDEN
+from nested._util.errors import NestedError
+from nested.blankets.graph.weights import NO_ROLE, weighted_roles
 from nested.blankets.partitions import ROLES, Partition
-from nested.blankets.thresholds import ThresholdCurve
-from nested.blankets.weights import NO_ROLE, weighted_roles
-from nested.model.errors import NestedError
+from nested.blankets.repair.grades import FORBIDDEN
+from nested.blankets.repair.thresholds import ThresholdCurve
 from nested.view.axes import axes, legend, plain, require
 from nested.view.roles import COLOURS, FORBIDDEN_COLOUR, MARKERS
 

@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 from attrs import frozen
 
-from nested.model.arrays import Array, distinct, joined, ranges
-from nested.model.errors import NestedError
+from nested._util.arrays import Array, distinct, joined, ranges
+from nested._util.errors import NestedError
 from nested.model.layout import Layout
+from nested.model.links.wires import Edges
 from nested.model.particle import Particle
-from nested.model.paths import Paths, path_list
-from nested.model.select import select
-from nested.model.wires import Edges
+from nested.model.paths.grammar import Paths, path_list
+from nested.model.paths.select import select
 from nested.zoom.surgery import BARE, DEAF, MUTE, REMOVED, Surgery
 
 

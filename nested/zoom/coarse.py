@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import numpy as np
 import scipy.sparse
 
-from nested.blankets.nodes import NONE, ModelNodes
+from nested._util.arrays import Array
+from nested._util.errors import NestedError, suggestion
+from nested._util.text import counted
+from nested.blankets.graph.nodes import NONE, ModelNodes
+from nested.blankets.graph.weights import Weighted
 from nested.blankets.partitions import ACTIVE, EXTERNAL, INTERNAL, SENSORY, Partition, partition_of
-from nested.blankets.weights import Weighted
-from nested.engine.run import Run
-from nested.model.arrays import Array
-from nested.model.errors import NestedError, suggestion
-from nested.model.kinds import variables
-from nested.model.naming import paths_of
 from nested.model.particle import Particle, require_particle
-from nested.model.paths import join
-from nested.model.tree import counted
+from nested.model.paths.grammar import join
+from nested.model.paths.kinds import variables
+from nested.model.paths.naming import paths_of
+from nested.simulation.run import Run
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -135,7 +135,7 @@ class CoarseGraining(Tiling):
 
     @cached_property
     def graph(self) -> nx.DiGraph[str]:
-        from nested.blankets.graphs import graph
+        from nested.blankets.graph.graphs import graph
 
         return graph(self.model, self.scale)
 

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 from attrs import evolve
 
-from nested.model.arrays import Array, joined, ranges
+from nested._util.arrays import Array, joined, ranges
+from nested._util.errors import NestedError, culprit
+from nested.equations.equations import checked_name
 from nested.model.build import traits_of
-from nested.model.equations import checked_name
-from nested.model.errors import NestedError, culprit
-from nested.model.kinds import state_addresses
+from nested.model.edit.relinking import GONE, Relinker, carried_over, destinations, redeclared
+from nested.model.edit.replace import with_children
 from nested.model.layout import Assembly, Copies, Layout
 from nested.model.particle import Particle, require_particle
-from nested.model.replace import with_children
-from nested.model.streams import origins_of
+from nested.model.paths.kinds import state_addresses
+from nested.model.paths.streams import origins_of
 from nested.model.validate import declared_roles, validated
-from nested.zoom.relinking import GONE, Relinker, carried_over, destinations, redeclared
 from nested.zoom.surgery import place_of
 
 Labelling = Mapping[Any, Any] | Callable[[Any], Any] | Sequence[Any] | Array

@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
-from nested.engine.run import Run, read_addresses, require_unchanged, simulate, stimuli_of
-from nested.engine.settings import checked_inputs
-from nested.engine.stimuli import Stimulus
-from nested.model.arrays import Array, distinct, lookup
-from nested.model.errors import NestedError, culprit, suggestion
+from nested._util.arrays import Array, distinct, lookup
+from nested._util.errors import NestedError, culprit, suggestion
 from nested.model.flatten import census, link_edges
-from nested.model.kinds import INPUT, VARIABLE, kinds, named
 from nested.model.layout import Copies, Layout
-from nested.model.naming import lineage, paths_of
 from nested.model.particle import Particle, require_particle
-from nested.model.paths import Paths
-from nested.model.streams import counterparts
+from nested.model.paths.grammar import Paths
+from nested.model.paths.kinds import INPUT, VARIABLE, kinds, named
+from nested.model.paths.naming import lineage, paths_of
+from nested.model.paths.streams import counterparts
+from nested.simulation.run import Run, read_addresses, require_unchanged, simulate, stimuli_of
+from nested.simulation.settings import checked_inputs
+from nested.simulation.stimuli import Stimulus
 from nested.zoom.boundaries import isolated, spanned
 
 

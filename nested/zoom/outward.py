@@ -9,26 +9,34 @@ from typing import Any
 
 import numpy as np
 
+from nested._util.arrays import Array, distinct, joined, positive_number, whole_number
+from nested._util.errors import NestedError, culprit, listing
 from nested.blankets.checks import check
-from nested.blankets.nodes import particles_at
-from nested.engine.run import read_addresses, simulate
-from nested.engine.settings import make_numerics, steps_in
+from nested.blankets.graph.nodes import particles_at
 from nested.linear.fixed_points import fixed_point
 from nested.linear.system import System
-from nested.model.arrays import Array, distinct, joined, positive_number, whole_number
-from nested.model.errors import NestedError, culprit, listing
-from nested.model.kinds import INPUT, OBSERVER, STATE, kinds, named, state_addresses, variables
-from nested.model.naming import paths_of
 from nested.model.particle import Particle, require_particle, require_scale
-from nested.model.paths import Paths, path_list
+from nested.model.paths.grammar import Paths, path_list
+from nested.model.paths.kinds import (
+    INPUT,
+    OBSERVER,
+    STATE,
+    kinds,
+    named,
+    state_addresses,
+    variables,
+)
+from nested.model.paths.naming import paths_of
+from nested.simulation.run import read_addresses, simulate
+from nested.simulation.settings import make_numerics, steps_in
 from nested.zoom.boundaries import spanned
-from nested.zoom.closed_forms import closed_form
-from nested.zoom.jobs import Job, Placed, Planner, site_of
-from nested.zoom.linear_parts import LinearPart
-from nested.zoom.lumping import Lumping
-from nested.zoom.outcomes import Attempt, Reduction, Unsuitable, Zoom
+from nested.zoom.reduce.closed_forms import closed_form
+from nested.zoom.reduce.jobs import Job, Placed, Planner, site_of
+from nested.zoom.reduce.linear_parts import LinearPart
+from nested.zoom.reduce.lumping import Lumping
+from nested.zoom.reduce.outcomes import Attempt, Reduction, Unsuitable, Zoom
+from nested.zoom.reduce.trials import STEPS, Conditions
 from nested.zoom.surgery import Surgery, place_of
-from nested.zoom.trials import STEPS, Conditions
 
 METHODS = ("closed form", "balanced", "lumping", "modes")
 TOLERANCE = 0.01

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 from attrs import define, evolve, field, frozen
 
+from nested._util.arrays import Array, distinct, joined
 from nested.blankets.checks import promised_roles
 from nested.blankets.partitions import ACTIVE, INTERNAL, ROLES
-from nested.model.arrays import Array, distinct, joined
-from nested.model.editing import unused
-from nested.model.kinds import PARAMETER, STATE, VARIABLE, kinds, state_addresses
+from nested.model.edit.editing import unused
+from nested.model.edit.relinking import GONE, Relinker, carried_over, destinations, redeclared
+from nested.model.edit.replace import with_children
 from nested.model.layout import Assembly, Blanket, Copies, Layout
-from nested.model.link import Link
+from nested.model.links.link import Link
 from nested.model.particle import Particle
-from nested.model.paths import join
-from nested.model.replace import with_children
-from nested.model.select import select
+from nested.model.paths.grammar import join
+from nested.model.paths.kinds import PARAMETER, STATE, VARIABLE, kinds, state_addresses
+from nested.model.paths.select import select
 from nested.model.validate import declared_roles, validated
-from nested.zoom.relinking import GONE, Relinker, carried_over, destinations, redeclared
 
 # What becomes of an address. A bare variable is a plain input, whatever it was before. One that
 # is deaf loses the links into it, and one that is mute those out of it.

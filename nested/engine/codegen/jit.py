@@ -15,10 +15,10 @@ import llvmlite.binding as llvm
 from attrs import frozen
 from llvmlite import ir
 
+from nested._util.errors import NestedError, suggestion
+from nested._util.locks import fork_safe_lock
 from nested.engine.codegen import disk
 from nested.engine.codegen.code import ARGUMENTS, SHARE_BITS
-from nested.model.errors import NestedError, suggestion
-from nested.model.locks import fork_safe_lock
 
 ENTRY = "entry"
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from nested.engine.codegen import elementary
 from nested.engine.codegen.code import Code
 from nested.engine.codegen.values import F64, Mask, Real
-from nested.model.expression import Expr, holding, walk
+from nested.equations.expression import Expr, holding, walk
 
 
 def _truth(test: Mask, like: Real) -> Real:

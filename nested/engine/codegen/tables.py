@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from attrs import fields
 
+from nested._util.arrays import Array
 from nested.engine.codegen.code import Code
 from nested.engine.codegen.values import I64, Int, Pointer
-from nested.model.arrays import Array
 
 CACHE_LINE = 64
 

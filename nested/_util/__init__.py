@@ -1,0 +1,1 @@
+"""Errors, arrays, files and hashing, which know nothing of models."""

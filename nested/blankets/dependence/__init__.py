@@ -1,1 +1,0 @@
-"""Conditional independence: exactly from a model, or estimated from recordings."""

@@ -1,0 +1,1 @@
+"""Who reads whom, at any scale."""

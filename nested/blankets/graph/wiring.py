@@ -1,0 +1,163 @@
+"""Who reads whom, among all of a model's variables, and searches through that."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Iterator
+from functools import cached_property, partial
+
+import numpy as np
+from attrs import frozen
+
+from nested._util.arrays import Array, distinct, ranges
+from nested.model.flatten import census, equation_edges, link_edges
+from nested.model.layout import Assembly, Layout
+from nested.model.links.wires import Edges, Wire, edges_of, wires
+from nested.model.particle import Particle
+from nested.model.paths.kinds import OBSERVER, PASSES_ON, STATE, kinds
+
+NO_LINK = -1
+EXPANDED_AT_ONCE = 2**22
+LARGE_MATRIX = 10_000
+
+# Tells, for pairs of a searcher and a variable, which variables it looks through.
+Transparent = Callable[[Array, Array], Array]
+
+
+@frozen(eq=False)
+class Adjacency:
+    """Each variable's neighbours in one direction, in compressed rows."""
+
+    starts: Array
+    neighbours: Array
+
+    @staticmethod
+    def of(size: int, tails: Array, heads: Array) -> Adjacency:
+        edges = pair(tails, heads)
+        edges.sort()
+        starts = np.searchsorted(edges, np.arange(size + 1, dtype=np.int64) << 32)
+        return Adjacency(starts, edges.astype(np.int32))
+
+    def step(self, searchers: Array, variables: Array) -> tuple[Array, Array]:
+        """The distinct pairs of a searcher and a neighbour of one of its variables."""
+        counts = self.starts[variables + 1] - self.starts[variables]
+        cuts = np.flatnonzero(np.diff(np.cumsum(counts) // EXPANDED_AT_ONCE)) + 1
+        found = []
+        for who, where, count in zip(
+            *(np.split(a, cuts) for a in (searchers, variables, counts)), strict=True
+        ):
+            reached = self.neighbours[ranges(self.starts[where], count)]
+            found.append(distinct(pair(np.repeat(who, count), reached)))
+        return unpair(found[0] if len(found) == 1 else distinct(np.concatenate(found)))
+
+    def search(
+        self, searchers: Array, variables: Array, transparent: Transparent
+    ) -> Iterator[tuple[Array, Array]]:
+        """The pairs at which searches stop. They end, since every loop has a state in it."""
+        while len(searchers):
+            searchers, variables = self.step(searchers, variables)
+            onward = transparent(searchers, variables)
+            yield searchers[~onward], variables[~onward]
+            searchers, variables = searchers[onward], variables[onward]
+
+
+def pair(first: Array, second: Array) -> Array:
+    pairs = np.left_shift(first, 32, dtype=np.int64)
+    pairs |= second
+    return np.asarray(pairs)
+
+
+def unpair(pairs: Array) -> tuple[Array, Array]:
+    return pairs >> 32, pairs & (2**32 - 1)
+
+
+@frozen(eq=False)
+class Wiring:
+    """Edges between numbered variables. Those that are not ``is_node`` are looked through."""
+
+    is_node: Array
+    sources: Array
+    targets: Array
+    links: Array  # the address of the gain of each edge's link, or NO_LINK
+    weights: Callable[[], Array]  # few questions need them
+
+    @cached_property
+    def children(self) -> Adjacency:
+        return Adjacency.of(len(self.is_node), self.sources, self.targets)
+
+    @cached_property
+    def parents(self) -> Adjacency:
+        return Adjacency.of(len(self.is_node), self.targets, self.sources)
+
+    @cached_property
+    def _by_target(self) -> Array:
+        return np.argsort(self.targets, kind="stable")
+
+    def edges_into(self, variables: Array) -> Array:
+        starts = self.parents.starts
+        return self._by_target[ranges(starts[variables], starts[variables + 1] - starts[variables])]
+
+    def spread(self, marked: Array, backward: bool = False) -> Array:
+        """Mark the children, or the parents, of the marked nodes."""
+        tails, heads = (self.targets, self.sources) if backward else (self.sources, self.targets)
+        reached = np.zeros_like(marked)
+        while marked.any():
+            fresh = np.zeros_like(marked)
+            fresh[heads[marked[tails]]] = True
+            marked = fresh & ~reached & ~self.is_node
+            reached |= fresh
+        return np.asarray(reached & self.is_node)
+
+
+def full_links(layout: Layout) -> set[Wire]:
+    """The links with a large, dense matrix whose sources cannot close a loop without a state."""
+    return {
+        wire
+        for part in census(layout)
+        if isinstance(part, Assembly)
+        for wire in wires(part)
+        if wire.link
+        and isinstance(wire.link.weight, np.ndarray)
+        and wire.link.weight.ndim == 2
+        and wire.link.weight.size > LARGE_MATRIX
+        and not (kinds(part)[wire.sources] & PASSES_ON).any()
+    }
+
+
+def _through_hub(wire: Wire) -> Edges:
+    """Every source reaches every target, by way of the gain's own address."""
+    hubs = [np.full(len(end), wire.gain) for end in (wire.targets, wire.sources)]
+    sources, targets = np.r_[hubs[0], wire.sources], np.r_[wire.targets, hubs[1]]
+    ones = np.ones(len(sources))
+    return Edges(sources, targets, np.full(len(ones), wire.gain), ones, 0 * ones)
+
+
+def wiring_of(model: Particle, filled: Container[Wire] = ()) -> Wiring:
+    """Edges come from equations, and from links whose weight and gain are not zero.
+
+    The links in ``filled`` count as having no zero weight, which spares listing their edges.
+    """
+
+    def edges(listed: list[Wire]) -> Edges:
+        exact = edges_of(wire for wire in listed if wire not in filled)
+        return Edges.join([exact, *(_through_hub(wire) for wire in listed if wire in filled)])
+
+    flags, links = kinds(model.layout), link_edges(model.layout, edges)
+    read, reader, _ = equation_edges(model.layout)
+    observed = flags & OBSERVER == 0
+    links = links[(links.weight != 0) & (model.values != 0)[links.gain] & observed[links.target]]
+    read, reader = read[observed[reader]], reader[observed[reader]]
+    sources, targets, gains = (
+        np.concatenate(parts, dtype=np.int32, casting="unsafe")
+        for parts in (
+            (read, links.source),
+            (reader, links.target),
+            (np.full(len(read), NO_LINK), links.gain),
+        )
+    )
+    weights = partial(_weights, len(read), links.weight, links.gain, model.values)
+    return Wiring(flags & (STATE | OBSERVER) == STATE, sources, targets, gains, weights)
+
+
+def _weights(reads: int, weights: Array, gains: Array, values: Array) -> Array:
+    """A read within a unit's equations counts as 1."""
+    return np.asarray(np.r_[np.ones(reads), weights * values[gains]])

@@ -1,0 +1,1 @@
+"""How far wiring breaks a blanket, and the least change that mends it."""

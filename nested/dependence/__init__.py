@@ -1,0 +1,1 @@
+"""Independence and leaks in models and in data, and Bayesian mechanics."""

@@ -1,0 +1,1 @@
+"""Independence in a model's steady state."""

@@ -1,0 +1,1 @@
+"""What a run computes, and where it lies in memory."""

@@ -1,0 +1,154 @@
+"""Where each value of a model lives in the kernel's one array of memory.
+
+Each group has a block of rows in each region, with one entry in a row for each copy.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+from attrs import frozen
+
+from nested._util.arrays import Array, joined
+from nested.engine.codegen.tables import CACHE_LINE, round_up
+from nested.engine.plan.fusion import Bundle, Site
+from nested.engine.plan.groups import Group, make_group
+
+REGIONS = ("state", "signal", "port", "noise", "scratch")
+PADDING = 16  # regions are whole vectors long, and end in a spare one that holds zeros
+
+# A stored value's key is ``tag * size + address``. The value k steps ago has the tag PORT + k.
+VALUE, PORT = 0, 1
+
+
+@frozen(eq=False)
+class Placed:
+    """A group, and where its block starts within each region."""
+
+    group: Group
+    stride: int
+    starts: dict[str, int]
+
+    @property
+    def count(self) -> int:
+        return self.group.bundle.count
+
+    def slots(self, region: str, row: int) -> Array:
+        start = self.starts[region] + row * self.stride
+        return np.arange(start, start + self.count)
+
+    def rows(self, region: str) -> list[tuple[Site, int] | None]:
+        """The site and the tag of each row."""
+        group = self.group
+        if region == "state":
+            return [(site, PORT + lag if lag else VALUE) for site, lag in group.states]
+        if region == "port":
+            return [(site, PORT) for site in group.ports]
+        sites = group.signals if region == "signal" else group.noises
+        return [(site, VALUE) if site else None for site in sites]
+
+
+class Storage:
+    """``fed`` and ``read`` are the addresses at which stimuli and links end and start."""
+
+    def __init__(
+        self, bundles: list[Bundle], size: int, fed: Array, read: Array, stages: int, dtype: str
+    ) -> None:
+        self.size = size
+        self.sites: list[tuple[int, Site]] = []
+        self.site_of, self.copy_of = np.zeros(size, np.int32), np.zeros(size, np.int32)
+        for at, bundle in enumerate(bundles):
+            for member, unit in enumerate(bundle.units):
+                for offset in range(len(unit.slots) - len(unit.params)):
+                    addresses = bundle.addresses((member, offset))
+                    self.site_of[addresses] = len(self.sites)
+                    self.copy_of[addresses] = np.arange(bundle.count)
+                    self.sites.append((at, (member, offset)))
+
+        self.placed: list[Placed] = []
+        ends = dict.fromkeys(REGIONS, 0)
+        ports, signals = (self._sites_by_group(addresses) for addresses in (fed, read))
+        line = CACHE_LINE // np.dtype(dtype).itemsize
+        for at, bundle in enumerate(bundles):
+            lanes = _lanes(bundle.count, line)
+            group = make_group(bundle, ports.get(at, ()), signals.get(at, ()), lanes)
+            stride = round_up(bundle.count, lanes)
+            stride += line * (stride % 512 == 0)  # or every row would fall in the same cache set
+            starts = {region: round_up(end, min(lanes, line)) for region, end in ends.items()}
+            self.placed.append(Placed(group, stride, starts))
+            scratch = (2 * len(group.states) + len(group.noises)) * (stages > 1)
+            rows = (
+                len(group.states),
+                len(group.signals),
+                len(group.ports),
+                len(group.noises),
+                scratch,
+            )
+            ends = {r: starts[r] + n * stride for r, n in zip(REGIONS, rows, strict=True)}
+
+        self.used = ends
+        self.widths = {region: round_up(end, PADDING) + PADDING for region, end in ends.items()}
+        # Signals have a second copy for their values just before a jump, ports one for each
+        # stage, and noise one for each of a pair of steps.
+        copies = {"signal": 2, "port": stages, "noise": 2}
+        extents = [self.widths[region] * copies.get(region, 1) for region in REGIONS]
+        self.origins = dict(zip(REGIONS, np.cumsum([0, *extents]).tolist(), strict=False))
+        self.extent = sum(extents)
+
+    def _sites_by_group(self, addresses: Array) -> dict[int, list[Site]]:
+        found: dict[int, list[Site]] = {}
+        for index in np.flatnonzero(np.bincount(self.site_of[addresses])):
+            group, site = self.sites[index]
+            found.setdefault(group, []).append(site)
+        return found
+
+    def slots(self, region: str, addresses: Array) -> Array:
+        """The slots of signals or ports within their region."""
+        return np.asarray(
+            self._row_starts[region][self.site_of[addresses]] + self.copy_of[addresses]
+        )
+
+    @cached_property
+    def _row_starts(self) -> dict[str, Array]:
+        index = {site: at for at, site in enumerate(self.sites)}
+        tables = {region: np.zeros(len(index), np.int32) for region in ("signal", "port")}
+        for region, table in tables.items():
+            for at, placed in enumerate(self.placed):
+                for row, held in enumerate(placed.rows(region)):
+                    if held:
+                        table[index[at, held[0]]] = placed.starts[region] + row * placed.stride
+        return tables
+
+    def contents(self, region: str, essential: bool = False) -> tuple[Array, Array]:
+        """The key of each value in a region, and its slot in the whole memory."""
+        rows = []
+        for placed in self.placed:
+            body = placed.group.body
+            for row, held in enumerate(placed.rows(region)):
+                spare = {"state": row in body.fleeting, "signal": row not in body.watched}
+                if held and not (essential and spare.get(region)):
+                    keys = held[1] * self.size + placed.group.bundle.addresses(held[0])
+                    rows.append((keys, self.origins[region] + placed.slots(region, row)))
+        return _paired(rows)
+
+    @cached_property
+    def basis(self) -> tuple[Array, Array]:
+        """The keys and slots of the values from which every variable can be worked out."""
+        return _paired([self.contents(region, True) for region in ("state", "signal", "port")])
+
+    @cached_property
+    def resumable(self) -> tuple[Array, Array]:
+        """The keys and slots of the values that one step of a map hands to the next."""
+        return _paired(
+            [self.contents("state", True), self.contents("signal"), self.contents("port")]
+        )
+
+
+def _paired(parts: list[tuple[Array, Array]]) -> tuple[Array, Array]:
+    return joined(keys for keys, _ in parts), joined(slots for _, slots in parts)
+
+
+def _lanes(count: int, line: int) -> int:
+    """Two cache lines at a time hide the latency of long chains such as ``exp``."""
+    return 2 * line if count >= 4 * line else min(line, 1 << (count - 1).bit_length())

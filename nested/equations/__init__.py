@@ -1,0 +1,1 @@
+"""Equations as trees: parsing, operations, derivatives and printing."""

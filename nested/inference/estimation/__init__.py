@@ -1,0 +1,1 @@
+"""Wiring from recordings whose equations are not known."""

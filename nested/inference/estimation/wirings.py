@@ -1,0 +1,289 @@
+"""Sparse linear wiring from standardised recordings, by their lags or by their same-time ties."""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy.linalg
+from attrs import frozen
+from scipy.ndimage import uniform_filter1d
+from scipy.special import chdtrc, ndtri
+
+from nested._util.arrays import Array
+from nested._util.memory import require_memory
+from nested.dependence.data.autoregression import Windows
+from nested.inference.estimation.aliases import MOST_TURNS, SharedNoise, likeliest_branch, rotations
+
+DRAWS = 400
+SCREENING = 2.0  # standard errors, for an edge to enter the joint fit
+LONGER_PATHS = 0.05  # the partial correlation allowed for paths of over two steps
+LEEWAY = 1.6  # below the final threshold, where that is stricter
+NODES = 6  # of the quadrature over one interval, for a drift that does not rotate
+FEWEST_SAMPLES = 1000
+TOO_FAST = "some changes are over within one sample"
+ALIASED = "a rotation fits them as well with a whole turn more or less between samples"
+SHARED_NOISE = "channels seem to share noise, as when a rotation is too fast for the sampling"
+MISFIT = 1e-3  # the p-value under which a second lag or shared noise shows that the model is wrong
+OPPOSED = 2.5  # standard errors, within which two edges may be equal and opposite
+DISTINCT = 6.0  # standard errors between two modes, or of an edge, for no rotation to hide there
+
+
+@frozen(eq=False)
+class Wiring:
+    """Per interval. ``drift`` and its ``sd`` are ``[target, source]``."""
+
+    drift: Array
+    sd: Array
+    noise: Array
+
+
+@frozen(eq=False)
+class Doubt:
+    """Why the lags leave the directions open, and which pairs they tie, if they still show that."""
+
+    reason: str
+    tied: Array | None = None
+
+
+def _threshold(alpha: float, tests: int) -> float:
+    return float(-ndtri(alpha / (2 * max(1, tests))))
+
+
+class Lags:
+    """Each sample is ``expm(drift)`` times the last, plus noise."""
+
+    def __init__(self, series: list[Array]) -> None:
+        self._series, windows, size = series, Windows(series, 1), len(series[0])
+        self.count, gram = windows.count, windows.grams(1)[0] / windows.count
+        self._past = gram[size:, size:]
+        self._step = np.linalg.solve(self._past, gram[size:, :size]).T
+        self._left = gram[:size, :size] - self._step @ gram[size:, :size]
+
+    @property
+    def too_fast(self) -> bool:
+        """Whether some mode is gone within a sample, so that the logarithm means nothing."""
+        values = np.linalg.eigvals(self._step)
+        return bool(
+            (np.abs(np.angle(values)) > 2.5).any() or np.abs(values).min() < 2 / np.sqrt(self.count)
+        )
+
+    def objection(self) -> str | None:
+        """Why the lags cannot be taken for those of such a model."""
+        windows, size = Windows(self._series, 2), len(self._step)
+        if self.too_fast:
+            return TOO_FAST
+        if windows.count < max(FEWEST_SAMPLES, 4 * size):
+            return "there are too few samples to rule out a filter or noisy sensors"
+        [gram] = windows.grams(1)
+        short, long = (np.linalg.inv(gram[:k, :k]) for k in (2 * size, 3 * size))
+        gain = np.linalg.slogdet(long[:size, :size])[1] - np.linalg.slogdet(short[:size, :size])[1]
+        # Filters and sensor noise show most in each channel's own second lag.
+        past = np.linalg.inv(gram[size:, size:])
+        own = (gram[:size, size:] @ past[:, size:]).diagonal() ** 2
+        own = own / (past.diagonal()[size:] * np.linalg.inv(long[:size, :size]).diagonal())
+        freedom = windows.count - 2 * size
+        if min(chdtrc(size**2, freedom * gain), chdtrc(size, freedom * own.sum())) < MISFIT:
+            return "the past matters beyond one sample, as after a filter or with noisy sensors"
+        return None
+
+    def wiring(self, alpha: float) -> tuple[Wiring, Doubt | None]:
+        """With the slowest rotations, unless only faster ones explain the innovations."""
+        logarithm = np.real(scipy.linalg.logm(self._step))
+        wiring, noise = self._sparse(logarithm, alpha)
+        if not noise.fits():
+            branch = likeliest_branch(logarithm, self._past)
+            faster = None if np.allclose(branch, logarithm) else self._sparse(branch, alpha)
+            if faster is None or not faster[1].fits():
+                return wiring, Doubt(SHARED_NOISE) if self._may_rotate(wiring.drift) else None
+            wiring, noise = faster
+        edges = (wiring.drift != 0) & ~np.eye(len(logarithm), dtype=bool)
+        ambiguous = noise.is_ambiguous() or _has_half_a_rotation(wiring, edges, logarithm)
+        return wiring, Doubt(ALIASED, edges | edges.T) if ambiguous else None
+
+    def _may_rotate(self, drift: Array) -> bool:
+        """A rotation by whole turns per sample looks like two modes that decay at one rate."""
+        if rotations(drift):
+            return True
+        white, past = np.linalg.inv(np.linalg.cholesky(self._left)), np.linalg.cholesky(self._past)
+        gaps = (
+            scipy.linalg.svdvals(white @ (self._step - value * np.eye(len(drift))) @ past)[-2]
+            for value in np.unique(np.linalg.eigvals(self._step).real)
+        )
+        return any(gap * np.sqrt(self.count) < DISTINCT for gap in gaps)
+
+    def _sparse(self, drift: Array, alpha: float) -> tuple[Wiring, SharedNoise]:
+        """The edges that stand out on one branch of the logarithm."""
+        own = np.eye(len(drift), dtype=bool)
+        threshold = _threshold(alpha, len(drift) * (len(drift) - 1))
+        kept = own | (np.abs(drift) > max(SCREENING, threshold - LEEWAY) * self._spread(drift))
+        while True:
+            drift, errors = self._fitted(drift * kept, kept)
+            sd = np.zeros(drift.shape)
+            sd[kept] = np.sqrt(errors.diagonal())
+            scores = np.where(kept & ~own, np.abs(drift) / np.maximum(sd, 1e-300), np.inf)
+            if scores.min() >= threshold:
+                break
+            # Edges into one target compete, so each target loses only its weakest at a time.
+            kept &= (scores >= threshold) | (scores > scores.min(axis=1, keepdims=True))
+        weights, carried = _quadrature(drift)
+        reach = np.tensordot(weights, carried**2, 1)
+        powers = np.linalg.solve(reach, self._left.diagonal())
+        noise = np.sqrt(np.maximum(powers, 1e-3 * self._left.diagonal()))
+        return Wiring(drift, sd, noise), SharedNoise(drift, errors, self._left, self.count, MISFIT)
+
+    def _spread(self, drift: Array) -> Array:
+        """The standard errors of the whole logarithm, by carrying random errors through it."""
+        values, vectors = np.linalg.eig(drift)
+        weights, times = _nodes(drift)
+        slopes = np.einsum(
+            "q,qi,qj->ij",
+            weights,
+            np.exp(np.outer(1 - times, values)),
+            np.exp(np.outer(times, values)),
+        )
+        inverse, rng, total = (
+            np.linalg.inv(vectors),
+            np.random.default_rng(0),
+            np.zeros(drift.shape),
+        )
+        left, right = (
+            inverse @ np.linalg.cholesky(self._left),
+            np.linalg.inv(np.linalg.cholesky(self._past)) @ vectors,
+        )
+        for _ in range(DRAWS):
+            total += (
+                np.real(
+                    vectors @ (left @ rng.standard_normal(drift.shape) @ right / slopes) @ inverse
+                )
+                ** 2
+            )
+        return np.asarray(np.sqrt(total / (DRAWS * self.count)))
+
+    def _fitted(self, drift: Array, kept: Array) -> tuple[Array, Array]:
+        """The likeliest drift with these entries, by Gauss-Newton, and their errors' covariance."""
+        (rows, columns), surprise = np.nonzero(kept), np.linalg.inv(self._left)
+        require_memory(40.0 * len(rows) ** 2, f"Fitting {len(rows):,} edges", "Use fewer channels.")
+        for attempt in range(30):
+            weights, carried = _quadrature(drift)
+            missed = surprise @ (self._step - scipy.linalg.expm(drift)) @ self._past
+            stages = list(zip(weights, carried[::-1], carried, strict=True))
+            gradient = np.sum([w * a.T @ missed @ b.T for w, a, b in stages], axis=0)[rows, columns]
+            if attempt % 4 == 0:  # it changes little from step to step, and costs the most
+                covariance = np.linalg.inv(
+                    sum(
+                        v
+                        * w
+                        * (a.T @ surprise @ c)[np.ix_(rows, rows)]
+                        * (b @ self._past @ d.T)[np.ix_(columns, columns)]
+                        for v, a, b in stages
+                        for w, c, d in stages
+                    )
+                )
+            step = covariance @ gradient
+            drift[rows, columns] += step / max(1, np.abs(step).max())
+            if self.count * step @ gradient < 1e-3:
+                break
+        return drift, covariance / self.count
+
+
+def _has_half_a_rotation(wiring: Wiring, edges: Array, logarithm: Array) -> bool:
+    """Whether a bare pair may turn by nearly whole turns, with one of its two weak edges lost."""
+    lone = (edges | edges.T).sum(axis=0) == 1
+    decays, errors = wiring.drift.diagonal(), wiring.sd.diagonal()
+    alike = np.abs(decays - decays[:, None]) < DISTINCT * np.maximum.outer(errors, errors)
+    weak = np.abs(wiring.drift) < DISTINCT * wiring.sd
+    imbalance = np.abs(wiring.drift + logarithm.T)
+    opposed = imbalance < np.minimum(np.abs(wiring.drift), OPPOSED * np.sqrt(2) * wiring.sd)
+    return bool((edges & np.outer(lone, lone) & alike & weak & opposed).any())
+
+
+def _nodes(drift: Array) -> tuple[Array, Array]:
+    fastest = min(np.abs(np.linalg.eigvals(drift).imag).max(), 2 * np.pi * (MOST_TURNS + 1))
+    nodes, weights = np.polynomial.legendre.leggauss(NODES + int(0.6 * fastest))
+    return weights / 2, (nodes + 1) / 2
+
+
+def _quadrature(drift: Array) -> tuple[Array, Array]:
+    weights, times = _nodes(drift)
+    return weights, np.array([scipy.linalg.expm(drift * time) for time in times])
+
+
+def by_same_time(series: list[Array], alpha: float, tied: Array | None = None) -> Wiring:
+    """Pairs that depend on each other both alone and given all the rest, joined both ways.
+
+    The model is reversible, and has the likeliest covariance with just those ties, or with
+    those that ``tied`` marks.
+    """
+    pieces = [one[:, ~np.isnan(one).any(axis=0)] for one in series]
+    whole = np.hstack(pieces)
+    covariance, size = whole @ whole.T / whole.shape[1], len(whole)
+    precision = np.linalg.inv(covariance)
+    partial, plain = (
+        m / np.sqrt(np.outer(m.diagonal(), m.diagonal())) for m in (precision, covariance)
+    )
+    effective = _effective([precision @ one for one in pieces]) * (1 - (size + 1) / whole.shape[1])
+    own = np.eye(size, dtype=bool)
+    if tied is None:
+        plain_scores = plain * np.sqrt(_effective(pieces))
+        tied = _ties(np.where(own, 0, -partial), effective, plain_scores, alpha)
+    sparse = _completed(covariance, tied)
+    carried = (
+        np.nanmean(np.hstack([one[:, 1:] * one[:, :-1] for one in series]), axis=1)
+        / covariance.diagonal()
+    )
+    rates = -np.log(np.clip(carried, 0.05, 1 - 1e-6)) * covariance.diagonal()
+    sd = np.sqrt(np.outer(sparse.diagonal(), sparse.diagonal()) * (1 + own) / effective) * (
+        sparse != 0
+    )
+    return Wiring(-rates[:, None] * sparse, rates[:, None] * sd, np.sqrt(2 * rates))
+
+
+def _ties(partial: Array, effective: Array, plain_scores: Array, alpha: float) -> Array:
+    """The pairs whose partial correlation is due to neither chance nor a third channel."""
+    scores = np.arctanh(partial) * np.sqrt(effective)
+    # Benjamini and Hochberg's rule, since such data seldom have the power for a stricter one.
+    ranked = np.sort(np.abs(scores[np.triu_indices(len(scores), 1)]))[::-1]
+    passing = ranked >= -ndtri(alpha * np.arange(1, len(ranked) + 1) / (2 * max(1, len(ranked))))
+    threshold = ranked[passing].min(initial=np.inf)
+    beyond_chance = np.maximum(np.abs(scores), np.abs(scores.T)) >= threshold
+    # Parents of one child depend on each other given it, but not in the same way without it.
+    alone = np.sign(scores) * plain_scores > SCREENING
+    direct = np.abs(partial) > _indirect(np.abs(partial) * (np.abs(scores) > SCREENING))
+    return np.asarray(beyond_chance & alone & alone.T & direct & direct.T)
+
+
+def _indirect(steps: Array) -> Array:
+    """How much of each partial correlation may come by way of others, of these sizes.
+
+    Conditioning on a noisy or blurred record of a channel does not wholly block the path through
+    it. What is left does not shrink with more data, so a test against zero finds it in the end. It
+    is the product of the partial correlations along the path, times the ratio of noise to signal in
+    the part of that channel which the others leave open. A ratio of up to 1 is allowed for. The
+    tie between two parents of one child is about as large as that product too.
+    """
+    return np.asarray(steps @ steps + LONGER_PATHS)
+
+
+def _effective(pieces: list[Array]) -> Array:
+    """For each pair, the independent samples that its correlation is worth (Bartlett)."""
+    powers = [np.abs(np.fft.rfft(one)[:, 1:]) ** 2 / one.shape[1] for one in pieces]
+    smooth = np.hstack(
+        [uniform_filter1d(own, max(3, int(own.shape[1] ** 0.4)), axis=1) for own in powers]
+    )
+    smooth /= smooth.sum(axis=1, keepdims=True)
+    return np.asarray(2 / (smooth @ smooth.T))
+
+
+def _completed(covariance: Array, tied: Array) -> Array:
+    """The likeliest precision that is zero between pairs with no tie, column by column."""
+    fitted, precision = covariance.copy(), np.zeros_like(covariance)
+    for _ in range(200):
+        before = fitted.copy()
+        for at, own in enumerate(map(np.flatnonzero, tied)):
+            slopes = np.linalg.solve(fitted[np.ix_(own, own)], covariance[own, at])
+            fitted[at] = fitted[:, at] = fitted[:, own] @ slopes
+            fitted[at, at] = covariance[at, at]
+            precision[at, at] = 1 / (covariance[at, at] - covariance[at, own] @ slopes)
+            precision[at, own] = -slopes * precision[at, at]
+        if np.abs(fitted - before).max() < 1e-9:
+            break
+    return np.asarray((precision + precision.T) / 2)

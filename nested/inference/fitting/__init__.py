@@ -1,0 +1,1 @@
+"""Fits of a model's unknowns to data."""

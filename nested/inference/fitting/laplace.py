@@ -1,0 +1,138 @@
+"""Variational Laplace: a Gaussian posterior about the mode, and its free energy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from attrs import frozen
+
+from nested._util.arrays import Array
+
+SETTLED = 1e-7  # nats still to gain, at which the search ends
+STUCK = 1e-2  # and at which it may end, if no step gains anything
+MOST_DAMPING = 1e12
+
+
+@frozen(eq=False)
+class Evaluation:
+    """How the data bear on a point. The first axis is that of the channels of time series.
+
+    ``squares`` sums each one's squared residuals, ``pulls`` those times its slopes, and
+    ``curvatures`` the products of its slopes. The last entry is for the data whose likelihood is
+    whole already, as minus twice its logarithm, with its gradient and information.
+
+    For each recording, ``predictions`` has the prediction and ``slopes`` its slope in each unknown.
+    """
+
+    squares: Array
+    pulls: Array
+    curvatures: Array
+    predictions: list[Array]
+    slopes: list[Array]
+
+
+@frozen(eq=False)
+class Noise:
+    """For each channel: its number of samples, and the prior of its log precision."""
+
+    counts: Array
+    mean: Array
+    variance: Array
+
+
+@frozen(eq=False)
+class Posterior:
+    point: Array
+    precision: Array
+    log_precisions: Array
+    free_energy: float
+    iterations: int
+    to_gain: float
+
+    @property
+    def converged(self) -> bool:
+        return self.to_gain <= STUCK
+
+
+def _weights(log_precisions: Array) -> Array:
+    return np.append(np.exp(log_precisions), 1.0)
+
+
+def _energy(point: Array, found: Evaluation, log_precisions: Array) -> float:
+    return -float(_weights(log_precisions) @ found.squares + point @ point) / 2
+
+
+def _precision(found: Evaluation, log_precisions: Array) -> Array:
+    return np.asarray(
+        np.tensordot(_weights(log_precisions), found.curvatures, 1) + np.eye(found.pulls.shape[1])
+    )
+
+
+def _noise_levels(found: Evaluation, noise: Noise, levels: Array) -> tuple[Array, Array]:
+    """The log precisions that suit the residuals, and the factor on their prior variances."""
+    for _ in range(100):
+        covariance = np.linalg.inv(_precision(found, levels))
+        spreads = found.squares[:-1] + np.einsum("cij,ij->c", found.curvatures[:-1], covariance)
+        halves = np.exp(levels) * spreads / 2
+        shrinking = 1 / (1 + noise.variance * halves)
+        step = shrinking * (noise.variance * (noise.counts / 2 - halves) - (levels - noise.mean))
+        levels = levels + np.clip(step, -2, 2)
+        if np.abs(step).max(initial=0) < 1e-7:
+            break
+    return levels, shrinking
+
+
+def posterior(
+    evaluate: Callable[[Array], Evaluation | None],
+    point: Array,
+    found: Evaluation,
+    noise: Noise,
+    iterations: int,
+    settled: float = SETTLED,
+) -> tuple[Posterior, Evaluation]:
+    """Damped Gauss-Newton from a point. ``evaluate`` gives ``None`` where a model fails."""
+    levels, damping, used = noise.mean, 0.0, 0
+    while True:
+        levels, shrinking = _noise_levels(found, noise, levels)
+        precision, gradient = _precision(found, levels), _weights(levels) @ found.pulls - point
+        to_gain = float(gradient @ np.linalg.solve(precision, gradient)) / 2
+        if to_gain < settled or used >= iterations or damping > MOST_DAMPING:
+            break
+        step = np.linalg.solve(precision + damping * np.eye(len(point)), gradient)
+        step /= max(1.0, np.abs(step).max() / 2)  # two prior standard deviations at most
+        used, tried = used + 1, evaluate(point + step)
+        if tried and _energy(point + step, tried, levels) > _energy(point, found, levels):
+            point, found, damping = point + step, tried, damping / 8
+        else:
+            damping = max(4 * damping, float(step @ gradient / (step @ step)))
+    strayed = np.divide(
+        (levels - noise.mean) ** 2,
+        noise.variance,
+        out=np.zeros_like(levels),
+        where=noise.variance > 0,
+    )
+    of_noise = noise.counts @ (levels - np.log(2 * np.pi)) + (np.log(shrinking) - strayed).sum()
+    free_energy = _energy(point, found, levels) + (of_noise - np.linalg.slogdet(precision)[1]) / 2
+    return Posterior(point, precision, levels, float(free_energy), used, to_gain), found
+
+
+def reduced(full: Posterior, centre: Array, spread: Array) -> tuple[float, Array, Array]:
+    """Under a new prior, given as a point: the change in free energy, and the new posterior.
+
+    The posterior is in the new prior's units, so a spread of 0 needs no special case.
+    """
+    unit = np.eye(len(centre))
+    likelihood, pull = full.precision - unit, full.precision @ full.point
+
+    def evidence(centre: Array, spread: Array) -> tuple[float, Array, Array]:
+        precision, left = (
+            unit + likelihood * np.outer(spread, spread),
+            spread * (pull - likelihood @ centre),
+        )
+        point = np.linalg.solve(precision, left)
+        at_centre = pull @ centre - centre @ likelihood @ centre / 2
+        return at_centre + (left @ point - np.linalg.slogdet(precision)[1]) / 2, point, precision
+
+    after, point, precision = evidence(centre, spread)
+    return float(after - evidence(0 * centre, np.ones(len(centre)))[0]), point, precision

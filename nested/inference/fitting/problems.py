@@ -1,0 +1,255 @@
+"""A model, its data under each condition, and its unknowns, ready for the search."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from attrs import evolve, field, frozen
+
+from nested._util.arrays import Array, positive_number
+from nested._util.errors import NestedError
+from nested.inference.fitting.laplace import Evaluation, Noise
+from nested.inference.fitting.priors import LogNormal, Prior, Unknowns, blocks_of, noise_block
+from nested.inference.fitting.series import Series
+from nested.inference.fitting.spectra import CrossSpectra, Spectra, powers
+from nested.model.particle import Particle
+from nested.simulation.stimuli import Stimulus
+
+NUDGE = 1e-6  # of a prior standard deviation, for slopes
+NOISE_SHARE, NOISE_SPREAD = 0.25, 2.0  # the default prior of a channel's noise, beside its size
+
+
+@frozen(eq=False)
+class Condition:
+    """Data recorded under one condition.
+
+    Attributes:
+        data: As for ``fit``.
+        effects: Priors of the factors by which this condition multiplies some values.
+        inputs: Stimuli, in place of those given to ``fit``.
+    """
+
+    data: Any
+    effects: Mapping[str, Prior] = field(factory=dict)
+    inputs: Mapping[str, Stimulus] | None = None
+
+
+class Problem:
+    def __init__(
+        self,
+        model: Particle,
+        data: Any,
+        priors: Mapping[str, Prior],
+        noise: Any,
+        options: dict[str, Any],
+    ) -> None:
+        self.model = model
+        named = isinstance(data, Mapping) and all(
+            isinstance(own, _DATA | Condition | list) for own in data.values()
+        )
+        self.conditions: dict[Hashable, Condition] = {
+            name: own if isinstance(own, Condition) else Condition(own)
+            for name, own in (data.items() if named and data else [(None, data)])
+        }
+        blocks, self.parts = blocks_of(model, priors), list[tuple[Hashable, Series | Spectra]]()
+        for name, condition in self.conditions.items():
+            if name is None and condition.effects:
+                raise NestedError(
+                    "An effect needs conditions with names: {'task': Condition(...)}."
+                )
+            blocks += blocks_of(model, condition.effects, name)
+            own = options if condition.inputs is None else options | {"inputs": condition.inputs}
+            self.parts += [(name, _part(model, one, own)) for one in _listed(condition.data)]
+        self._noise = _by_channel(
+            model, noise, [name for _, part in self.parts for name in part.channels]
+        )
+        self.channels, self.noise = self._series_noise()
+        self.floors = {
+            name: noise_block(name, self._prior(name, size))
+            for name, size in self._spectral_sizes().items()
+        }
+        self.unknowns = Unknowns([*blocks, *self.floors.values()])
+        self.carried = np.zeros(len(self.channels))  # of each one's residual, to the next sample
+
+    def _spectral_sizes(self) -> dict[str, float]:
+        """The sd of white noise with as much power as each channel has, on average."""
+        sizes: dict[str, float] = {}
+        for part in (part for _, part in self.parts if isinstance(part, Spectra)):
+            for name, power in zip(part.channels, powers(part.values).mean(axis=0), strict=True):
+                if self._noise.get(name) is not None:
+                    part.require_interval()
+                sizes.setdefault(name, float(np.sqrt(power / part.white_density)))
+        return sizes
+
+    def _prior(self, channel: str, size: float) -> Any:
+        given = self._noise.get(channel)
+        if given is not None:
+            return (
+                given
+                if isinstance(given, LogNormal)
+                else LogNormal(positive_number(given, "noise"), 0)
+            )
+        if not size:
+            raise NestedError(
+                f"{channel!r} is constant, so its noise cannot be estimated. Leave it out, or "
+                "give its noise with noise=."
+            )
+        return LogNormal(NOISE_SHARE * size, NOISE_SPREAD)
+
+    def _series_noise(self) -> tuple[list[str], Noise]:
+        found: dict[str, list[Array]] = {}
+        for part in (part for _, part in self.parts if isinstance(part, Series)):
+            for name, own in zip(part.channels, part.values.T, strict=True):
+                found.setdefault(name, []).append(own[~np.isnan(own)])
+        pooled = {name: np.concatenate(own) for name, own in found.items()}
+        sizes = {name: own.std() if np.ptp(own) else 0.0 for name, own in pooled.items()}
+        priors = Unknowns([noise_block(name, self._prior(name, sizes[name])) for name in pooled])
+        counts = np.array(list(map(len, pooled.values())), float)
+        return list(pooled), Noise(counts, -2 * priors.centre, 4 * priors.spread**2)
+
+    def predicted(self, points: Array, strict: bool = True) -> list[Array]:
+        """For each recording. Unless ``strict``, a point at which the model fails gives NaN."""
+        found = []
+        for condition, part in self.parts:
+            values = self.unknowns.values(self.model, points, condition)
+            overflowed = ~np.isfinite(values) & (values != self.model.values)
+            if strict and overflowed.any():
+                raise NestedError("A value is no longer finite.")
+            own = part.predicted(np.where(overflowed, self.model.values, values), strict)
+            if isinstance(part, Spectra):
+                for at, name in enumerate(part.channels):
+                    sd = self.unknowns.natural(self.floors[name], points)
+                    own[:, :, at, at] += part.white_density * sd**2
+            own[overflowed.any(axis=1)] = np.nan
+            finite = np.abs(own) < 1e100
+            if strict and not finite.all():
+                raise NestedError("The run diverges. Try a smaller dt, or other values.")
+            found.append(np.where(finite, own, np.nan))
+        return found
+
+    def shortened(self, lengths: list[int]) -> Problem:
+        """With only so many of the first samples of each time series."""
+        short = copy.copy(self)
+        short.parts = [
+            (condition, part.shortened(length) if isinstance(part, Series) else part)
+            for (condition, part), length in zip(self.parts, lengths, strict=True)
+        ]
+        counts = np.zeros(len(self.channels))
+        for part in (part for _, part in short.parts if isinstance(part, Series)):
+            counts[self.places(part)] += (~np.isnan(part.values)).sum(axis=0)
+        short.noise = evolve(self.noise, counts=counts)
+        return short
+
+    def places(self, part: Series) -> list[int]:
+        """Where its channels are among those of all time series."""
+        return list(map(self.channels.index, part.channels))
+
+    def evaluated(self, point: Array) -> Evaluation:
+        """The point and a nudge of each unknown run side by side."""
+        size, count = len(point), len(self.channels) + 1
+        squares, pulls, curvatures = (
+            np.zeros(count),
+            np.zeros((count, size)),
+            np.zeros((count, size, size)),
+        )
+        points = point + NUDGE * np.eye(size + 1, size, -1)
+        runs = self.predicted(points)
+        predictions, every_slope = [own[0] for own in runs], [(o[1:] - o[0]) / NUDGE for o in runs]
+        for (_, part), predicted, slopes in zip(self.parts, predictions, every_slope, strict=True):
+            if isinstance(part, Spectra):
+                at, terms = [-1], [np.array([own]) for own in part.likelihood(predicted, slopes)]
+            else:
+                at = self.places(part)
+                both = whitened(
+                    np.concatenate([(part.values - predicted)[None], slopes]), self.carried[at]
+                )
+                errors, slopes = both[:, 0], both[:, 1:]
+                terms = [
+                    (errors**2).sum(axis=1),
+                    (slopes @ errors[..., None])[..., 0],
+                    slopes @ slopes.swapaxes(1, 2),
+                ]
+            for total, term in zip((squares, pulls, curvatures), terms, strict=True):
+                total[at] += term
+        return Evaluation(squares, pulls, curvatures, predictions, every_slope)
+
+    def carry_over(self, point: Array) -> float:
+        """Take the residuals at a point as autoregressive. Gives what that adds to the evidence."""
+        products, squares, starts = np.zeros((3, len(self.channels)))
+        for (_, part), predicted in zip(self.parts, self.predicted(point[None]), strict=True):
+            if isinstance(part, Series):
+                at, errors = self.places(part), part.values - predicted[0]
+                pairs = errors[1:] * errors[:-1]
+                products[at] += np.nansum(pairs, axis=0)
+                squares[at] += np.nansum(errors**2, axis=0)
+                starts[at] += (~np.isnan(errors)).sum(axis=0) - (~np.isnan(pairs)).sum(axis=0)
+        self.carried = np.clip(products / np.maximum(squares, 1e-300), 0, 0.999)
+        # The priors are of the noise's sd, and the likelihood is of its innovations.
+        _, white = self._series_noise()
+        self.noise = evolve(white, mean=white.mean - np.log1p(-(self.carried**2)))
+        return float(starts @ np.log1p(-(self.carried**2))) / 2
+
+    def tried(self, point: Array) -> Evaluation | None:
+        """``None`` where the model diverges, or has no stable state."""
+        try:
+            return self.evaluated(point)
+        except (NestedError, np.linalg.LinAlgError):
+            return None
+
+    def shaped(self, predicted: list[Array]) -> Any:
+        """In the form in which the data were given."""
+        shaped, found = (
+            (part.shaped(own) for (_, part), own in zip(self.parts, predicted, strict=True)),
+            {},
+        )
+        for name, condition in self.conditions.items():
+            own = [next(shaped) for _ in _listed(condition.data)]
+            found[name] = own if isinstance(condition.data, list) else own[0]
+        return found.get(None, found)
+
+    @property
+    def fingerprint(self) -> list[bytes]:
+        """Equal for problems with the same data, in whatever order."""
+        return sorted(part.values.tobytes() + part.setting.tobytes() for _, part in self.parts)
+
+
+_DATA = pd.DataFrame | CrossSpectra
+
+
+def _by_channel(model: Particle, noise: Any, channels: list[str]) -> dict[str, Any]:
+    if not isinstance(noise, Mapping):
+        return dict.fromkeys(channels, noise)
+    for path in noise:
+        if not set(model.paths(path)) & set(channels):
+            raise NestedError(f"noise= names {path!r}, which is no channel of the data.")
+    return {name: own for path, own in noise.items() for name in model.paths(path)}
+
+
+def whitened(series: Array, carried: Array) -> Array:
+    """From ``[residual or slope, time, channel]`` to ``[channel, residual or slope, time]``."""
+    present = ~np.isnan(series[0])
+    series, follows = np.where(present, series, 0), present & np.roll(present, 1, axis=0)
+    follows[0] = False
+    new = np.where(
+        follows, series - carried * np.roll(series, 1, axis=1), series * np.sqrt(1 - carried**2)
+    )
+    return np.asarray(new.transpose(2, 0, 1))
+
+
+def _listed(data: Any) -> list[Any]:
+    return data if isinstance(data, list) and data else [data]
+
+
+def _part(model: Particle, data: Any, options: dict[str, Any]) -> Series | Spectra:
+    if isinstance(data, CrossSpectra):
+        return Spectra(model, data, options)
+    if not isinstance(data, pd.DataFrame):
+        raise NestedError(
+            "The data must be a data frame indexed by time, CrossSpectra, a list of those, or a "
+            f"dict of those by condition. Got {data!r:.60}."
+        )
+    return Series(model, data, options)

@@ -1,0 +1,1 @@
+"""Eigenvalues of small, large and delayed systems."""

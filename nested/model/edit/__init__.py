@@ -1,0 +1,1 @@
+"""Changes to a model, each of which returns a new one."""

@@ -1,0 +1,80 @@
+"""Change chosen instances of a model's units and links, leaving every path as it was."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from itertools import count
+
+import numpy as np
+
+from nested._util.arrays import Array
+from nested.equations.equations import Equations, noise_parameter, parse_equations
+from nested.equations.expression import leaf
+from nested.equations.printing import text_of
+from nested.model.edit.rebuilding import Edit, rebuilt
+from nested.model.layout import Assembly
+from nested.model.links.link import Link, is_sparse
+from nested.model.links.wires import Wire, wires
+from nested.model.particle import Particle
+from nested.model.paths.kinds import PARAMETER, kinds
+from nested.model.paths.streams import counterparts
+
+
+def edited(model: Particle, marks: Array, edit: Edit) -> tuple[Particle, Array]:
+    """The changed model, and the addresses that are new in it. New parameters are 1."""
+    layout = rebuilt(model.layout, marks, edit)
+    origin = counterparts(layout, model.layout)
+    values = np.where(origin < 0, kinds(layout) & PARAMETER > 0, model.values[origin])
+    return Particle(layout, values), np.flatnonzero(origin < 0)
+
+
+def unused(name: str, taken: Container[str]) -> str:
+    return next(n for at in count(1) if (n := f"{name}{at if at > 1 else ''}") not in taken)
+
+
+class Draft:
+    """A unit's equations, open to change."""
+
+    def __init__(self, equations: Equations) -> None:
+        self.discrete = equations.discrete
+        self.flows, self.definitions = dict(equations.flows), dict(equations.definitions)
+        self.noise, self.inputs = dict(equations.noise), list(equations.inputs)
+        self.params = list(equations.source[1])
+
+    def finished(self) -> Equations:
+        left = "{}[t]" if self.discrete else "d{}/dt"
+        lines = [f"{left.format(name)} = {text_of(tree)}" for name, tree in self.flows.items()]
+        lines += [f"{name} = {text_of(tree)}" for name, tree in self.definitions.items()]
+        noise = tuple(
+            (state, None if size is leaf("name", noise_parameter(state)) else text_of(size))
+            for state, size in sorted(self.noise.items())
+        )
+        return parse_equations(
+            "\n".join(lines), tuple(sorted(self.params)), tuple(self.inputs), noise
+        )
+
+
+def scaled_links(
+    assembly: Assembly, sources: Array, targets: Array, factor: float
+) -> tuple[Link, ...]:
+    """The assembly's links, with each edge from a marked source to a marked target scaled."""
+    return tuple(
+        _scaled(wire, wire.link, sources, targets, factor) for wire in wires(assembly) if wire.link
+    )
+
+
+def _scaled(wire: Wire, link: Link, sources: Array, targets: Array, factor: float) -> Link:
+    if not (sources[wire.sources].any() and targets[wire.targets].any()):
+        return link
+    edges = wire.edges()
+    hit = sources[edges.source] & targets[edges.target]
+    factors = np.where(hit, factor, 1.0)
+    if hit.all():
+        weight = link.weight * factor
+    elif np.ndim(link.weight) < 2:
+        weight = link.weight * factors
+    elif is_sparse(weight := link.weight.copy()):
+        weight.data = weight.data * factors
+    else:
+        weight[np.nonzero(weight)] *= factors
+    return link.changed(weight=weight)

@@ -1,0 +1,1 @@
+"""Links as they are written, and as edges between addresses."""

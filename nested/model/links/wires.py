@@ -1,0 +1,219 @@
+"""An assembly's links and outputs, resolved into edges between addresses."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from attrs import fields, frozen
+
+from nested._util.arrays import Array, joined, shifted
+from nested._util.errors import NestedError
+from nested._util.memory import require_memory
+from nested.model.layout import MEAN_GAIN, Assembly, per_layout
+from nested.model.links.link import Link, is_sparse
+from nested.model.paths.kinds import INPUT, VARIABLE, named
+from nested.model.paths.naming import refuse_reordered
+
+BYTES_PER_EDGE = 100  # at the peak of planning a run
+
+
+@frozen(eq=False)
+class Edges:
+    """Each edge adds ``weight * values[gain] * source(t - delay)`` to its target."""
+
+    source: Array
+    target: Array
+    gain: Array
+    weight: Array
+    delay: Array
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def __getitem__(self, chosen: Array) -> Edges:
+        if chosen.dtype == bool and chosen.all():
+            return self
+        count = int(np.count_nonzero(chosen)) if chosen.dtype == bool else len(chosen)
+        columns = (getattr(self, column.name) for column in fields(Edges))
+        # A column that is one number broadcast stays so.
+        return Edges(
+            *(c[chosen] if c.strides[0] else np.broadcast_to(c[:1], count) for c in columns)
+        )
+
+    def placed(self, bases: Array) -> Edges:
+        """The edges of the instances that start at these addresses."""
+        if len(bases) == 1 and not bases[0]:
+            return self
+        count = len(bases) * len(self)
+        require_memory(BYTES_PER_EDGE * count, f"A model with {count:,} edges", "Use fewer copies.")
+        bases = bases.astype(np.int32)
+        source, target, gain = (shifted(bases, a) for a in (self.source, self.target, self.gain))
+        weight, delay = (np.tile(numbers, len(bases)) for numbers in (self.weight, self.delay))
+        return Edges(source, target, gain, weight, delay)
+
+    @staticmethod
+    def join(pieces: Iterable[Edges]) -> Edges:
+        listed = [piece for piece in pieces if len(piece)]
+        return Edges(*(joined(getattr(p, column.name) for p in listed) for column in fields(Edges)))
+
+
+@frozen(eq=False)
+class Wire:
+    """One link, or with ``link=None`` one output. Its ends do not depend on the weights."""
+
+    link: Link | None
+    sources: Array
+    targets: Array
+    gain: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.targets), len(self.sources)
+
+    @property
+    def is_single(self) -> bool:
+        """Whether it is a link of one edge, given by plain numbers."""
+        link = self.link
+        return bool(
+            link and type(link.weight) is type(link.delay) is float and self.shape == (1, 1)
+        )
+
+    @property
+    def delayed(self) -> bool:
+        return bool(self.link and self.link.longest_delay)
+
+    @property
+    def count(self) -> int:
+        """The number of edges."""
+        if not self.link or np.ndim(weight := self.link.weight) < 2:
+            return max(self.shape)
+        return int(weight.nnz if is_sparse(weight) else np.count_nonzero(weight))
+
+    def edges(self) -> Edges:
+        """Worked out when asked for, since they take several times the memory of a matrix."""
+        count = self.count
+        require_memory(BYTES_PER_EDGE * count, f"A link with {count:,} edges", "Thin its matrix.")
+        weight: Any = self.link.weight if self.link else 1 / count
+        delay = self.link.delay if self.link else 0.0
+        sources, targets = self.sources.astype(np.int32), self.targets.astype(np.int32)
+        if np.ndim(weight) < 2:
+            at: Any = tuple(np.arange(count) % length for length in self.shape)
+            ends = sources[at[1]], targets[at[0]]
+        elif is_sparse(weight):
+            at = np.repeat(np.arange(self.shape[0]), np.diff(weight.indptr)), weight.indices
+            ends = sources[at[1]], targets[at[0]]
+        else:
+            at = weight != 0  # a mask takes a sixteenth of the memory of its indices
+            ends = np.broadcast_to(sources, self.shape)[at], np.repeat(targets, at.sum(axis=1))
+
+        def per_edge(value: Any) -> Array:
+            if np.ndim(value) < 2:
+                return np.broadcast_to(value, count) if np.ndim(value) == 0 else _listed(value, at)
+            if is_sparse(value) and _same_pattern(value, weight):
+                return np.asarray(value.data)
+            chosen = np.nonzero(at) if is_sparse(value) and not isinstance(at, tuple) else at
+            return np.asarray(value[chosen]) if count else np.zeros(0)
+
+        return Edges(*ends, per_edge(np.int32(self.gain)), per_edge(weight), per_edge(delay))
+
+
+def _listed(values: Array, at: Any) -> Array:
+    """For a link with one value for each member of its longer end."""
+    return np.asarray(values[np.maximum(*at) if isinstance(at, tuple) else at.ravel()])
+
+
+def _same_pattern(first: Any, second: Any) -> bool:
+    arrays = ("indptr", "indices")
+    return is_sparse(second) and all(
+        np.array_equal(getattr(first, a), getattr(second, a)) for a in arrays
+    )
+
+
+def edges_of(listed: Iterable[Wire]) -> Edges:
+    """The edges of some wires, in order. Runs of single edges are converted together."""
+    pieces = []
+    for single, run in groupby(listed, lambda wire: wire.is_single):
+        if single:
+            rows = [
+                (w.sources[0], w.targets[0], w.gain, w.link.weight, w.link.delay)
+                for w in run
+                if w.link
+            ]
+            source, target, gain, weight, delay = map(np.array, zip(*rows, strict=True))
+            ends = source.astype(np.int32), target.astype(np.int32), gain.astype(np.int32)
+            pieces.append(Edges(*ends, weight, delay))
+        else:
+            pieces += [wire.edges() for wire in run]
+    return Edges.join(pieces)
+
+
+@per_layout
+def wires(assembly: Assembly) -> list[Wire]:
+    resolved = []
+    for name, paths in assembly.outputs.items():
+        try:
+            resolved.append(_mean(assembly, name, paths))
+        except NestedError as error:
+            raise NestedError(f"Output {name!r}: {error}") from None
+    for link, gain in zip(assembly.links, assembly.gains, strict=True):
+        try:
+            resolved.append(_resolve(assembly, link, assembly.slots[gain]))
+        except NestedError as error:
+            raise NestedError(f"Link {link}: {error}") from None
+    return resolved
+
+
+def _mean(assembly: Assembly, name: str, paths: tuple[str, ...]) -> Wire:
+    sources = named(assembly, paths, VARIABLE, "an output is the mean of variables.")
+    if not len(sources) or (sources < len(assembly.slots)).any():
+        raise NestedError("an output is the mean of variables in the parts. Give a path to some.")
+    return Wire(None, sources, np.array([assembly.slots[name]]), assembly.slots[MEAN_GAIN])
+
+
+def _resolve(assembly: Assembly, link: Link, gain: int) -> Wire:
+    sources = named(assembly, link.source, VARIABLE, "a link must start at a variable.")
+    targets = named(
+        assembly,
+        link.target,
+        INPUT,
+        "a link must end at an input. Declare one with inputs=[...] and use it in the equations.",
+    )
+    wire = Wire(link, sources, targets, gain)
+    if not wire.is_single:
+        _check_shapes(link, wire.shape)
+        for axes in link.labels:
+            ends = (targets, sources) if len(axes) == 2 else (max(targets, sources, key=len),)
+            for labels, end in zip(axes, ends, strict=True):
+                refuse_reordered(assembly, end, labels, "its table")
+    return wire
+
+
+def _check_shapes(link: Link, shape: tuple[int, int]) -> None:
+    if link.pairwise and shape[0] != shape[1]:
+        raise NestedError(
+            f"pairwise=True needs as many sources as targets, but there are {shape[1]} "
+            f"sources and {shape[0]} targets."
+        )
+    listed = link.pairwise or 1 in shape
+    if isinstance(link.weight, float) and not listed:
+        raise NestedError(
+            f"one weight cannot join {shape[1]} sources to {shape[0]} targets. Give a matrix of "
+            f"shape {shape}, as [target, source], or pairwise=True for copy i to copy i."
+        )
+    allowed = [(), *[(max(shape),)] * listed, *[shape] * (not link.pairwise)]
+    for what in ("weight", "delay"):
+        if np.shape(getattr(link, what)) not in allowed:
+            raise _wrong_shape(link, what, shape)
+
+
+def _wrong_shape(link: Link, what: str, shape: tuple[int, int]) -> NestedError:
+    got = getattr(link, what).shape
+    if link.pairwise:
+        return NestedError(f"the {what} has shape {got}, but pairwise=True needs {shape[:1]}.")
+    return NestedError(
+        f"the {what} has shape {got}, but {shape[0]} targets and {shape[1]} sources need {shape}. "
+        f"Matrices are [target, source]{', so transpose it' if got == shape[::-1] else ''}."
+    )

@@ -1,0 +1,1 @@
+"""Paths and addresses, and the ways between them."""

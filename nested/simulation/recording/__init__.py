@@ -1,0 +1,1 @@
+"""Samples, from the kernel to labelled arrays."""

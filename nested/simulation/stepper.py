@@ -1,0 +1,115 @@
+"""Drive a machine through a run, in chunks short enough for Ctrl-C and a progress bar."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from nested._util.arrays import Array
+from nested._util.progress import progress_bar
+from nested.engine import driver
+from nested.engine.arguments import ChunkArgs
+from nested.engine.machine import Machine
+from nested.engine.plan.moves import plan_moves
+from nested.engine.plan.plan import Plan, plan_for
+from nested.engine.schemes import MAP
+from nested.engine.team import usable_cores
+from nested.model.layout import Layout
+from nested.simulation.checkpoint import Checkpoint, overlooks_jump, restore
+from nested.simulation.recording.recorder import Recorder
+from nested.simulation.settings import Settings
+from nested.simulation.stimuli import Stimuli
+
+CHUNK_SECONDS = 0.1
+FIRST_CHUNK_OPERATIONS = 2**25
+FIRST_CHUNK_CALLS = 64  # a stimulus function may be slow
+BUFFERED_VALUES = 2**17
+OPERATIONS_PER_WORKER = 200_000  # in each step; with fewer, the barriers eat the gain
+
+
+class Stepper:
+    """``values`` and ``seeds`` cover one or more points, which run side by side."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        values: Array,
+        seeds: Array,
+        settings: Settings,
+        steps: int,
+        checkpoint: Checkpoint | None = None,
+        steady: Iterable[tuple[Array, Array]] = (),
+    ) -> None:
+        self.settings = settings
+        self.first = checkpoint.step if checkpoint else 0
+        self.last = self.first + steps
+        self.stimuli = Stimuli(layout, settings.inputs, settings.numerics, self.first, self.last)
+        for addresses, by_point in steady:
+            self.stimuli.add_steady(addresses, by_point)
+        plan = plan_for(layout, settings.numerics, self.stimuli.addresses, len(seeds))
+        self.recorder = Recorder(plan, layout, values, settings, self.first, self.last)
+        self.machine = self._started(plan, layout, values, seeds, checkpoint)
+        if checkpoint and overlooks_jump(self.machine, checkpoint):
+            plan = plan_for(layout, settings.numerics, self.stimuli.addresses, jumps=True)
+            self.machine = self._started(plan, layout, values, seeds, checkpoint)
+        self.plan = plan
+        self.recorder.begin(self.machine.memory)
+        if checkpoint and settings.numerics.scheme is MAP:  # nothing may feed its old ports now
+            self.machine.regions["port"][: plan.storage.widths["port"]] = 0
+
+    def _started(
+        self, plan: Plan, layout: Layout, values: Array, seeds: Array, checkpoint: Checkpoint | None
+    ) -> Machine:
+        workers = max(
+            1, min(usable_cores(self.settings.threads), plan.operations // OPERATIONS_PER_WORKER)
+        )
+        ports = plan.stimulated_ports
+        stimulus = plan_moves(ports, np.arange(len(ports)) % max(1, self.stimuli.width))
+        machine = Machine(
+            plan, values, seeds, self.first, stimulus, self.recorder.probe.moves, workers
+        )
+        opening = self._chunk(self.first, self.first)
+        if checkpoint:
+            restore(machine, checkpoint, layout, opening)
+        else:
+            machine.start(opening)
+        return machine
+
+    def chunks(self) -> Iterator[Array]:
+        """Take the steps. A chunk ends early where states fail, and gives their addresses."""
+        machine = self.machine
+        length = max(1, FIRST_CHUNK_OPERATIONS // self.plan.operations)
+        if any(map(callable, self.settings.inputs.values())):
+            length = min(length, FIRST_CHUNK_CALLS)
+        buffered = self.recorder.buffered_per_step
+        longest = max(1, int(BUFFERED_VALUES / buffered)) if buffered else self.last
+        with progress_bar(self.last - self.first, "step", self.settings.progress) as report:
+            while (start := machine.step) < self.last:
+                began = time.perf_counter()
+                reach = min(self.stimuli.reach(start, BUFFERED_VALUES), self.last)
+                machine.call(
+                    driver.RUN, self._chunk(start, min(start + min(length, longest), reach))
+                )
+                self.recorder.take(start, machine.step)
+                pace = (machine.step - start) / (time.perf_counter() - began + 1e-9)
+                length = max(1, int(min(CHUNK_SECONDS * pace, 16 * length)))
+                report(machine.step - self.first)
+                yield machine.not_finite() if machine.failed else np.zeros(0, int)
+
+    def _chunk(self, start: int, stop: int) -> ChunkArgs:
+        table, period = self.stimuli.table(start, stop), self.recorder.period
+        samples = self.recorder.space(start, stop)
+        return ChunkArgs(
+            start,
+            stop,
+            stimuli=table,
+            step_stride=self.stimuli.values_per_step,
+            stage_stride=table.shape[2] * (table.shape[1] > 1),
+            samples=samples,
+            sample_width=samples.shape[1],
+            next_sample=(start // period + 1) * period,
+            period=period,
+            last_step=self.last,
+        )

@@ -1,0 +1,251 @@
+"""The work of a sweep, as it is done on a thread or in another process."""
+
+from __future__ import annotations
+
+import threading
+import traceback
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from attrs import evolve, frozen
+
+from nested._util.arrays import Array
+from nested._util.errors import NestedError
+from nested._util.pickling import reduce_with_functions
+from nested.engine.plan.plan import Plan, plan_for
+from nested.model.layout import Layout
+from nested.model.particle import Particle
+from nested.simulation.recording.readout import Columns
+from nested.simulation.recording.recorder import probe_for
+from nested.simulation.run import Run
+from nested.simulation.settings import Settings
+from nested.simulation.stepper import Stepper
+from nested.simulation.stimuli import stimulated_addresses
+from nested.simulation.sweeps.points import Axis, point_values
+
+FINISHED = -1
+RECORDING = "recording"
+SUMMARY = "summary"
+
+# Points share a kernel until its memory would outgrow the nearest caches.
+BATCH_BYTES = 2**17
+BATCH_POINTS = 512
+BATCH_RECORDING_BYTES = 2**26
+
+
+@frozen(eq=False)
+class Job:
+    """What all points have in common. Swept inputs stand in ``settings`` with the value 0."""
+
+    model: Particle
+    settings: Settings
+    steps: int
+    summary: Callable[[Run], Any] | None
+
+    __reduce__ = reduce_with_functions
+
+    @property
+    def plan(self) -> Plan:
+        """The plan of one point."""
+        layout = self.model.layout
+        return plan_for(
+            layout, self.settings.numerics, stimulated_addresses(layout, self.settings.inputs)
+        )
+
+    @property
+    def columns(self) -> Columns:
+        return probe_for(self.plan, self.model.layout, self.settings).columns
+
+    @property
+    def samples(self) -> int:
+        return self.settings.sample_count(0, self.steps)
+
+    def most_side_by_side(self) -> int:
+        recording = 8 * self.samples * max(1, len(self.columns.keys))
+        return max(
+            1,
+            min(
+                BATCH_POINTS, BATCH_BYTES // self.plan.footprint, BATCH_RECORDING_BYTES // recording
+            ),
+        )
+
+    def run(self, values: Array, seed: int, data: Array, columns: Columns) -> Run:
+        model = Particle(self.model.layout, values)
+        return Run(model, seed, self.settings, (0, self.steps), columns, data, None)
+
+
+@frozen(eq=False)
+class Outcome:
+    """Each array has a row for each point.
+
+    ``failures`` holds the step and the address at which a point diverged, or ``FINISHED``.
+    ``arrays`` holds the recording, or else each value of the summary.
+    """
+
+    seeds: Array
+    failures: Array
+    arrays: dict[str, Array]
+
+
+@frozen(eq=False)
+class Progress:
+    """What a task finished and, if it stopped early, why."""
+
+    outcomes: list[Outcome]
+    error: Exception | None = None
+
+
+def run_task(
+    job: Job, axes: tuple[Axis, ...], seeds: Array, width: int, stop: threading.Event | None = None
+) -> Progress:
+    """Run some points, ``width`` at a time."""
+    if stop is None:  # a job that was sent here arrives without its plans
+        job = evolve(job, model=Particle(_familiar(job.model.layout), job.model.values))
+    outcomes: list[Outcome] = []
+    try:
+        for first in range(0, len(seeds), width):
+            # The last batch is filled up with copies of a point, so that one kernel serves all.
+            at = np.minimum(np.arange(first, first + width), len(seeds) - 1)
+            own = tuple(evolve(axis, values=axis.values[at]) for axis in axes)
+            values = point_values(job.model, own, width)
+            batch = _recorded(job, own, values, seeds[at], min(width, len(seeds) - first), stop)
+            if job.summary is None:
+                outcomes.append(batch)
+            else:
+                _summarise(job, job.summary, own, values, batch, stop, outcomes.append)
+    except Exception as error:
+        if stop is None:  # a traceback does not survive the way back from another process
+            error.add_note("".join(traceback.format_tb(error.__traceback__)))
+        return Progress(outcomes, error)
+    return Progress(outcomes)
+
+
+@lru_cache(maxsize=1)
+def _familiar(layout: Layout) -> Layout:
+    return layout
+
+
+def _recorded(
+    job: Job,
+    axes: tuple[Axis, ...],
+    values: Array,
+    seeds: Array,
+    count: int,
+    stop: threading.Event | None,
+) -> Outcome:
+    layout, width = job.model.layout, len(seeds)
+    steady = [(axis.addresses, axis.values) for axis in axes if axis.is_input]
+    stepper = Stepper(
+        layout, values.ravel(), seeds.astype(np.uint64), job.settings, job.steps, steady=steady
+    )
+    failures = np.full((width, 2), FINISHED)
+    for failed in stepper.chunks():
+        if stop and stop.is_set():
+            raise InterruptedError
+        if len(failed):
+            points, first = np.unique(failed // layout.size, return_index=True)
+            new = failures[points, 0] == FINISHED
+            failures[points[new], 0], failures[points[new], 1] = (
+                stepper.machine.step,
+                failed[first[new]] % layout.size,
+            )
+            stepper.machine.stop_watching(points)
+            if (failures[:, 0] != FINISHED).all():
+                break
+
+    data, steps = (
+        _by_point(stepper, job.columns, job.samples),
+        job.settings.sample_steps(0, job.steps),
+    )
+    for point in np.flatnonzero(failures[:, 0] != FINISHED):
+        data[point, np.searchsorted(steps, failures[point, 0]) :] = np.nan
+    return Outcome(seeds[:count], failures[:count], {RECORDING: data[:count]})
+
+
+def _summarise(
+    job: Job,
+    summary: Callable[[Run], Any],
+    axes: tuple[Axis, ...],
+    values: Array,
+    batch: Outcome,
+    stop: threading.Event | None,
+    keep: Callable[[Outcome], None],
+) -> None:
+    """Whatever ends it, the points that are done by then go to ``keep``."""
+    count, columns, arrays = len(batch.seeds), job.columns, dict[str, Array]()
+    done = batch.failures[:, 0] != FINISHED
+    try:
+        for point in np.flatnonzero(~done):
+            if stop and stop.is_set():
+                raise InterruptedError
+            data = batch.arrays[RECORDING][point]
+            try:
+                result = summary(job.run(values[point], int(batch.seeds[point]), data, columns))
+            except Exception as error:
+                at = {axis.path: axis.values[point].squeeze().tolist() for axis in axes}
+                error.add_note(f"In the summary of the point {at!r:.200}.")
+                raise
+            place(arrays, count, [point], {name: own[None] for name, own in _named(result).items()})
+            done[point] = True
+    finally:
+        if done.any():
+            rows = {name: own[done] for name, own in arrays.items()}
+            keep(Outcome(batch.seeds[done], batch.failures[done], rows))
+
+
+def _by_point(stepper: Stepper, columns: Columns, samples: int) -> Array:
+    """``[point, sample, column]``, from a recording of points side by side."""
+    plan, recorded = stepper.plan, stepper.recorder.sink.data()
+    if plan.points == 1 and len(recorded) == samples:
+        return recorded[None]
+    tags, addresses = np.divmod(columns.keys, plan.model_size)
+    keys = np.add.outer(
+        np.arange(plan.points) * plan.model_size, tags * plan.storage.size + addresses
+    )
+    at = stepper.recorder.probe.columns.find(keys)
+    data = np.empty((plan.points, samples, len(columns.keys)), recorded.dtype)
+    rows = max(1, 2**15 // max(1, at.size))  # transposing a block at a time stays in cache
+    for first in range(0, len(recorded), rows):
+        block = recorded[first : first + rows].take(at, axis=1)
+        data[:, first : first + len(block)] = block.swapaxes(0, 1)
+    return data
+
+
+def _named(result: object) -> dict[str, Array]:
+    named: dict[str, Any] = (
+        {f"{SUMMARY} {k}": v for k, v in result.items()}
+        if isinstance(result, Mapping)
+        else {SUMMARY: result}
+    )
+    try:
+        arrays = {
+            name: np.ma.filled(value * 1.0, np.nan) if np.ma.is_masked(value) else np.asarray(value)
+            for name, value in named.items()
+        }
+    except ValueError:
+        arrays = {}
+    if not arrays or any(array.dtype.kind not in "biufc" for array in arrays.values()):
+        raise NestedError(
+            f"The summary returned {result!r:.60}. Return a number, an array, or a dict of those."
+        )
+    return arrays
+
+
+def place(whole: dict[str, Array], count: int, at: Any, rows: Mapping[str, Array]) -> None:
+    """Put some points' rows among those of ``count`` points. Rows never given stay NaN."""
+    if not rows:
+        return
+    shapes = [{name: array.shape[1:] for name, array in side.items()} for side in (whole, rows)]
+    if whole and shapes[0] != shapes[1]:
+        raise NestedError(
+            f"The summary's shape changed between points, from {shapes[0]} to {shapes[1]}. "
+            "Return the same names and shapes for every run."
+        )
+    for name, array in rows.items():
+        dtype = np.result_type(array, whole.get(name, array)) if array.dtype.kind in "fc" else float
+        if name not in whole:
+            whole[name] = np.full((count, *array.shape[1:]), np.nan, dtype)
+        whole[name] = whole[name].astype(np.result_type(dtype, whole[name]), copy=False)
+        whole[name][at] = array

@@ -1,0 +1,1 @@
+"""Particles and levels in a flat model."""

@@ -1,0 +1,1 @@
+"""The methods that make a part smaller, and the trials that judge them."""

@@ -1,0 +1,54 @@
+"""Put the smaller particle that a composite supplies in its place."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nested._util.errors import NestedError
+from nested.linear.system import System
+from nested.model.edit.noises import is_noisy, silenced
+from nested.model.flatten import link_edges
+from nested.model.particle import Particle
+from nested.model.paths.kinds import OUTPUT, PARAMETER, STATE, kinds
+from nested.model.paths.streams import counterparts
+from nested.zoom.reduce.jobs import Job
+from nested.zoom.reduce.outcomes import Attempt, Unsuitable, count_states
+from nested.zoom.reduce.trials import Conditions, Trial
+from nested.zoom.surgery import Surgery
+
+
+def closed_form(job: Job, conditions: Conditions, most: int | None) -> Iterator[Attempt]:
+    supplied = getattr(job.part.layout, "closed_form", None)
+    if supplied is None:
+        raise Unsuitable("it supplies no closed form")
+    small = _started_like(Particle(supplied[0], np.array(supplied[1])), job.part)
+    if count_states(small) > (most or job.states):
+        raise Unsuitable(f"its closed form has {count_states(small):,} states")
+    try:
+        job.ports_in(small)
+    except NestedError as fault:
+        raise Unsuitable(f"its closed form lacks a variable that is needed. {fault}") from None
+    trial, surgery = Trial(job, conditions, shared=True), Surgery.on(job.part)
+    rungs = list(trial.ladder(silenced(job.part), silenced(small), conditions.tolerance))
+    (_, error), (amplitude, _), surgery.swaps[""] = rungs[0], rungs[-1], small
+    if is_noisy(job.part) or is_noisy(small):
+        unrest, amplitude = trial.within_noise(job.part, small, amplitude)
+        error = max(error, unrest)
+    yield Attempt(surgery, count_states(small), error, amplitude, trial.steps * conditions.dt)
+
+
+def _started_like(small: Particle, full: Particle) -> Particle:
+    """Parameters and initial values go by path, or through an output that is just one state."""
+    flags, point = kinds(small.layout), System(full, None, 0.0, False).settled(full.values)
+    same = counterparts(small.layout, full.layout)
+    edges = link_edges(small.layout)
+    edges = edges[
+        (flags[edges.target] & OUTPUT > 0) & (flags[edges.source] & STATE > 0) & (edges.weight == 1)
+    ]
+    same[edges.source] = same[edges.target]
+    return Particle(
+        small.layout,
+        np.where((same >= 0) & (flags & (STATE | PARAMETER) > 0), point[same], small.values),
+    )

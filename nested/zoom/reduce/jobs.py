@@ -1,0 +1,262 @@
+"""One part to reduce, cut out of its model, with the inputs that it gets there."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from attrs import frozen
+
+from nested._util.arrays import Array, distinct, joined, shifted
+from nested._util.errors import NestedError
+from nested._util.hashing import mix
+from nested.blankets.checks import promised_roles
+from nested.blankets.partitions import ACTIVE, INTERNAL
+from nested.blankets.promises import THROUGH
+from nested.model.edit.relinking import GONE, destinations
+from nested.model.flatten import census, link_edges
+from nested.model.layout import Copies, Layout
+from nested.model.links.wires import Edges
+from nested.model.particle import Particle
+from nested.model.paths.kinds import (
+    INPUT,
+    OBSERVER,
+    OUTPUT,
+    STATE,
+    VARIABLE,
+    kinds,
+    named,
+    state_addresses,
+)
+from nested.model.paths.naming import lineage, paths_of
+from nested.model.validate import declared_roles
+from nested.zoom.boundaries import Ports, isolated, ports_of
+from nested.zoom.reduce.outcomes import count_states
+
+MOST_DEFAULT_OUTPUTS = 16
+
+
+class Site(NamedTuple):
+    """A particle within a model, and the address at which it starts."""
+
+    path: str
+    layout: Layout
+    start: int
+
+    @property
+    def window(self) -> slice:
+        return slice(self.start, self.start + self.layout.size)
+
+
+@frozen(eq=False)
+class Job:
+    """Arrays run over the addresses of ``part``.
+
+    Attributes:
+        kept: The variables that must keep their paths.
+        mixable: Equal for states that a linear reduction may mix.
+        alike: Equal for states that have one role in every blanket.
+        absorbs: Whether the links across the part's edge may go into it.
+    """
+
+    part: Particle
+    ports: Ports
+    kept: Array
+    mixable: Array
+    alike: Array
+    absorbs: bool
+
+    @cached_property
+    def key(self) -> object:
+        arrays = (
+            self.part.values,
+            self.ports.inside,
+            self.ports.inputs,
+            self.ports.outputs,
+            self.kept,
+        )
+        classes = (np.unique(own, return_inverse=True)[1] for own in (self.mixable, self.alike))
+        return self.part.layout, *(own.tobytes() for own in (*arrays, *classes))
+
+    @cached_property
+    def names(self) -> tuple[list[str], list[str]]:
+        layout = self.part.layout
+        return paths_of(layout, self.ports.inputs), paths_of(layout, self.ports.outputs)
+
+    @property
+    def states(self) -> int:
+        return count_states(self.part)
+
+    def ports_in(self, other: Particle) -> Ports:
+        """The same ports in a model that stands for the part."""
+        inputs, outputs = (named(other.layout, own, VARIABLE, "") for own in self.names)
+        inside = np.ones(other.layout.size, bool)
+        inside[inputs], inside[outputs] = (
+            self.ports.inside[self.ports.inputs],
+            self.ports.inside[self.ports.outputs],
+        )
+        return Ports(inside, inputs, outputs)
+
+
+@frozen(eq=False)
+class Placed:
+    """A job, the path in the model at which its paths start, and the model's address for each."""
+
+    job: Job
+    name: str
+    site: str
+    addresses: Array
+    feeding: Edges  # the edges into its inputs
+    blankets: tuple[str, ...]  # those that keep its states apart
+    observed: int  # the number of its variables that observers read
+
+
+class Planner:
+    def __init__(self, model: Particle, kept: Array) -> None:
+        self.model, self._kept, layout = model, kept, model.layout
+        self._edges = edges = link_edges(layout)
+        self._sorted = [
+            (np.argsort(ends, kind="stable"), np.sort(ends))
+            for ends in (edges.source, edges.target)
+        ]
+        self._alike = np.zeros(layout.size, np.uint64)
+        for part, bases in census(layout).items():
+            if part.blanket:
+                at = shifted(bases, np.arange(part.size))
+                self._alike[at] = _stirred(
+                    self._alike[at], np.tile(promised_roles(part), len(bases))
+                )
+
+    def placed(self, name: str, site: Site, inside: Array, around: bool) -> Placed:
+        """``inside`` marks addresses of the site. ``around`` says that it is all but some part."""
+        (path, layout, start), window = site, site.window
+        inside = inside & (kinds(layout) & OBSERVER == 0)
+        edges, marked = self._edges_at(window), np.zeros(self.model.layout.size, bool)
+        marked[window] = inside
+        kept = self._kept[marked[self._kept]]
+        flags, (inputs, outputs) = kinds(self.model.layout)[kept], _interface(layout, around)
+        given = (
+            np.r_[kept[flags & INPUT > 0], start + inputs],
+            np.r_[kept[flags & INPUT == 0], start + outputs],
+        )
+        whole = ports_of(edges, marked, *given, ~marked if around else None)
+        ports = Ports(inside, whole.inputs - start, whole.outputs - start)
+        if not len(ports.outputs):
+            ports = Ports(inside, ports.inputs, _default_outputs(name, layout, inside))
+        part, origin = Particle(layout, self.model.values[window]), np.arange(layout.size)
+        if not inside.all():
+            part, origin = isolated(part, inside, ports.far_inputs, ports.far_outputs)
+        moved, (mixable, blankets) = (
+            destinations(origin, layout.size),
+            self._classes(site, inside, around),
+        )
+        job = Job(
+            part,
+            ports.at(origin, moved),
+            moved[kept - start],
+            mixable[origin],
+            self._alike[window][origin],
+            around,
+        )
+        feeding = edges[~marked[edges.source] & marked[edges.target]]
+        watched = marked[edges.source] & (kinds(self.model.layout)[edges.target] & OBSERVER > 0)
+        addresses = np.where(origin == GONE, GONE, origin + start)
+        observed = len(distinct(edges.source[watched]))
+        return Placed(job, name, path, addresses, feeding, blankets, observed)
+
+    def _edges_at(self, window: slice) -> Edges:
+        found = (
+            order[slice(*np.searchsorted(ends, [window.start, window.stop]))]
+            for order, ends in self._sorted
+        )
+        return self._edges[distinct(joined(found))]
+
+    def _classes(self, site: Site, inside: Array, around: bool) -> tuple[Array, tuple[str, ...]]:
+        """A blanket around the part keeps its roles apart.
+
+        One of the part's own need not, if all its states are internal or active: it can be
+        declared again at the part's outputs.
+        """
+        _, layout, start = site
+        classes, states, names = (
+            np.zeros(layout.size, np.uint64),
+            inside & (kinds(layout) & STATE > 0),
+            [],
+        )
+        for path, holder, base, own in _holders(self.model.layout, site, inside, around):
+            roles, low = np.full(layout.size, THROUGH + 1), max(base, start)
+            span = promised_roles(holder)[low - base : start + layout.size - base]
+            simple = np.isin(
+                promised_roles(holder)[state_addresses(holder)], (INTERNAL, ACTIVE, THROUGH)
+            ).all()
+            roles[low - start : low - start + len(span)] = INTERNAL if own and simple else span
+            if len(distinct(roles[states])) > 1:
+                classes = _stirred(classes, roles)
+                names.append(path)
+        return classes, tuple(names)
+
+
+def _holders(
+    root: Layout, site: Site, inside: Array, around: bool
+) -> Iterator[tuple[str, Layout, int, bool]]:
+    """The particles with a blanket that hold the part or, if it is around another, hold that."""
+    _, layout, start = site
+    if around:
+        marked = np.r_[0, np.cumsum(inside)]
+        for part, bases in census(root).items():
+            counts = marked[bases + part.size] - marked[bases]
+            for base in bases[(counts > 0) & (counts < part.size) & bool(part.blanket)].tolist():
+                yield next(p for p, own, _ in lineage(root, base) if own == part), part, base, True
+        return
+    for path, holder, base in lineage(root, start):
+        if holder.blanket and holder.height >= layout.height:
+            yield (
+                path,
+                holder,
+                base,
+                holder.height == layout.height and bool(inside[: len(layout.slots)].all()),
+            )
+
+
+def _stirred(classes: Array, roles: Array) -> Array:
+    return np.asarray(mix(classes + roles.astype(np.uint64) + np.uint64(1)))
+
+
+def _interface(layout: Layout, around: bool) -> tuple[Array, Array]:
+    """What a part offers to others, whether they use it yet or not."""
+    own = kinds(layout)[: len(layout.slots)]
+    listed = joined([declared_roles(layout).get("sensory", np.zeros(0, int))] * (not around))
+    inputs = np.r_[np.flatnonzero(own & INPUT), listed[kinds(layout)[listed] & INPUT > 0]]
+    return inputs, np.flatnonzero(own & OUTPUT)
+
+
+def _readable(layout: Layout) -> Array:
+    return np.flatnonzero(kinds(layout)[: len(layout.slots)] & (VARIABLE & ~INPUT))
+
+
+def _default_outputs(name: str, layout: Layout, inside: Array) -> Array:
+    """The outputs, or else the variables, of the parts with active states, if they are few."""
+    found, left = list[Array](), declared_roles(layout).get("active", np.zeros(0, int))
+    left = left[kinds(layout)[left] & INPUT == 0]
+    while len(left) and len(found) <= MOST_DEFAULT_OUTPUTS:
+        part, base = next((p, b) for _, p, b in lineage(layout, left[0]) if len(_readable(p)))
+        found.append(base + _readable(part))
+        left = left[left >= base + part.size]
+    outputs = distinct(joined(found))
+    if not 0 < len(outputs[inside[outputs]]) <= MOST_DEFAULT_OUTPUTS:
+        raise NestedError(
+            f"Nothing reads {name or 'the model'!r}, so nothing says what a smaller one must get "
+            "right. Name the variables that you will record with keep=."
+        )
+    return np.asarray(outputs[inside[outputs]])
+
+
+def site_of(root: Layout, first: int, last: int) -> Site:
+    """The smallest particle, other than a repeat, that holds two addresses."""
+    around = (Site(*holder) for holder in lineage(root, first))
+    holders = [s for s in around if s.window.stop > last and not isinstance(s.layout, Copies)]
+    if not holders:
+        raise NestedError("A bare repeat has nowhere to keep a reduced part. Compose it first.")
+    return holders[-1]
