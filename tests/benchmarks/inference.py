@@ -6,11 +6,14 @@ import time
 from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
-sys.path.insert(0, str(Path(__file__).parents[1]))
+sys.path.insert(0, str(Path(__file__).parents[2]))
 
 import numpy as np
 import psutil
-from test_estimates import (
+
+import nested
+import scales
+from tests.inference.test_estimation import (
     bold_runs,
     feedback_model,
     feedback_simulations,
@@ -19,10 +22,7 @@ from test_estimates import (
     recovery,
     samples_of,
 )
-from test_fitting import QUESTION
-
-import nested
-import scales
+from tests.inference.test_fitting import QUESTION
 
 
 def the_question(count=200):

@@ -7,13 +7,12 @@ import time
 from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
-sys.path.insert(0, str(Path(__file__).parents[1]))
-
-from test_scales_of_a_model import lattice, linear_model
-from test_zoom_out import misfit, pulse, sheet
+sys.path.insert(0, str(Path(__file__).parents[2]))
 
 import nested
 import scales
+from tests.zoom.test_scales_of_a_model import lattice, linear_model
+from tests.zoom.test_zoom_out import misfit, pulse, sheet
 
 
 def timed(work, repeats=1):

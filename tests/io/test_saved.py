@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from random_models import DT, random_model
 
 import nested
 import scales
 from nested._util.files import replacing
 from nested.io.saved import models
+from tests.random_models import DT, random_model
 
-SAMPLES = Path(__file__).parent / "data" / "format_1"
+SAMPLES = Path(__file__).parents[1] / "data" / "format_1"
 AWKWARD = ["</script><b>", 'é "x" & y/z']
 
 

@@ -4,8 +4,6 @@ import scipy.linalg
 import scipy.signal
 import scipy.sparse
 from numpy.testing import assert_allclose
-from random_models import random_model
-from references import MS, reference
 from scipy.special import lambertw
 
 import nested
@@ -14,6 +12,8 @@ from nested import Link, NestedError, compose, follow, linearise, unit
 from nested.equations.operations import FUNCTIONS
 from nested.linear import covariances
 from nested.linear.eigen import eigenvalues
+from tests.random_models import random_model
+from tests.references import MS, reference
 
 LEAKY = unit("dx/dt = -a*x + I", params={"a": 1}, inputs=["I"], noise={"x": 1}, dt=0.01)
 

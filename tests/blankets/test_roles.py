@@ -3,7 +3,6 @@ import itertools
 import networkx as nx
 import numpy as np
 import pytest
-from random_models import random_model
 
 import nested
 import scales
@@ -11,6 +10,7 @@ from nested import Link, NestedError, Partition, check, compose, graph, partitio
 from nested.blankets import checks
 from nested.model.flatten import equation_edges, link_edges
 from nested.model.paths.naming import paths_of
+from tests.random_models import random_model
 
 ROLES = ("internal", "active", "sensory", "external")
 FORBIDDEN = {

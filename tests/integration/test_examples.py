@@ -8,7 +8,7 @@ import matplotlib
 import numpy as np
 import pytest
 
-EXAMPLES = Path(__file__).parents[1] / "docs" / "examples"
+EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 matplotlib.use("Agg")
 
 

@@ -15,12 +15,12 @@ import nested
 import scales
 from nested import LogNormal
 
-HERE = Path(__file__).parent
+TESTS = Path(__file__).parents[1]
 BALLOON, LAPLACE = (
-    json.loads((HERE / "data" / f"{name}.json").read_text())
+    json.loads((TESTS / "data" / f"{name}.json").read_text())
     for name in ("balloon", "variational_laplace")
 )
-QUESTION = runpy.run_path(str(HERE.parent / "docs" / "examples" / "inside_or_between.py"))
+QUESTION = runpy.run_path(str(TESTS.parent / "docs" / "examples" / "inside_or_between.py"))
 STATES = ["V.z", "bold[0].s", "bold[0].log_f", "bold[0].log_v", "bold[0].log_q"]
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from references import MS, reference
 
 import nested
 import scales
+from tests.references import MS, reference
 
 
 def bump(t):

@@ -7,7 +7,7 @@ import pytest
 
 import nested
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 LAYERS = ["_util", "equations", "model", "engine", "simulation", "linear", "blankets"]
 LAYERS += ["dependence", "zoom", "inference", "io", "view", "cli"]
 

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
-from random_models import CONTINUOUS, DISCRETE
 
 import nested
 import scales
 from nested import Link, NestedError, clamp, compose, cut, mix, scale_links, simulate, unit
 from nested.equations.parse import parse_expression
 from nested.equations.printing import text_of
+from tests.random_models import CONTINUOUS, DISCRETE
 
 LEAKY = unit("dx/dt = -x + I; y = 2*x", inputs=["I"], noise={"x": 0.1}, init={"x": 1}, dt=0.01)
 RING = np.roll(np.eye(3), 1, axis=0) + 2 * np.roll(np.eye(3), -1, axis=0)

@@ -12,7 +12,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from random_models import DT, random_model, stimulus
 
 import nested
 import scales
@@ -20,6 +19,7 @@ from nested import NestedError, simulate, sweep, unit
 from nested.engine.codegen import jit
 from nested.simulation import stepper
 from nested.simulation.sweeps import batches
+from tests.random_models import DT, random_model, stimulus
 
 CELL = unit(
     "dx/dt = I - x/tau\ny = x*tau", params={"tau": 1}, inputs=["I"], noise={"x": 0.1}, dt=0.1
@@ -246,7 +246,7 @@ class TestStore:
                 sweep(CELL, {"tau": [1]}, 1, summary=second, store=tmp_path / str(folder))
 
     def test_format_1_still_opens(self, tmp_path, monkeypatch):
-        store = shutil.copytree(Path(__file__).parent / "data" / "store_1", tmp_path / "store")
+        store = shutil.copytree(Path(__file__).parents[2] / "data" / "store_1", tmp_path / "store")
         call = functools.partial(
             sweep, stored_model(), {"link.gain": [0.5, 2]}, 1, inputs={"a.I": 1}, seed=7
         )

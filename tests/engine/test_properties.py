@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
-from oracle import Oracle
-from random_models import DT, random_model, stimulus
 
 import nested
 from nested.engine.plan import dense, fusion, gather
 from nested.model.flatten import census, link_edges
 from nested.model.paths.naming import paths_of
 from nested.simulation import stepper
+from tests.oracle import Oracle
+from tests.random_models import DT, random_model, stimulus
 
 METHODS = ["euler", "heun", "rk4"]
 

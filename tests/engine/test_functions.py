@@ -173,7 +173,7 @@ def test_a_true_pole_is_left_alone():
 @pytest.mark.skipif("NESTED_CPU" in os.environ, reason="already compiling for another CPU")
 def test_a_cpu_with_no_wide_vectors_or_fused_multiply():
     chosen = "(ulp and (exp or sin or log or tanh)) or special or two_arg or (evaluator and 4)"
-    files = [__file__, __file__.replace("test_functions", "test_engine_properties")]
+    files = [__file__, __file__.replace("test_functions", "test_properties")]
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files, "-k", chosen]
     result = subprocess.run(
         command, env=os.environ | {"NESTED_CPU": "generic"}, capture_output=True, text=True

@@ -241,7 +241,7 @@ def test_a_noisy_record_of_a_go_between_ties_no_pair_however_long():
     ],
 )
 def test_real_recordings_go_from_file_to_blankets(real_data, file, words):
-    script = Path(__file__).parents[1] / "docs" / "examples" / "recordings_to_blankets.py"
+    script = Path(__file__).parents[2] / "docs" / "examples" / "recordings_to_blankets.py"
     command = [sys.executable, script, real_data / file, *words.split()]
     out = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert re.search(r"(28|94) channels.*Partition\(internal.*leak: [\d.]+ nats", out, re.S)

@@ -18,7 +18,7 @@ import pytest
 import nested
 import scales
 
-SAMPLE = Path(__file__).parent / "data" / "format_1" / "model.nested"
+SAMPLE = Path(__file__).parents[1] / "data" / "format_1" / "model.nested"
 WORDS = [
     *"()[]*.,:;=<>-+/%#\\\"'\n \0é_0",
     "**",

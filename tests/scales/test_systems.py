@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 import scipy.signal
 from numpy.testing import assert_allclose
-from references import MS, reference
 from scipy.integrate import solve_ivp
 
 import nested
 import scales
 from nested import Link, NestedError, compose, linearise, simulate
+from tests.references import MS, reference
 
 # The resting potential, Hopf points, a step of current, the first spike and the period (LSODA).
 CELLS = {
