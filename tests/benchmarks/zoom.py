@@ -11,7 +11,7 @@ sys.path.insert(0, str(Path(__file__).parents[2]))
 
 import nested
 import scales
-from tests.zoom.test_scales_of_a_model import lattice, linear_model
+from tests.zoom.test_discovery import lattice, linear_model
 from tests.zoom.test_zoom_out import misfit, pulse, sheet
 
 

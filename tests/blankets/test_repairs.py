@@ -8,7 +8,10 @@ import pytest
 
 import nested
 import scales
-from nested import Partition
+from nested import Link, Partition, compose, unit
+
+LEAKY = unit("dx/dt = -x + I", inputs=["I"], dt=0.1)
+PAIR = compose({"a": LEAKY, "b": LEAKY}, Link("a.x", "b.I", delay=1, name="k"))
 
 
 def random_case(seed, size=9):
@@ -251,3 +254,9 @@ class TestRoleChanges:
             assert change.alone == Partition(own)
             assert change.whole == Partition(own - sensory - active, active, sensory)
             assert {node for node, links in change.links.items() if links} == sensory | active
+
+
+def test_the_cut_of_a_repair_can_be_made():
+    roles = nested.Partition(internal="a", external="b")
+    [(source, target, _)] = nested.repair(PAIR, roles, how="cut").cut
+    assert nested.check(nested.cut(PAIR, source, target), roles).verdict == "holds"

@@ -12,7 +12,8 @@ from scipy.signal import lfilter
 from scipy.stats import mannwhitneyu
 
 import nested
-from nested import Partition
+import scales
+from nested import NestedError, Partition, simulate
 
 
 def slow(seed, samples, channels, carried=0.95):
@@ -270,3 +271,15 @@ def test_observers_are_left_out_of_a_runs_leak():
     model = nested.compose({"m": cell, "e": cell, "o": probe}, [nested.Link("e.x", "o.I")])
     leak = nested.leak(nested.simulate(model, 500, seed=0), Partition(["m", "o"], external="e"))
     assert pickle.loads(pickle.dumps(leak)).instant.p_value > 0.01
+
+
+def test_tables_of_different_rates_are_not_pooled():
+    runs = [simulate(scales.column(noise=1), 200, every=every, seed=0) for every in (0.5, 0.1)]
+    with pytest.raises(NestedError, match="time between samples"):
+        nested.independence([run.to_pandas() for run in runs], "sp.v", "ss.v[t-1]")
+
+
+def test_runs_must_agree_closely_in_their_rate():
+    runs = [simulate(scales.column(noise=1), 200 * dt, dt=dt, seed=0) for dt in (0.1, 0.10001)]
+    with pytest.raises(NestedError, match="time between samples"):
+        nested.independence(runs, "sp.v", "ss.v[t-1]")

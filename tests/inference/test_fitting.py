@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
 from scipy.linalg import expm
 from scipy.stats import multivariate_normal
 
 import nested
 import scales
-from nested import LogNormal
+from nested import LogNormal, NestedError, unit
 
 TESTS = Path(__file__).parents[1]
 BALLOON, LAPLACE = (
@@ -347,3 +348,17 @@ def test_one_array_of_stimuli_serves_tables_of_any_length():
     assert np.abs(found.prediction[0].v - table.v).max() < 0.05
     with pytest.warns(match="explains nothing"), pytest.warns(match="no slope in 'tau'"):
         nested.fit(model, table, {"tau": (6, 2)})
+
+
+def test_row_numbers_are_not_taken_for_times(tmp_path):
+    decay = unit("dx/dt = -x/tau", params={"tau": 5}, init={"x": 1}, dt=0.1)
+    times = 2.0 * np.arange(30)
+    table, priors = pd.DataFrame({"x": np.exp(-times / 10)}), {"tau": nested.LogNormal(5, 1)}
+    table.to_csv(tmp_path / "a.csv")
+    for rows in (table, table[table.x != table.x[3]], nested.read_recording(tmp_path / "a.csv")):
+        with pytest.raises(NestedError, match="only number its rows"):
+            nested.fit(decay, rows, priors)
+        with pytest.raises(NestedError, match="only number its rows"):
+            nested.cross_spectra(rows, 10)
+    found = nested.fit(decay, table.set_axis(times), priors, noise=1e-3)
+    assert_allclose(found.mean["tau"], 10, rtol=1e-3)

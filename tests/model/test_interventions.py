@@ -8,9 +8,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 import nested
 import scales
 from nested import Link, NestedError, clamp, compose, cut, mix, scale_links, simulate, unit
-from nested.equations.parse import parse_expression
-from nested.equations.printing import text_of
-from tests.random_models import CONTINUOUS, DISCRETE
 
 LEAKY = unit("dx/dt = -x + I; y = 2*x", inputs=["I"], noise={"x": 0.1}, init={"x": 1}, dt=0.01)
 RING = np.roll(np.eye(3), 1, axis=0) + 2 * np.roll(np.eye(3), -1, axis=0)
@@ -18,20 +15,6 @@ RING = np.roll(np.eye(3), 1, axis=0) + 2 * np.roll(np.eye(3), -1, axis=0)
 
 def ring(weight=RING, **options):
     return compose({"n": LEAKY.repeat(3)}, Link("n.x", "n.I", weight, 0.5, name="w", **options))
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        *(line.partition("=")[2] for text in CONTINUOUS + DISCRETE for line in text.splitlines()),
-        "a - (b - c) / (d / e) % (f * -2)",
-        "(-2)**a**(b**c) + (a**b)**c - -a**2 + (-a)**-1e-300 + -(a*b)",
-        "(a < b) < c and (a or not b) and 1 <= a != 3",
-    ],
-)
-def test_printed_text_parses_to_the_same_tree(text):
-    tree = parse_expression(text, "")
-    assert parse_expression(text_of(tree), "") is tree
 
 
 def test_a_clamp_holds_one_copy_and_leaves_the_rest():

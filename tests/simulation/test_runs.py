@@ -10,11 +10,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nested
-from nested import Link, NestedError, compose, simulate, unit
+from nested import Link, NestedError, compose, simulate, sweep, unit
 
 CELL = unit(
     "dv/dt = I - v/tau\nrate = 2*v", params={"tau": 2}, inputs=["I"], noise={"v": 0.1}, dt=0.1
 )
+LEAK = unit("dx/dt = -x/tau + I", params={"tau": 1}, inputs=["I"], dt=0.01)
+LEAKY = unit("dx/dt = -x + I", inputs=["I"], dt=0.1)
+PAIR = compose({"a": LEAKY, "b": LEAKY}, Link("a.x", "b.I", delay=1, name="k"))
 
 
 def ring(count, weights=None, delay=0.5):
@@ -190,3 +193,60 @@ nested.simulate(model, 1e11, every=1e11)
             assert b"KeyboardInterrupt" in child.communicate(timeout=20)[1]
         finally:
             child.kill()
+
+
+def test_the_time_axis_is_as_long_as_the_data():
+    run = simulate(LEAK, 0.07, every=0.01)
+    assert run.time.shape == run["x"].shape == (8,)
+    assert run.time[-1] == pytest.approx(0.07)
+
+
+def test_chunking_leaves_a_noisy_run_alone():
+    cell = unit("dx/dt = -x + I", inputs=["I"], noise={"x": 1}, dt=1e-2)
+    model = compose(
+        {"a": cell, "b": cell}, [Link("a.x", "b.I", delay=0.05), Link("b.x", "a.I", -1, 0.05)]
+    )
+    first = simulate(model, 0.03, seed=4)
+    second = pickle.loads(pickle.dumps(first)).resume(3.3)
+    third = second.resume(6.67)
+    pieces = np.vstack([first["*.x"], second["*.x"][1:], third["*.x"][1:]])
+    assert_array_equal(pieces, simulate(model, 10, seed=4)["*.x"])
+
+
+@pytest.mark.parametrize("order", [(1, 4), (4, 1)])
+def test_one_model_does_not_leak_into_the_next(order):
+    for duration in order:
+        model = unit(f"dx/dt = (t < {duration})*I", inputs=["I"], dt=0.01)
+        assert simulate(model, 5, inputs={"I": 1})["x"][-1] == pytest.approx(duration)
+
+
+def test_noise_is_drawn_once():
+    follower = unit("x[t] = I", inputs=["I"])
+    model = compose(
+        {"n": unit("x[t] = 0", noise={"x": 1}), "f": follower.repeat(2)}, [Link("n.x", "f.I")]
+    )
+    run = simulate(model, 50, seed=0)
+    assert_array_equal(run["f.x"], np.column_stack([run["n.x"]] * 2))
+    assert run["n.x"].std() > 0.5
+    assert sorted(nested.graph(model).edges) == [("n.x", "f[0].x"), ("n.x", "f[1].x")]
+
+
+def test_a_delay_that_the_step_cannot_hold_is_reported():
+    with pytest.warns(UserWarning, match=r"up to 0\.016, which steps of 0\.1 make 0\."):
+        simulate(PAIR.set({"k.delay": 0.016}), 1)
+    with pytest.warns(UserWarning, match=r"up to 0\.15, which steps of 0\.1 make 0\.2"):
+        sweep(PAIR.set({"k.delay": 0.15}), {"k.gain": [1]}, 1)
+
+
+def test_an_observer_may_join_a_resumed_run():
+    probe = unit("dy/dt = v", inputs=["v"], init={"y": 5}, observer=True)
+    run = simulate(PAIR, 50, inputs={"a.I": 2})
+    more = run.resume(3, model=nested.attach(PAIR, {"probe": probe}, Link("a.x", "probe.v")))
+    assert_allclose(more["probe.y"], 5 + 2 * (more.time - 50))
+
+
+def test_an_observer_may_join_in_discrete_time():
+    model = compose({"a": unit("x[t] = x[t-1]", init={"x": 2})})
+    probe = unit("y[t] = y[t-2] + v", inputs=["v"], init={"y": 5}, observer=True)
+    watched = nested.attach(model, {"probe": probe}, Link("a.x", "probe.v"))
+    assert simulate(model, 4).resume(4, model=watched)["probe.y"].tolist() == [5, 7, 7, 9, 9]

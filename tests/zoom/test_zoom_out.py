@@ -6,11 +6,13 @@ import pickle
 import numpy as np
 import pytest
 import scipy.sparse
+from numpy.testing import assert_allclose
 
 import nested
 import scales
-from nested import Link
+from nested import Link, NestedError, simulate, unit, zoom_out
 from nested.blankets.reports import Tally
+from tests.zoom.samples import pooled
 
 
 def misfit(found, wanted):
@@ -366,3 +368,30 @@ class TestSeveralParts:
         full = self.systems()
         full = nested.compose({**full.parts, "reduced": scales.neuron()}, full.links)
         assert nested.zoom_out(full, "r[B]").model.part("reduced") == scales.neuron()
+
+
+def test_a_lump_whose_noise_moves_its_mean_is_refused():
+    cell = unit("dx/dt = 0.3 - x + I; y = tanh(x)", inputs=["I"], noise={"x": 1}, dt=0.05)
+    model = pooled(cell.repeat(10))
+    with pytest.raises(NestedError, match="left alone"):
+        zoom_out(model, "p")
+    assert 0.01 < zoom_out(model, "p", 0.1, method="lumping").error < 0.1
+
+
+def test_a_path_cannot_part_a_lump(tmp_path):
+    model = pooled(unit("dy/dt = I - y", inputs=["I"], dt=0.1).repeat(40))
+    nested.save(zoom_out(model, "p", keep="p.c[:5].I").model, tmp_path / "a.nested")
+    small = nested.load(tmp_path / "a.nested")
+    for path, share in (("p.c[:5].I", 5 / 40), ("p.c[5:].I", 35 / 40), ("p.c.I", 1)):
+        assert_allclose(simulate(small, 40, inputs={path: 1})["p.mean"][-1], share)
+    for path in ("p.c[:10].I", "p.c[-1].I", "p.c[20].I", "p.c[6:].I"):
+        with pytest.raises(NestedError, match=r"merged copy \d+ of a repeat into \[5\]"):
+            simulate(small, 1, inputs={path: 1})
+
+
+def test_cells_that_differ_only_late_are_not_merged():
+    cell = unit("dy/dt = I - y + (t > onset)", params={"onset": 0}, inputs=["I"], dt=0.05)
+    model = pooled(cell.repeat(20).set({"onset": np.linspace(300, 900, 20)}))
+    with pytest.raises(NestedError, match="duration="):
+        zoom_out(model, "p")
+    assert zoom_out(model, "p", duration=100).states == 1

@@ -1,19 +1,18 @@
-"""Faults that users of other simulators have met."""
-
 import itertools
-import pickle
 
 import numpy as np
 import pytest
 import scipy.sparse
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 import nested
-from nested import Link, compose, simulate, unit
+from nested import Link, NestedError, compose, simulate, sweep, unit
 
 RELAY = unit("y = u", inputs=["u", "I"])
 LEAK = unit("dx/dt = -x/tau + I", params={"tau": 1}, inputs=["I"], dt=0.01)
 W, D = np.array([[0, 0.5], [2, 0]]), np.array([[0, 7], [3, 0]])
+LEAKY = unit("dx/dt = -x + I", inputs=["I"], dt=0.1)
+PAIR = compose({"a": LEAKY, "b": LEAKY}, Link("a.x", "b.I", delay=1, name="k"))
 
 
 def wrapped(particle, depth):
@@ -53,67 +52,6 @@ def test_a_delay_is_as_long_as_requested(depth, method, dt):
     assert_array_equal(
         received, np.arange(len(received))[:, None] == np.rint((5 + lags) * 0.1 / dt)
     )
-
-
-def test_the_time_axis_is_as_long_as_the_data():
-    run = simulate(LEAK, 0.07, every=0.01)
-    assert run.time.shape == run["x"].shape == (8,)
-    assert run.time[-1] == pytest.approx(0.07)
-
-
-def test_chunking_leaves_a_noisy_run_alone():
-    cell = unit("dx/dt = -x + I", inputs=["I"], noise={"x": 1}, dt=1e-2)
-    model = compose(
-        {"a": cell, "b": cell}, [Link("a.x", "b.I", delay=0.05), Link("b.x", "a.I", -1, 0.05)]
-    )
-    first = simulate(model, 0.03, seed=4)
-    second = pickle.loads(pickle.dumps(first)).resume(3.3)
-    third = second.resume(6.67)
-    pieces = np.vstack([first["*.x"], second["*.x"][1:], third["*.x"][1:]])
-    assert_array_equal(pieces, simulate(model, 10, seed=4)["*.x"])
-
-
-def test_running_rewrites_nothing():
-    taus, starts, weights = np.array([1.0, 2.0]), np.array([3.0, 4.0]), W.copy()
-    for array in (taus, starts, weights):
-        array.flags.writeable = False
-    model = compose({"n": LEAK.repeat(2)}, [Link("n.x", "n.I", weights)]).set(
-        {"n.tau": taus, "n.x": starts}
-    )
-    assert_array_equal(simulate(model, 1, seed=1)["n.x"], simulate(model, 1, seed=1)["n.x"])
-    assert (model.get("n.tau").tolist(), model.get("n.x").tolist()) == ([1, 2], [3, 4])
-
-
-def test_changing_an_array_later_leaves_the_model_alone():
-    weights, taus = W.copy(), np.ones(2)
-    model = compose({"n": LEAK.repeat(2)}, [Link("n.x", "n.I", weights)]).set(
-        {"n.tau": taus, "n.x": 1}
-    )
-    run = simulate(model, 1)
-    before = run["n.x"].copy()
-    weights[:] = taus[:] = run["n.x"][:] = 9
-    assert_array_equal(run["n.x"], before)
-    assert_array_equal(simulate(model, 1, method="heun", dt=0.01, inputs={"n.I": 0})["n.x"], before)
-
-
-@pytest.mark.parametrize("order", [(1, 4), (4, 1)])
-def test_one_model_does_not_leak_into_the_next(order):
-    for duration in order:
-        model = unit(f"dx/dt = (t < {duration})*I", inputs=["I"], dt=0.01)
-        assert simulate(model, 5, inputs={"I": 1})["x"][-1] == pytest.approx(duration)
-
-
-def test_the_same_equations_keep_their_own_values():
-    def decay(tau):
-        return unit("dx/dt = -x/tau", params={"tau": tau}, init={"x": 1}, dt=0.01)
-
-    assert_allclose(
-        simulate(compose({"a": decay(1), "b": decay(2)}), 1)["*.x"][-1], [0.3679, 0.6065], atol=5e-5
-    )
-    shared = decay(1)
-    twice = compose({"a": shared, "b": shared})
-    assert twice.set({"a.tau": 5}).get("*.tau").tolist() == [5, 1]
-    assert (twice.get("a.tau"), shared.get("tau")) == (1, 1)
 
 
 def constant(value):
@@ -167,12 +105,44 @@ def test_parts_made_in_a_loop_are_all_run():
     assert simulate(looped, 2, method="rk4")["c2.x"][-1] == pytest.approx(2 * np.exp(-2))
 
 
-def test_noise_is_drawn_once():
-    follower = unit("x[t] = I", inputs=["I"])
-    model = compose(
-        {"n": unit("x[t] = 0", noise={"x": 1}), "f": follower.repeat(2)}, [Link("n.x", "f.I")]
+def test_a_sparse_delay_that_lists_a_pair_twice_is_refused():
+    twice = scipy.sparse.coo_array(([1.0, 2.0], ([0, 0], [1, 1])), (2, 2))
+    assert nested.Link("x", "I", twice).weight[0, 1] == 3
+    with pytest.raises(nested.NestedError, match="lists a pair twice"):
+        nested.Link("x", "I", twice, delay=twice)
+
+
+def test_composing_again_keeps_the_gains(tmp_path):
+    tuned = PAIR.set({"k.gain": 3})
+    assert compose(tuned.parts, tuned.links) == tuned
+    assert compose(PAIR.parts, PAIR.links).get("k.gain") == 1
+    more = nested.attach(
+        tuned, {}, [Link("b.x", "a.I", name="k"), Link("a.x", "a.I", name="j", gain=2)]
     )
-    run = simulate(model, 50, seed=0)
-    assert_array_equal(run["f.x"], np.column_stack([run["n.x"]] * 2))
-    assert run["n.x"].std() > 0.5
-    assert sorted(nested.graph(model).edges) == [("n.x", "f[0].x"), ("n.x", "f[1].x")]
+    assert (more.get("k.gain"), more.get("j.gain")) == (3, 2)
+    nested.save(more, tmp_path / "a.nested")
+    assert nested.load(tmp_path / "a.nested") == more
+    with pytest.raises(NestedError, match="given two"):
+        compose(PAIR.parts, [*tuned.links, Link("b.x", "a.I", name="k", gain=4)])
+    with pytest.raises(NestedError, match="given two"):
+        nested.attach(tuned, {}, Link("b.x", "a.I", name="k", gain=4))
+    with pytest.raises(NestedError, match="with a name"):
+        Link("a.x", "b.I", gain=2)
+
+
+def test_a_delay_and_a_weight_can_be_set():
+    wanted = compose(PAIR.parts, Link("a.x", "b.I", 0.5, 4, "k", gain=3))
+    assert PAIR.set({"k.gain": 3, "k.delay": 4, "k.weight": 0.5}) == wanted
+    second = PAIR.repeat(3).set({"[1].k.delay": 4})
+    assert [second.get(f"[{at}].k.delay") for at in range(3)] == [1, 4, 1]
+    assert (
+        unit("dx/dt = gain*delay", params={"gain": 1, "delay": 2}).repeat(2).get("[0].delay") == 2
+    )
+    with pytest.raises(NestedError, match="matches 2 links"):
+        second.get("k.delay")
+    with pytest.raises(NestedError, match="negative"):
+        PAIR.set({"k.delay": -1})
+    with pytest.raises(NestedError, match="shape"):
+        PAIR.set({"k.weight": np.ones((2, 2))})
+    with pytest.raises(NestedError, match="Loop over models"):
+        sweep(PAIR, {"k.delay": [1, 2]}, 1)
