@@ -44,15 +44,15 @@ def check(model_or_graph: Any, partition: Partition | None = None) -> Report:
 
 
 def _check(nodes: Nodes, partition: Partition | None, room: int) -> Report:
-    search = _Search(nodes, room)
+    collector = _ViolationCollector(nodes, room)
     if partition is not None:
-        return _check_partition(nodes, require_partition(partition), search)
+        return _check_partition(nodes, require_partition(partition), collector)
     if not isinstance(nodes, ModelNodes):
         raise NestedError("Only a model declares blankets. Pass a partition to check against.")
-    return _check_declared(nodes, search)
+    return _check_declared(nodes, collector)
 
 
-def _check_declared(nodes: ModelNodes, search: _Search) -> Report:
+def _check_declared(nodes: ModelNodes, collector: _ViolationCollector) -> Report:
     layout = nodes.model.layout
     by_scale: dict[str | None, Tally] = dict.fromkeys(nodes.model.scales, Tally())
     hollow = 0
@@ -61,13 +61,15 @@ def _check_declared(nodes: ModelNodes, search: _Search) -> Report:
             continue
         bases = _outside_observers(layout, particle, bases)
         promise = Promise(nodes.wiring, promised_roles(particle), bases)
-        broken = search.run(promise, particle)
+        broken = collector.run(promise, particle)
         vacuous = len(bases) - broken if len(bases) and promise.is_vacuous() else 0
         hollow += (len(bases) - vacuous) * (INTERNAL not in promise.roles)
         tally = Tally(len(bases), broken, vacuous)
         by_scale[particle.scale] = by_scale.get(particle.scale, Tally()) + tally
     total = sum(by_scale.values(), Tally())
-    return Report(total.verdict, by_scale, search.room >= 0, _summary(total, hollow), search.found)
+    return Report(
+        total.verdict, by_scale, collector.room >= 0, _summary(total, hollow), collector.found
+    )
 
 
 def _summary(total: Tally, hollow: int) -> str:
@@ -103,19 +105,19 @@ def declared_partition(model: Particle) -> Partition:
     return Partition(*(paths_of(model.layout, np.flatnonzero(roles == at)) for at in range(4)))
 
 
-def _check_partition(nodes: Nodes, partition: Partition, search: _Search) -> Report:
+def _check_partition(nodes: Nodes, partition: Partition, collector: _ViolationCollector) -> Report:
     roles = assigned_roles(nodes, partition)
     lacking = [ROLES[role] for role in (INTERNAL, EXTERNAL) if role not in roles]
     verdict: Verdict = "holds"
     summary = "the partition obeys the flow rules"
     promise = Promise(nodes.wiring, roles, np.zeros(1, int))
-    if search.run(promise, None):
+    if collector.run(promise, None):
         verdict, summary = "broken", "the partition breaks the flow rules"
     elif lacking:
         verdict, summary = "vacuous", f"the partition has no {' and no '.join(lacking)} node"
     elif promise.is_vacuous():
         verdict, summary = "vacuous", UNSHIELDED
-    return Report(verdict, {}, search.room >= 0, summary, search.found)
+    return Report(verdict, {}, collector.room >= 0, summary, collector.found)
 
 
 def assigned_roles(nodes: Nodes, partition: Partition, whole: bool = True) -> Array:
@@ -135,7 +137,7 @@ def assigned_roles(nodes: Nodes, partition: Partition, whole: bool = True) -> Ar
     return roles
 
 
-class _Search:
+class _ViolationCollector:
     """Collects violations while there is room. Verdicts and tallies stay exact after that."""
 
     def __init__(self, nodes: Nodes, room: int) -> None:

@@ -11,21 +11,21 @@ VIOLATIONS_LISTED = 1000
 
 
 @frozen
-class Outcome:
+class CheckResult:
     text: str
     facts: dict[str, Any]
 
 
 def checked(
     source: nested.Particle | nested.Connectome, roles: dict[str, list[str]], scale: str
-) -> Outcome:
+) -> CheckResult:
     if roles:
         return _graded(source, roles, scale)
     if scale != "state":
         raise nested.NestedError("--scale applies to a partition. Give one with --internal.")
     if isinstance(source, nested.Connectome):
         advice = "A connectome declares no blanket. Name some regions with --internal."
-        return Outcome(f"vacuous: {advice}", {"verdict": "vacuous", "notes": [advice]})
+        return CheckResult(f"vacuous: {advice}", {"verdict": "vacuous", "notes": [advice]})
     report = nested.check(source)
     fields = ("particle", "source", "target", "kind", "links")
     listed = report.first(VIOLATIONS_LISTED)
@@ -35,10 +35,10 @@ def checked(
         "violations": [{name: getattr(one, name) for name in fields} for one in listed],
         "complete": report.complete and len(listed) == len(report.ends),
     }
-    return Outcome(str(report), facts)
+    return CheckResult(str(report), facts)
 
 
-def _graded(source: Any, roles: dict[str, list[str]], scale: str) -> Outcome:
+def _graded(source: Any, roles: dict[str, list[str]], scale: str) -> CheckResult:
     if roles.keys() == {"internal"}:
         partition = nested.partition(source, roles["internal"], scale)
     else:
@@ -65,7 +65,7 @@ def _graded(source: Any, roles: dict[str, list[str]], scale: str) -> Outcome:
             "exact": mended.exact,
             "partition": mended.partition and _listed(mended.partition),
         }
-    return Outcome("\n".join(lines), facts)
+    return CheckResult("\n".join(lines), facts)
 
 
 def _listed(partition: nested.Partition) -> dict[str, list[str]]:

@@ -71,7 +71,7 @@ def _size(values: Array) -> float:
     return float(np.abs(values).max())
 
 
-class _Search:
+class _FixedPointSolver:
     def __init__(self, start: _Guess) -> None:
         self.start = self.best = start
         finite = start.terms.where(np.isfinite(start.terms.slope))
@@ -168,7 +168,7 @@ def fixed_point(system: System, point: Array) -> Array:
             )
         if not start.misfit:
             return start.point
-        search = _Search(start)
+        search = _FixedPointSolver(start)
         for attempt in search.attempts():
             if attempt is not None:
                 return attempt

@@ -18,7 +18,7 @@ from nested.model.particle import Particle, require_particle
 from nested.model.paths.grammar import Paths
 from nested.model.paths.kinds import STATE, named, state_addresses, variables
 from nested.simulation.run import Run, stimuli_of
-from nested.simulation.sweeps.result import Sweep
+from nested.simulation.sweeps.result import Sweep, points_of
 from nested.view.axes import MOST_IN_LEGEND, axes, legend, plain, require
 
 if TYPE_CHECKING:
@@ -166,7 +166,7 @@ def sweep(result: Sweep, values: Any = None, *, label: str = "", ax: Axes | None
 
     Repeats are averaged, with a band of one standard deviation on a curve.
     """
-    ax, points = axes(ax), require(result, Sweep)._points
+    ax, points = axes(ax), points_of(require(result, Sweep))
     values = result.summary if values is None else values
     if (
         isinstance(values, Mapping)

@@ -34,7 +34,7 @@ def entries(given: Any) -> list[Any]:
     return sorted(given, key=str) if isinstance(given, set | frozenset) else list(given)
 
 
-class Table:
+class DataTable:
     """A data frame, a dict of columns, or an array ``[time, channel]``."""
 
     interval: float | None = None
@@ -116,7 +116,7 @@ def _spaced(rows: Array, places: Array | None) -> Array:
     return spaced
 
 
-class RunTable(Table):
+class RunTable(DataTable):
     """A run's variables. A sample off the regular grid, at either end, is left out."""
 
     def __init__(self, run: Run) -> None:
@@ -169,7 +169,7 @@ class Recordings:
         listed = list(source) if several else [source]
         if not listed:
             raise NestedError("The list of recordings is empty. Give at least one.")
-        self.tables = [RunTable(one) if isinstance(one, Run) else Table(one) for one in listed]
+        self.tables = [RunTable(one) if isinstance(one, Run) else DataTable(one) for one in listed]
         steps = [table.interval or table.step for table in self.tables]
         exact = all(table.interval for table in self.tables)  # an index's times may be rounded
         if not np.allclose(steps, steps[0], rtol=1e-6 if exact else 1e-3, atol=0, equal_nan=True):
@@ -252,14 +252,14 @@ class Recordings:
             )
 
 
-def _confounds_of(table: Table, confounds: Any) -> Array | None:
+def _confounds_of(table: DataTable, confounds: Any) -> Array | None:
     if confounds is None:
         return None
     if isinstance(confounds, np.ndarray) or (hasattr(confounds, "ndim") and confounds.ndim == 1):
         confounds = np.atleast_1d(confounds)
         confounds = confounds[:, None] if confounds.ndim == 1 else confounds
     if isinstance(confounds, np.ndarray | Mapping) or hasattr(confounds, "columns"):
-        table = Table(confounds)
+        table = DataTable(confounds)
         names = list(table.names)
     else:
         names = [one for name in entries(confounds) for one in table.expand(name)]

@@ -22,7 +22,7 @@ from nested.model.paths.naming import paths_of
 from nested.model.paths.streams import counterparts
 from nested.simulation.run import read_addresses
 from nested.simulation.settings import make_numerics, make_settings
-from nested.simulation.sweeps.batches import RECORDING, Job, run_task
+from nested.simulation.sweeps.batches import RECORDING, SweepJob, run_task
 from nested.simulation.sweeps.points import Axis
 
 RUNS = 8  # side by side, always as many, so that one kernel serves every call
@@ -111,7 +111,7 @@ class Ensemble:
         record = None if only_states else paths_of(model.layout, np.unique(addresses))
         numerics = make_numerics(model, dt, "heun", "float64")
         settings = make_settings(numerics, period * dt, record, None, False, 1, False)
-        job = Job(model, settings, period * samples, None)
+        job = SweepJob(model, settings, period * samples, None)
         axes = (
             Axis("starts", self._moved[self.states], point[self.states] + starts, False),
             Axis("gains", self._gains, np.outer(gains, model.values[self._gains]), False),

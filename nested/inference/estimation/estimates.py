@@ -16,7 +16,7 @@ from nested.blankets.partitions import ROLES, Partition, require_partition
 from nested.dependence.data.autoregression import Windows
 from nested.dependence.data.recordings import Recordings, RunTable, entries
 from nested.dependence.gaussian import standardised, whiten
-from nested.inference.estimation.wirings import Doubt, Lags, Wiring, by_same_time
+from nested.inference.estimation.wirings import Doubt, Lags, SparseDrift, by_same_time
 from nested.model.build import compose, unit
 from nested.model.display import preformatted
 from nested.model.links.link import Link
@@ -159,7 +159,7 @@ def _standardised(source: Recordings, names: list[Any]) -> tuple[list[Array], Ar
 
 
 def _built(
-    wiring: Wiring, names: list[Any], scale: Array, interval: float, evidence: str, note: str
+    wiring: SparseDrift, names: list[Any], scale: Array, interval: float, evidence: str, note: str
 ) -> Estimate:
     drift, sd = (own * np.outer(scale, 1 / scale) / interval for own in (wiring.drift, wiring.sd))
     between = drift - np.diag(drift.diagonal())

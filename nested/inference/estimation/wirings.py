@@ -28,7 +28,7 @@ DISTINCT = 6.0  # standard errors between two modes, or of an edge, for no rotat
 
 
 @frozen(eq=False)
-class Wiring:
+class SparseDrift:
     """Per interval. ``drift`` and its ``sd`` are ``[target, source]``."""
 
     drift: Array
@@ -85,7 +85,7 @@ class Lags:
             return "the past matters beyond one sample, as after a filter or with noisy sensors"
         return None
 
-    def wiring(self, alpha: float) -> tuple[Wiring, Doubt | None]:
+    def wiring(self, alpha: float) -> tuple[SparseDrift, Doubt | None]:
         """With the slowest rotations, unless only faster ones explain the innovations."""
         logarithm = np.real(scipy.linalg.logm(self._step))
         wiring, noise = self._sparse(logarithm, alpha)
@@ -110,7 +110,7 @@ class Lags:
         )
         return any(gap * np.sqrt(self.count) < DISTINCT for gap in gaps)
 
-    def _sparse(self, drift: Array, alpha: float) -> tuple[Wiring, SharedNoise]:
+    def _sparse(self, drift: Array, alpha: float) -> tuple[SparseDrift, SharedNoise]:
         """The edges that stand out on one branch of the logarithm."""
         own = np.eye(len(drift), dtype=bool)
         threshold = _threshold(alpha, len(drift) * (len(drift) - 1))
@@ -128,7 +128,9 @@ class Lags:
         reach = np.tensordot(weights, carried**2, 1)
         powers = np.linalg.solve(reach, self._left.diagonal())
         noise = np.sqrt(np.maximum(powers, 1e-3 * self._left.diagonal()))
-        return Wiring(drift, sd, noise), SharedNoise(drift, errors, self._left, self.count, MISFIT)
+        return SparseDrift(drift, sd, noise), SharedNoise(
+            drift, errors, self._left, self.count, MISFIT
+        )
 
     def _spread(self, drift: Array) -> Array:
         """The standard errors of the whole logarithm, by carrying random errors through it."""
@@ -185,7 +187,7 @@ class Lags:
         return drift, covariance / self.count
 
 
-def _has_half_a_rotation(wiring: Wiring, edges: Array, logarithm: Array) -> bool:
+def _has_half_a_rotation(wiring: SparseDrift, edges: Array, logarithm: Array) -> bool:
     """Whether a bare pair may turn by nearly whole turns, with one of its two weak edges lost."""
     lone = (edges | edges.T).sum(axis=0) == 1
     decays, errors = wiring.drift.diagonal(), wiring.sd.diagonal()
@@ -207,7 +209,7 @@ def _quadrature(drift: Array) -> tuple[Array, Array]:
     return weights, np.array([scipy.linalg.expm(drift * time) for time in times])
 
 
-def by_same_time(series: list[Array], alpha: float, tied: Array | None = None) -> Wiring:
+def by_same_time(series: list[Array], alpha: float, tied: Array | None = None) -> SparseDrift:
     """Pairs that depend on each other both alone and given all the rest, joined both ways.
 
     The model is reversible, and has the likeliest covariance with just those ties, or with
@@ -234,7 +236,7 @@ def by_same_time(series: list[Array], alpha: float, tied: Array | None = None) -
     sd = np.sqrt(np.outer(sparse.diagonal(), sparse.diagonal()) * (1 + own) / effective) * (
         sparse != 0
     )
-    return Wiring(-rates[:, None] * sparse, rates[:, None] * sd, np.sqrt(2 * rates))
+    return SparseDrift(-rates[:, None] * sparse, rates[:, None] * sd, np.sqrt(2 * rates))
 
 
 def _ties(partial: Array, effective: Array, plain_scores: Array, alpha: float) -> Array:

@@ -49,7 +49,7 @@ def optimum(problem: Problem, iterations: int, search: bool) -> tuple[Posterior,
     best, found = laplace.posterior(problem.tried, start, first, problem.noise, iterations)
     # Far from the optimum, models overflow and warn of things that concern no result.
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        state = _Search(problem, best, found, iterations)
+        state = _MultiStart(problem, best, found, iterations)
         if search:
             state.widen()
             state.prefer_likelier_twins()
@@ -65,7 +65,7 @@ def optimum(problem: Problem, iterations: int, search: bool) -> tuple[Posterior,
     return evolve(best, free_energy=best.free_energy + added), state.rugged, adequacy
 
 
-class _Search:
+class _MultiStart:
     """The best optimum so far, and the ways to look for a better one."""
 
     def __init__(self, problem: Problem, best: Posterior, found: Evaluation, steps: int) -> None:

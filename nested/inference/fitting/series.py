@@ -12,7 +12,7 @@ import pandas as pd
 
 from nested._util.arrays import Array, real_array
 from nested._util.errors import NestedError
-from nested.dependence.data.recordings import Table
+from nested.dependence.data.recordings import DataTable
 from nested.model.edit.noises import noise_addresses, silenced
 from nested.model.particle import Particle
 from nested.model.paths.naming import paths_of
@@ -67,7 +67,7 @@ class Series:
             table,
             options,
         )
-        self.values = Table(table.reset_index(drop=True)).read(list(table.columns)).T
+        self.values = DataTable(table.reset_index(drop=True)).read(list(table.columns)).T
         times = times_of(table, rows_serve=model.discrete)
         if not table.size or not (np.isfinite(times).all() and times.min() >= 0):
             raise NestedError("The data need rows and columns, and an index of times from 0 on.")

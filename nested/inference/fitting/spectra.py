@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from nested._util.arrays import Array, positive_number, real_array
 from nested._util.errors import NestedError
-from nested.dependence.data.recordings import Table
+from nested.dependence.data.recordings import DataTable
 from nested.inference.fitting.series import channels_of, times_of
 from nested.linear.linearisation import linearise
 from nested.model.particle import Particle
@@ -96,7 +96,7 @@ def cross_spectra(table: Any, window: float) -> CrossSpectra:
     length = round(positive_number(window, "window") / step)
     if not 8 <= length <= len(table):
         raise NestedError(f"The window has {length:,} samples. Give it from 8 to {len(table):,}.")
-    series = Table(table).read(list(table.columns))
+    series = DataTable(table).read(list(table.columns))
     series -= np.nanmedian(series, axis=1, keepdims=True)
     pieces = sliding_window_view(series, length, axis=1)[:, :: length // 2]
     pieces = pieces[:, ~np.isnan(pieces).any(axis=(0, 2))]

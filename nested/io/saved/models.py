@@ -48,7 +48,7 @@ def require_known(found: Any, *kinds: str) -> None:
         )
 
 
-class _Writer:
+class _ModelWriter:
     def __init__(self, archive: zipfile.ZipFile) -> None:
         self._archive, self._numbers = archive, dict[Layout, int]()
         self.layouts: list[dict[str, Any]] = []
@@ -110,7 +110,7 @@ class _Writer:
 
 def write_model(model: Particle, stream: IO[bytes]) -> None:
     with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        writer = _Writer(archive)
+        writer = _ModelWriter(archive)
         writer.layout(model.layout)
         record = header("model") | {
             "particles": writer.layouts,
@@ -130,7 +130,7 @@ def _tupled(value: Any) -> Any:
     return tuple(map(_tupled, value)) if isinstance(value, list) else value
 
 
-class _Reader:
+class _ModelReader:
     """Everything passes the checks that it would if a user had typed it."""
 
     def __init__(self, archive: zipfile.ZipFile) -> None:
@@ -235,7 +235,7 @@ def read_model(stream: IO[bytes]) -> Particle:
             )
         require_memory(3.0 * size, "Loading it", "Use a machine with more.")
         require_known(record := json.loads(archive.read("model.json")), "model")
-        reader = _Reader(archive)
+        reader = _ModelReader(archive)
         for particle in record["particles"]:
             reader.add(particle, size // 8)
         model = reader.particle(-1, record["values"])

@@ -38,7 +38,7 @@ def ranked(values: Array, discrete: bool) -> Array:
 
 
 @frozen(eq=False)
-class Search:
+class ArnoldiSearch:
     """For modes up to ``reach`` in size."""
 
     loop: Realisation

@@ -9,7 +9,7 @@ from scipy.sparse.linalg import ArpackNoConvergence
 
 from nested._util.arrays import Array, joined
 from nested._util.errors import NestedError, culprit
-from nested.linear.eigen.arnoldi import Search, growth, ranked
+from nested.linear.eigen.arnoldi import ArnoldiSearch, growth, ranked
 from nested.linear.eigen.balancing import has_mode_near, levels_for, long_loops, rescaled
 from nested.linear.eigen.realisations import Realisation, realise
 from nested.linear.terms import Terms, blocks_of
@@ -25,7 +25,7 @@ def levels_of(loops: Terms) -> Array:
 
 def _slowest_rate(loop: Terms) -> complex:
     reach = _reach(loop)
-    value = Search(realise(loop, reach), loop.discrete, reach).guess()
+    value = ArnoldiSearch(realise(loop, reach), loop.discrete, reach).guess()
     return complex(np.log(value)) if loop.discrete else value
 
 
@@ -87,7 +87,9 @@ def _leading(terms: Terms, count: int, floor: float) -> Array:
     reach = _reach(loops)
     while True:
         small, large = _by_block(realise(loops, reach), max(QUICK_BLOCK, 8 * count))
-        found = [_of_large(Search(block, loops.discrete, reach), count, floor) for block in large]
+        found = [
+            _of_large(ArnoldiSearch(block, loops.discrete, reach), count, floor) for block in large
+        ]
         values = _padded(joined([small, *found]), terms)
         if loops.discrete or not (loops.delayed or large):
             return values[:count]
@@ -125,7 +127,7 @@ def _by_block(whole: Realisation, limit: int) -> tuple[Array, list[Realisation]]
     return joined(values, complex), large
 
 
-def _of_large(search: Search, count: int, floor: float) -> Array:
+def _of_large(search: ArnoldiSearch, count: int, floor: float) -> Array:
     try:
         if floor > -math.inf and search.surely_below(floor):
             return np.zeros(0, complex)

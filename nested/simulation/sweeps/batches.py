@@ -36,7 +36,7 @@ BATCH_RECORDING_BYTES = 2**26
 
 
 @frozen(eq=False)
-class Job:
+class SweepJob:
     """What all points have in common. Swept inputs stand in ``settings`` with the value 0."""
 
     model: Particle
@@ -77,7 +77,7 @@ class Job:
 
 
 @frozen(eq=False)
-class Outcome:
+class PointResults:
     """Each array has a row for each point.
 
     ``failures`` holds the step and the address at which a point diverged, or ``FINISHED``.
@@ -90,20 +90,24 @@ class Outcome:
 
 
 @frozen(eq=False)
-class Progress:
+class TaskResult:
     """What a task finished and, if it stopped early, why."""
 
-    outcomes: list[Outcome]
+    outcomes: list[PointResults]
     error: Exception | None = None
 
 
 def run_task(
-    job: Job, axes: tuple[Axis, ...], seeds: Array, width: int, stop: threading.Event | None = None
-) -> Progress:
+    job: SweepJob,
+    axes: tuple[Axis, ...],
+    seeds: Array,
+    width: int,
+    stop: threading.Event | None = None,
+) -> TaskResult:
     """Run some points, ``width`` at a time."""
     if stop is None:  # a job that was sent here arrives without its plans
-        job = evolve(job, model=Particle(_familiar(job.model.layout), job.model.values))
-    outcomes: list[Outcome] = []
+        job = evolve(job, model=Particle(_interned(job.model.layout), job.model.values))
+    outcomes: list[PointResults] = []
     try:
         for first in range(0, len(seeds), width):
             # The last batch is filled up with copies of a point, so that one kernel serves all.
@@ -118,23 +122,23 @@ def run_task(
     except Exception as error:
         if stop is None:  # a traceback does not survive the way back from another process
             error.add_note("".join(traceback.format_tb(error.__traceback__)))
-        return Progress(outcomes, error)
-    return Progress(outcomes)
+        return TaskResult(outcomes, error)
+    return TaskResult(outcomes)
 
 
 @lru_cache(maxsize=1)
-def _familiar(layout: Layout) -> Layout:
+def _interned(layout: Layout) -> Layout:
     return layout
 
 
 def _recorded(
-    job: Job,
+    job: SweepJob,
     axes: tuple[Axis, ...],
     values: Array,
     seeds: Array,
     count: int,
     stop: threading.Event | None,
-) -> Outcome:
+) -> PointResults:
     layout, width = job.model.layout, len(seeds)
     steady = [(axis.addresses, axis.values) for axis in axes if axis.is_input]
     stepper = Stepper(
@@ -161,17 +165,17 @@ def _recorded(
     )
     for point in np.flatnonzero(failures[:, 0] != FINISHED):
         data[point, np.searchsorted(steps, failures[point, 0]) :] = np.nan
-    return Outcome(seeds[:count], failures[:count], {RECORDING: data[:count]})
+    return PointResults(seeds[:count], failures[:count], {RECORDING: data[:count]})
 
 
 def _summarise(
-    job: Job,
+    job: SweepJob,
     summary: Callable[[Run], Any],
     axes: tuple[Axis, ...],
     values: Array,
-    batch: Outcome,
+    batch: PointResults,
     stop: threading.Event | None,
-    keep: Callable[[Outcome], None],
+    keep: Callable[[PointResults], None],
 ) -> None:
     """Whatever ends it, the points that are done by then go to ``keep``."""
     count, columns, arrays = len(batch.seeds), job.columns, dict[str, Array]()
@@ -192,7 +196,7 @@ def _summarise(
     finally:
         if done.any():
             rows = {name: own[done] for name, own in arrays.items()}
-            keep(Outcome(batch.seeds[done], batch.failures[done], rows))
+            keep(PointResults(batch.seeds[done], batch.failures[done], rows))
 
 
 def _by_point(stepper: Stepper, columns: Columns, samples: int) -> Array:

@@ -21,7 +21,7 @@ import numpy as np
 
 from nested.model.particle import Particle
 from nested.simulation.stimuli import Stimuli
-from nested.simulation.sweeps.batches import Job
+from nested.simulation.sweeps.batches import SweepJob
 
 STIMULUS_VALUES_AT_ONCE = 2**20
 _ATTRIBUTES = "LOAD_ATTR", "LOAD_METHOD"
@@ -31,7 +31,7 @@ _WRITING = {"append", "add", "extend", "insert", "remove", "update"}
 _TAKING = {"pop", "setdefault"}  # these read as well
 
 
-def describe(job: Job) -> dict[str, Any]:
+def describe(job: SweepJob) -> dict[str, Any]:
     """All that shapes a point's result, apart from its own values and seed."""
     settings, model = job.settings, job.model
     return {
@@ -48,7 +48,7 @@ def describe(job: Job) -> dict[str, Any]:
     }
 
 
-def summary_state(job: Job) -> str:
+def summary_state(job: SweepJob) -> str:
     """A digest that also covers the objects that the summary both reads and changes."""
     return "none" if job.summary is None else _Speller(True).digest(job.summary)
 
@@ -60,7 +60,7 @@ def _digest(pieces: Any) -> str:
     return digest.hexdigest()
 
 
-def _stimulus_tables(job: Job) -> Iterator[bytes]:
+def _stimulus_tables(job: SweepJob) -> Iterator[bytes]:
     """A stimulus is known by its values, to a precision at which all machines agree."""
     stimuli = Stimuli(job.model.layout, job.settings.inputs, job.settings.numerics, 0, job.steps)
     yield stimuli.addresses.astype("<i8").tobytes()

@@ -16,7 +16,7 @@ from nested.model.paths.kinds import variables
 from nested.model.paths.naming import path_of
 from nested.simulation.recording.labelled import AXES, Labelled, name_for, recorded_paths
 from nested.simulation.run import read_path
-from nested.simulation.sweeps.batches import FINISHED, RECORDING, SUMMARY, Job, Outcome
+from nested.simulation.sweeps.batches import FINISHED, RECORDING, SUMMARY, PointResults, SweepJob
 from nested.simulation.sweeps.points import Points, point_values
 
 if TYPE_CHECKING:
@@ -39,9 +39,9 @@ class Sweep:
     """``result[path]`` is ``run[path]`` for every point, with the sweep's ``shape`` in front."""
 
     seed: int
-    _job: Job
+    _job: SweepJob
     _points: Points
-    _outcome: Outcome
+    _outcome: PointResults
 
     @property
     def model(self) -> Particle:
@@ -156,3 +156,7 @@ class Sweep:
         paths = ", ".join(axis.path for axis in self._points.axes) or "repeats"
         failed = self.failed.sum()
         return f"<Sweep over {paths}: shape {self.shape}, {failed:,} diverged, seed={self.seed}>"
+
+
+def points_of(sweep: Sweep) -> Points:
+    return sweep._points

@@ -16,7 +16,7 @@ from nested._util.arrays import Array
 from nested._util.errors import NestedError
 from nested.engine.codegen.tables import round_up
 from nested.engine.team import usable_cores
-from nested.simulation.sweeps.batches import Job, Outcome, Progress, run_task
+from nested.simulation.sweeps.batches import PointResults, SweepJob, TaskResult, run_task
 from nested.simulation.sweeps.points import Points
 
 MAX_TASKS = 1024
@@ -26,12 +26,12 @@ STORED_ROUNDS = 8  # batches for each worker, so that a sweep that is cut short 
 
 
 def run_points(
-    job: Job,
+    job: SweepJob,
     points: Points,
     seeds: Array,
     todo: Array,
     executor: Any,
-    keep: Callable[[Outcome], None],
+    keep: Callable[[PointResults], None],
     stored: bool,
 ) -> None:
     """Run the points with the indices ``todo``, calling ``keep`` in this thread."""
@@ -45,7 +45,7 @@ def run_points(
     job = evolve(job, settings=evolve(job.settings, threads=threads, progress=False))
     length = round_up(-(-len(todo) // MAX_TASKS), width)
 
-    pending: set[futures.Future[Progress]] = set()
+    pending: set[futures.Future[TaskResult]] = set()
     stop = threading.Event()
     with ExitStack() as stack:
         if executor is None:
@@ -67,10 +67,10 @@ def run_points(
             raise
 
 
-def _gather(pending: set[futures.Future[Progress]], keep: Callable[[Outcome], None]) -> None:
+def _gather(pending: set[futures.Future[TaskResult]], keep: Callable[[PointResults], None]) -> None:
     """After an error nothing new starts, but whatever is under way is still kept."""
     first_error = None
-    ended: queue.SimpleQueue[futures.Future[Progress]] = queue.SimpleQueue()
+    ended: queue.SimpleQueue[futures.Future[TaskResult]] = queue.SimpleQueue()
     for future in list(pending):  # as_completed is not told when an executor cancels its queue
         future.add_done_callback(ended.put)
     while pending:
@@ -93,7 +93,7 @@ def _gather(pending: set[futures.Future[Progress]], keep: Callable[[Outcome], No
         raise first_error
 
 
-def _checked(executor: Any, job: Job) -> Any:
+def _checked(executor: Any, job: SweepJob) -> Any:
     if hasattr(executor, "get_executor") and not isinstance(executor, type):  # a Dask client
         return executor.get_executor(pure=False)
     if not hasattr(executor, "submit") or isinstance(executor, type):

@@ -13,7 +13,7 @@ from nested._util.arrays import Array, lookup
 from nested._util.errors import NestedError, culprit
 from nested._util.files import File, checked_path, replacing
 from nested.simulation.settings import checked_seed
-from nested.simulation.sweeps.batches import FINISHED, RECORDING, Job, Outcome
+from nested.simulation.sweeps.batches import FINISHED, RECORDING, PointResults, SweepJob
 from nested.simulation.sweeps.fingerprints import describe, summary_state
 
 VERSION = 1
@@ -25,7 +25,7 @@ _LABELS = ("seeds", "failures", "columns")
 class Store:
     """Points are known by their seeds, which follow their paths and values."""
 
-    def __init__(self, folder: File, job: Job, seed: int | None) -> None:
+    def __init__(self, folder: File, job: SweepJob, seed: int | None) -> None:
         self._folder, self._columns = checked_path(folder, "store"), job.columns.keys
         self._job, self._recorded = job, job.summary is None
         wanted = {"version": VERSION, "seed": checked_seed(seed), **describe(job)}
@@ -97,7 +97,7 @@ class Store:
             )
         return stored
 
-    def outcomes(self) -> Iterator[Outcome]:
+    def outcomes(self) -> Iterator[PointResults]:
         """A batch that cannot be read counts as not done."""
         for file in sorted(self._folder.glob("points-*.npz")):
             try:
@@ -112,9 +112,9 @@ class Store:
                 if ((at := lookup(columns, self._columns)) < 0).any():
                     continue
                 arrays[RECORDING] = arrays[RECORDING][..., at]
-            yield Outcome(seeds, failures, arrays)
+            yield PointResults(seeds, failures, arrays)
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: PointResults) -> None:
         self._own_manifest()
         columns = self._columns if RECORDING in outcome.arrays else self._columns[:0]
         labels = dict(zip(_LABELS, (outcome.seeds, outcome.failures, columns), strict=True))

@@ -25,7 +25,7 @@ from nested.simulation.settings import (
     warn_of_short_delays,
 )
 from nested.simulation.stimuli import Stimuli, Stimulus, require_one_argument
-from nested.simulation.sweeps.batches import FINISHED, RECORDING, Job, Outcome, place
+from nested.simulation.sweeps.batches import FINISHED, RECORDING, PointResults, SweepJob, place
 from nested.simulation.sweeps.points import Values, make_points
 from nested.simulation.sweeps.result import Sweep
 from nested.simulation.sweeps.schedule import run_points
@@ -82,21 +82,21 @@ def sweep(
         require_one_argument(summary, "summary must be a function of a run")
     swept = {axis.path: 0.0 for axis in points.axes if axis.is_input}
     settings = evolve(settings, inputs={**swept, **settings.inputs})
-    job = Job(model, settings, steps_in(duration, numerics.dt, "duration"), summary)
+    job = SweepJob(model, settings, steps_in(duration, numerics.dt, "duration"), summary)
     Stimuli(model.layout, settings.inputs, numerics, 0, job.steps)  # refuses bad ones here
     recording = _room_for_recordings(job, points.count) if summary is None else {}
 
     kept = None if store is None else Store(store, job, seed)
     seed = kept.seed if kept else checked_seed(seed)
     collector = _Collector(
-        Outcome(points.seeds(seed), np.full((points.count, 2), FINISHED), recording)
+        PointResults(points.seeds(seed), np.full((points.count, 2), FINISHED), recording)
     )
     for outcome in kept.outcomes() if kept else ():
         collector.add(outcome)
     if len(todo := np.flatnonzero(~collector.done)):
         with progress_bar(points.count, "run", progress) as report:
 
-            def keep(outcome: Outcome) -> None:
+            def keep(outcome: PointResults) -> None:
                 collector.add(outcome)
                 if kept:
                     kept.add(outcome)
@@ -113,7 +113,7 @@ def sweep(
     return result
 
 
-def _room_for_recordings(job: Job, runs: int) -> dict[str, Array]:
+def _room_for_recordings(job: SweepJob, runs: int) -> dict[str, Array]:
     shape, dtype = (runs, job.samples, len(job.columns.keys)), np.dtype(job.settings.numerics.dtype)
     require_memory(
         float(np.prod(shape, dtype=float)) * dtype.itemsize,
@@ -126,11 +126,11 @@ def _room_for_recordings(job: Job, runs: int) -> dict[str, Array]:
 class _Collector:
     """Puts outcomes in their places, in whatever order they come."""
 
-    def __init__(self, whole: Outcome) -> None:
+    def __init__(self, whole: PointResults) -> None:
         self.whole, self._index = whole, Columns(whole.seeds)
         self.done, self.count = np.zeros(len(whole.seeds), bool), 0
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: PointResults) -> None:
         at = self._index.find(outcome.seeds)
         rows = slice(None) if (at >= 0).all() else at >= 0
         self.whole.failures[at[rows]] = outcome.failures[rows]
