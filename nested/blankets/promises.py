@@ -42,7 +42,7 @@ _RULES = (
 
 @frozen(eq=False)
 class Promise:
-    """``roles`` covers one instance, which may start at any of ``bases``."""
+    """The roles that a blanket claims, for one instance. Instances start at ``bases``."""
 
     wiring: Wiring
     roles: Array

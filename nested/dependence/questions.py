@@ -268,7 +268,7 @@ def _leak_of_model(source: Any, near: Linearisation, partition: Partition | None
 
     def of_history() -> Independence:
         result = exact.history(near, internal, external, blanket, holds)
-        if not holds:  # sound wiring leaks no history, however nonlinear the equations
+        if not holds:  # under the flow rules no history leaks, even with nonlinear equations
             require()
         return result
 

@@ -94,7 +94,7 @@ class LostBranchError(NestedError):
 
 
 class _Curve:
-    """A *place* holds the states, and lastly the share of the way from start to stop."""
+    """The curve of fixed points. A *place* holds the states, then the parameter on ``[0, 1]``."""
 
     def __init__(self, system: System, path: str, start: float, stop: float) -> None:
         layout, rule = (
@@ -126,14 +126,14 @@ class _Curve:
     def length(self, step: Array) -> float:
         return float(np.sqrt(self.metric @ step**2))
 
-    def corrected(self, place: Array, heading: Array) -> _Stop | None:
-        """The fixed point in the plane through a place that lies across a heading."""
+    def corrected(self, place: Array, heading: Array) -> _Solution | None:
+        """The corrector: Newton's method in the hyperplane through a place, normal to a heading."""
         longest = np.inf
         for _ in range(12):
             step, tangent = self._newton(place, heading)
             place, size = place + step, self.length(step)
             if size < PRECISION:
-                return _Stop(self, place, tangent / self.length(tangent))
+                return _Solution(self, place, tangent / self.length(tangent))
             if not size < longest:
                 break
             longest = 0.7 * size
@@ -158,7 +158,7 @@ class _Curve:
 
 
 @frozen(eq=False)
-class _Stop:
+class _Solution:
     curve: _Curve
     place: Array
     tangent: Array
@@ -192,75 +192,75 @@ class _Stop:
         return Bifurcation(kind, self.value, frequency, model, inputs)
 
 
-def _changes(
-    first: _Stop, second: _Stop, trait: Callable[[_Stop], int]
-) -> list[tuple[_Stop, _Stop]]:
-    """Halve the way between two stops for as long as they differ in a trait."""
-    if trait(first) == trait(second):
+def _brackets(
+    first: _Solution, second: _Solution, test: Callable[[_Solution], int]
+) -> list[tuple[_Solution, _Solution]]:
+    """Bisect between two solutions, to bracket each change in a test function."""
+    if test(first) == test(second):
         return []
     curve, chord = first.curve, second.place - first.place
     if curve.length(chord) > 10 * PRECISION and (
         middle := curve.corrected(first.place + 0.49 * chord, first.tangent)
     ):
-        return _changes(first, middle, trait) + _changes(middle, second, trait)
+        return _brackets(first, middle, test) + _brackets(middle, second, test)
     return [(first, second)]
 
 
-def _bifurcations(first: _Stop, second: _Stop) -> Iterator[Bifurcation]:
-    crossings = _changes(first, second, lambda stop: len(stop.growing))
+def _bifurcations(first: _Solution, second: _Solution) -> Iterator[Bifurcation]:
+    crossings = _brackets(first, second, lambda found: len(found.growing))
     for before, after in crossings:
-        crossed = max(before, after, key=lambda stop: len(stop.growing))
+        crossed = max(before, after, key=lambda found: len(found.growing))
         value, discrete = crossed.growing[-1], first.curve.system.model.discrete
         frequency = float(abs(np.angle(value) if discrete else value.imag)) / (2 * np.pi)
         if frequency:
             yield crossed.as_bifurcation("hopf" if value.imag else "flip", frequency)
-        else:  # at a fold, the branch stands still along the parameter
+        else:  # at a fold, the tangent's component along the parameter changes sign
             turns = before.tangent[-1] * after.tangent[-1] <= 1e-12
             yield crossed.as_bifurcation("fold" if turns else "branch")
     if not crossings:  # the outer arms of a pitchfork turn back with their stability unchanged
-        for before, _ in _changes(first, second, lambda stop: int(stop.tangent[-1] > 1e-9)):
+        for before, _ in _brackets(first, second, lambda found: int(found.tangent[-1] > 1e-9)):
             yield before.as_bifurcation("branch")
 
 
-def _walk(curve: _Curve, path: str, steps: int, folds: int) -> tuple[list[_Stop], Ending]:
+def _continue(curve: _Curve, path: str, steps: int, folds: int) -> tuple[list[_Solution], Ending]:
     """Pseudo-arclength continuation."""
     along = np.r_[np.zeros(len(curve.system.states)), 1.0]
     system, point = curve.at(np.r_[curve.system.model.values[curve.system.states], 0])
     place = np.r_[fixed_point(system, point)[system.states], 0]
     curve.rescale(np.abs(place[:-1]))
-    stop = curve.corrected(place, along)
-    if stop is None:
+    found = curve.corrected(place, along)
+    if found is None:
         raise NestedError(
             f"At {path} = {curve.start:.6g} the fixed point is not isolated, or is itself a "
             "bifurcation, so it cannot be followed. Start from another value."
         )
-    curve.rescale(np.maximum(np.abs(place), np.abs(stop.tangent) / stop.tangent[-1] / 10)[:-1])
-    stops, length, farthest = [stop], 1 / steps, RUNAWAY * max(1.0, curve.scales.max())
-    while length > PRECISION and len(stops) < MOST_STEPS * steps:
-        last = stops[-1]
+    curve.rescale(np.maximum(np.abs(place), np.abs(found.tangent) / found.tangent[-1] / 10)[:-1])
+    solutions, length, farthest = [found], 1 / steps, RUNAWAY * max(1.0, curve.scales.max())
+    while length > PRECISION and len(solutions) < MOST_STEPS * steps:
+        last = solutions[-1]
         curve.scales = np.maximum(curve.scales, STRIDE * np.abs(last.place[:-1]))
         heading = last.tangent / curve.length(last.tangent)
         ahead = last.place + length * heading
         end = float(np.clip(ahead[-1], 0, 1))
         if leaving := end != ahead[-1]:
             ahead = last.place + (end - last.place[-1]) / heading[-1] * heading
-        stop = curve.corrected(ahead, along * heading[-1] if leaving else heading)
+        found = curve.corrected(ahead, along * heading[-1] if leaving else heading)
         if (
-            stop is None
-            or not -PRECISION <= stop.place[-1] <= 1 + PRECISION
-            or curve.length(stop.place - ahead) > length / 4
-            or curve.length(stop.tangent - heading) > 0.3
+            found is None
+            or not -PRECISION <= found.place[-1] <= 1 + PRECISION
+            or curve.length(found.place - ahead) > length / 4
+            or curve.length(found.tangent - heading) > 0.3
         ):
             length /= 2
             continue
-        stops.append(stop)
-        folds -= bool(stop.tangent[-1] * last.tangent[-1] < 0)
+        solutions.append(found)
+        folds -= bool(found.tangent[-1] * last.tangent[-1] < 0)
         if leaving or not folds:
-            return stops, "range" if leaving else "folds"
-        if curve.scales.max() > farthest and abs(stop.place[-1] - last.place[-1]) < PRECISION:
+            return solutions, "range" if leaving else "folds"
+        if curve.scales.max() > farthest and abs(found.place[-1] - last.place[-1]) < PRECISION:
             break
         length = min(2 * length, 1 / steps)
-    return stops, "lost"
+    return solutions, "lost"
 
 
 def follow(
@@ -295,15 +295,17 @@ def follow(
         raise NestedError("The model has no states, so there is no fixed point to follow.")
     with np.errstate(all="ignore"):
         curve, most = _Curve(system, path, start, stop), MOST_FOLDS if folds is None else folds
-        stops, ending = _walk(
+        solutions, ending = _continue(
             curve, path, whole_number(steps, "steps"), whole_number(most, "folds")
         )
-        found = [b for pair in pairwise(stops) for b in _bifurcations(*pair)]
+        found = [b for pair in pairwise(solutions) for b in _bifurcations(*pair)]
     values, stable = (
-        np.array([s.value for s in stops]),
-        np.array([not len(s.growing) for s in stops]),
+        np.array([s.value for s in solutions]),
+        np.array([not len(s.growing) for s in solutions]),
     )
-    branch = Branch(path, values, stable, tuple(found), system, np.array([s.point for s in stops]))
+    branch = Branch(
+        path, values, stable, tuple(found), system, np.array([s.point for s in solutions])
+    )
     if ending == "lost":
         raise LostBranchError(branch)
     if ending == "folds" and folds is None:

@@ -15,7 +15,7 @@ from nested.linear.terms import Terms
 
 LYAPUNOV_SIZE = 2500
 WORST_RANGE = 1e9  # of variances; the Lyapunov solver's errors are a share of the largest
-TAIL_SLACK = 1000  # each further digit of a rippling tail takes two or three times the points
+TAIL_SLACK = 1000  # each further digit of an oscillating tail takes two or three times the points
 RESCALINGS = 3
 ACCURACY = 1e-10  # of an integrated covariance, relative to the two standard deviations
 
@@ -37,22 +37,22 @@ def covariance(terms: Terms, variables: Array, lags: Array) -> Array:
 def _by_lyapunov(terms: Terms, variables: Array, lags: Array) -> Array | None:
     """``None`` if the system is too large for it, or its variances too unequal."""
     noisy = np.flatnonzero(terms.noise)
-    system = realise(_with_kicks(terms, noisy) if terms.discrete else terms)
+    system = realise(_with_noise_variables(terms, noisy) if terms.discrete else terms)
     if system.dynamic.sum() > LYAPUNOV_SIZE:
         return None
-    if terms.discrete:  # the registers of the kicks come last
+    if terms.discrete:  # the noise variables come last
         power = np.r_[np.zeros(system.dynamic.sum() - len(noisy)), np.ones(len(noisy))]
     else:
         power = terms.noise[terms.is_state] ** 2
     dense = system.transition.toarray(), system.readout[variables].toarray()
-    if (solved := _in_even_units(*dense, power, terms.discrete)) is None:
+    if (solved := _balanced_lyapunov(*dense, power, terms.discrete)) is None:
         return None
     (transition, readout, present), moments = solved, np.unique(lags)
     result = np.zeros((len(variables),) * 2)
-    # Each column is carried from its own moment to each later one.
+    # Propagate each column from its own lag to each later time.
     carried = np.zeros((len(present), len(variables)))
     gaps = np.diff(moments, append=moments[-1])
-    steps = {gap: _advance(transition, gap, terms.discrete) for gap in set(gaps.tolist()) - {0}}
+    steps = {gap: _propagator(transition, gap, terms.discrete) for gap in set(gaps.tolist()) - {0}}
     for moment, gap in zip(moments[::-1], gaps[::-1].tolist(), strict=True):
         carried = steps[gap] @ carried if gap else carried
         now, started = lags == moment, lags >= moment
@@ -62,10 +62,10 @@ def _by_lyapunov(terms: Terms, variables: Array, lags: Array) -> Array | None:
     return result
 
 
-def _in_even_units(
+def _balanced_lyapunov(
     transition: Array, readout: Array, power: Array, discrete: bool
 ) -> tuple[Array, Array, Array] | None:
-    """The two matrices and the covariance, in units in which no variance that is read drowns."""
+    """The two matrices and the covariance, scaled so that rounding swamps no wanted variance."""
     units = scipy.linalg.matrix_balance(transition, permute=False, separate=True)[1][0]
     for _ in range(RESCALINGS):
         drift, read, noise = transition * units / units[:, None], readout * units, power / units**2
@@ -81,13 +81,13 @@ def _in_even_units(
     return None
 
 
-def _advance(transition: Array, time: float, discrete: bool) -> Array:
+def _propagator(transition: Array, time: float, discrete: bool) -> Array:
     if discrete:
         return np.asarray(np.linalg.matrix_power(transition, round(time)))
     return np.asarray(scipy.linalg.expm(transition * time))
 
 
-def _with_kicks(terms: Terms, noisy: Array) -> Terms:
+def _with_noise_variables(terms: Terms, noisy: Array) -> Terms:
     """Each noisy state reads the last value of a further variable, which stands for its noise."""
     none = np.zeros(len(noisy))
     return evolve(

@@ -17,7 +17,7 @@ from nested.model.paths.naming import path_of
 SMALLEST_SCALE = 1e-3  # of the states, so that a search can end at the origin
 LEAST_SHIFT = 1e-8  # of the fastest rate. It keeps conserved quantities as they were.
 NUDGE = 1e-9
-RELAYS = 8  # stateless variables in a row whose rounding errors are allowed for
+STATELESS_DEPTH = 8  # stateless variables in a row whose rounding errors are allowed for
 
 
 def steady_matrix(terms: Terms, shift: float = 0.0) -> Any:
@@ -35,11 +35,11 @@ def solved(matrix: Any, right: Array) -> Array:
     return np.full(right.shape, np.nan)
 
 
-class _Guess:
+class _Iterate:
     def __init__(self, system: System, point: Array) -> None:
         self.system, self.point = system, system.settled(point)
         self.residual = system.residual(self.point)
-        self.misfit = float(np.abs(self.residual).max(initial=0))
+        self.norm = float(np.abs(self.residual).max(initial=0))
         self.terms = system.terms(self.point)
 
     def step(self, shift: float, residual: Array | None = None) -> Array:
@@ -52,16 +52,16 @@ class _Guess:
     def states(self) -> Array:
         return np.asarray(self.point[self.system.states])
 
-    def moved(self, step: Array) -> _Guess:
+    def moved(self, step: Array) -> _Iterate:
         point = self.point.copy()
         point[self.system.states] += step
-        return _Guess(self.system, point)
+        return _Iterate(self.system, point)
 
     def sizes(self, floor: float = 0.0) -> Array:
         """The size of the terms that cancel in each state's residual."""
         terms, own = self.terms, np.abs(self.point[self.system.variables]) + floor
         slopes, values = np.nan_to_num(np.abs(terms.slope), posinf=0), own
-        for _ in range(RELAYS):
+        for _ in range(STATELESS_DEPTH):
             total = np.bincount(terms.target, slopes * values[terms.source], terms.size)
             values = np.where(terms.is_state, own, np.maximum(own, total))
         return np.asarray((total + terms.discrete * own)[terms.is_state])
@@ -72,20 +72,20 @@ def _size(values: Array) -> float:
 
 
 class _FixedPointSolver:
-    def __init__(self, start: _Guess) -> None:
+    def __init__(self, start: _Iterate) -> None:
         self.start = self.best = start
         finite = start.terms.where(np.isfinite(start.terms.slope))
         self.rate = max(finite.fastest_rate, 1e-6)
-        self.allowed = 1e-8 * max(start.misfit, start.sizes(SMALLEST_SCALE).max())
+        self.allowed = 1e-8 * max(start.norm, start.sizes(SMALLEST_SCALE).max())
 
-    def finished(self, guess: _Guess, step: Array, shift: float) -> Array | None:
-        if guess.misfit < self.best.misfit:
+    def finished(self, guess: _Iterate, step: Array, shift: float) -> Array | None:
+        if guess.norm < self.best.norm:
             self.best = guess
-        if not guess.misfit <= self.allowed:
+        if not guess.norm <= self.allowed:
             return None
         if (np.abs(guess.residual) <= 1e-15 * guess.sizes()).all():
             return guess.point
-        # A flow that merely fades far away is small, but is no balance of larger terms.
+        # A flow that only tends to 0 at infinity is small, but its terms do not cancel.
         balanced = (np.abs(guess.residual) <= 1e-6 * guess.sizes(SMALLEST_SCALE)).all()
         if not (balanced and _size(step) <= 1e-11 * max(_size(guess.states), SMALLEST_SCALE)):
             return None
@@ -98,17 +98,17 @@ class _FixedPointSolver:
         return guess.point
 
     def attempts(self) -> Iterator[Array | None]:
-        yield self.nearby()
-        yield self.relax()
-        yield self.descend(LEAST_SHIFT)
-        yield self.descend(0)
+        yield self.newton()
+        yield self.pseudo_transient()
+        yield self.damped_newton(LEAST_SHIFT)
+        yield self.damped_newton(0)
         # Among a continuum of fixed points, steps wander with the rounding errors.
         rounding = 1e-14 * self.best.sizes(_size(self.best.states))
         if (np.abs(self.best.residual) <= np.minimum(rounding, self.allowed)).all():
             yield self.best.point
 
-    def nearby(self) -> Array | None:
-        """Newton's method, for as long as the slopes hold over each step."""
+    def newton(self) -> Array | None:
+        """Undamped Newton, given up as soon as its steps stop contracting."""
         guess, shift = self.start, LEAST_SHIFT * self.rate
         for _ in range(50):
             step = guess.step(shift)
@@ -121,27 +121,25 @@ class _FixedPointSolver:
             guess = trial
         return None
 
-    def relax(self) -> Array | None:
-        """Follow the flow in implicit steps, each as long as the slopes hold."""
+    def pseudo_transient(self) -> Array | None:
+        """Pseudo-transient continuation: implicit Euler along the flow, with adaptive steps."""
         guess, least = self.start, LEAST_SHIFT * self.rate
-        shift = max(2 * self.rate, 10 * guess.misfit / max(_size(guess.states), 1))
+        shift = max(2 * self.rate, 10 * guess.norm / max(_size(guess.states), 1))
         for _ in range(400):
             step = guess.step(shift)
             if shift == least and (point := self.finished(guess, step, shift)) is not None:
                 return point
             trial = guess.moved(step)
             error = _size(trial.residual - shift * step)
-            if error < 0.3 * guess.misfit or trial.misfit <= self.allowed / 1e4:
-                shift = max(
-                    shift / (1.2 if error > 0.1 * guess.misfit > self.allowed else 2), least
-                )
+            if error < 0.3 * guess.norm or trial.norm <= self.allowed / 1e4:
+                shift = max(shift / (1.2 if error > 0.1 * guess.norm > self.allowed else 2), least)
                 guess = trial
             else:
                 shift *= 3
         return None
 
-    def descend(self, least: float) -> Array | None:
-        """Newton's method, with each step cut short until the residual falls."""
+    def damped_newton(self, least: float) -> Array | None:
+        """Damped Newton, with a backtracking line search on the residual."""
         guess, shift = self.start, least * self.rate
         for _ in range(150):
             step = guess.step(shift)
@@ -149,7 +147,7 @@ class _FixedPointSolver:
                 return point
             step *= min(1, 10 * max(_size(guess.states), 1) / (_size(step) or 1))
             trials = (guess.moved(step / 2**halvings) for halvings in range(30))
-            better = next((trial for trial in trials if trial.misfit < guess.misfit), None)
+            better = next((trial for trial in trials if trial.norm < guess.norm), None)
             if better is None:
                 return None
             guess = better
@@ -160,13 +158,13 @@ def fixed_point(system: System, point: Array) -> Array:
     """The fixed point next to this one, or else one that the flow leads to."""
     layout = system.model.layout
     with np.errstate(all="ignore"):
-        start = _Guess(system, point)
+        start = _Iterate(system, point)
         if (address := culprit(system.states[~np.isfinite(start.residual)])) is not None:
             raise NestedError(
                 f"The equation of {path_of(layout, address)!r} is not finite at the initial "
                 "values, where the search for a fixed point starts. Set others."
             )
-        if not start.misfit:
+        if not start.norm:
             return start.point
         search = _FixedPointSolver(start)
         for attempt in search.attempts():

@@ -1,4 +1,4 @@
-"""Integrals over frequency, of functions with sharp peaks and slow, rippling tails."""
+"""Adaptive Gauss-Legendre quadrature over frequency, for sharp peaks and oscillating tails."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from nested._util.errors import NestedError
 
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(16)
 RADIANS_PER_PIECE = 16
-PEAKED = 8  # times the fastest rate; above that, an integrand has only its ripples
-FEWEST_PIECES = 4  # that follow the taper
+PEAKED = 8  # times the fastest rate; above that, an integrand oscillates but has no peaks
+FEWEST_PIECES = 4  # needed to resolve the taper
 MOST_POINTS = 20_000_000
 
 # Takes frequencies, and rows of weights for them. Gives the weighted sum for each row.
@@ -24,7 +24,7 @@ Tolerance = Callable[[Array], Array]
 
 
 class Integrator:
-    """``ripple`` is a time such that the integrand turns as ``exp(1j * omega * ripple)``."""
+    """``ripple`` is a time such that the integrand oscillates as ``exp(1j * omega * ripple)``."""
 
     def __init__(self, sums: Sums, tolerance: Tolerance, ripple: float = 0.0) -> None:
         self._sums, self._tolerance, self._ripple, self._points = sums, tolerance, ripple, 0
@@ -60,7 +60,7 @@ class Integrator:
         return np.asarray(self._adaptive(top * np.r_[0, 8.0 ** np.arange(-6, 1)], np.inf)[0])
 
     def to_infinity(self, edge: float, slack: float = 10) -> Array:
-        """A smooth taper cancels the ripples of the tail, and leaves odd powers of 1/edge.
+        """A smooth taper cancels the oscillation of the tail, and leaves odd powers of 1/edge.
 
         Those are removed by Richardson extrapolation, while the edge doubles, until two doublings
         change it by under ``slack`` times the tolerance.

@@ -17,7 +17,7 @@ VALUES_AT_ONCE = 2**19
 
 
 class Response:
-    """How some variables answer to a push on the equations of others."""
+    """The transfer function from signals added to some equations, to some variables."""
 
     def __init__(self, terms: Terms, targets: Array, sources: Array) -> None:
         kept = terms.reached(targets, upstream=True) & terms.reached(sources, upstream=False)
@@ -54,8 +54,8 @@ class Response:
         if self._dense:
             ends = self._lag_at, terms.target * size + terms.source
             by_lag = scipy.sparse.csr_array((-terms.slope, ends), (len(self._lags), size**2))
-            turns = np.exp(-1j * np.outer(omega, self._lags))
-            matrices = np.ascontiguousarray(turns @ by_lag, complex)
+            phases = np.exp(-1j * np.outer(omega, self._lags))
+            matrices = np.ascontiguousarray(phases @ by_lag, complex)
             matrices[:, :: size + 1] += np.where(terms.is_flow, 1j * omega[:, None], 1)
             stack = matrices.reshape(-1, size, size)
             solutions = np.linalg.solve(stack.swapaxes(1, 2) if by_row else stack, right[None])

@@ -26,8 +26,8 @@ from nested.simulation.settings import checked_inputs
 
 
 @frozen(eq=False)
-class _Calculus:
-    """What follows from one unit's equations. Each slope has a target, a source and a lag."""
+class _Derivatives:
+    """One unit's partial derivatives. ``places`` has the target, source and lag of each."""
 
     equations: Equations
     places: list[tuple[int, int, int]]
@@ -38,7 +38,7 @@ class _Calculus:
 
 
 @lru_cache(maxsize=256)
-def _calculus(written: Equations) -> _Calculus:
+def _derivatives(written: Equations) -> _Derivatives:
     equations, slots = written.expanded, written.slots
     trees = {**equations.flows, **equations.definitions}
     noise = list(equations.noise.values())
@@ -53,27 +53,29 @@ def _calculus(written: Equations) -> _Calculus:
             places.append((slots[target], slots[source], lag))
             slopes.append(slope)
     moving = holding(trees.values(), varies)
-    # A choice that parameters alone make is no corner.
+    # A condition on parameters alone leaves the equations smooth in the variables.
     smooth = not any(n.op in CORNERS and (n.op != "where" or n.args[0] in moving) for n in moving)
     linear = smooth and not holding([*slopes, *noise], varies)
     timed = bool(leaves([*trees.values(), *noise], "time"))
-    return _Calculus(equations, places, slopes, linear, smooth, timed)
+    return _Derivatives(equations, places, slopes, linear, smooth, timed)
 
 
-def _calculi(layout: Layout) -> list[tuple[_Calculus, Array]]:
+def _derivatives_by_unit(layout: Layout) -> list[tuple[_Derivatives, Array]]:
     """For each kind of unit, with the addresses at which its instances start."""
     units = census(layout).items()
-    return [(_calculus(part.equations), bases) for part, bases in units if isinstance(part, Unit)]
+    return [
+        (_derivatives(part.equations), bases) for part, bases in units if isinstance(part, Unit)
+    ]
 
 
 def is_linear(layout: Layout) -> bool:
     """With additive noise."""
-    return all(calculus.linear for calculus, _ in _calculi(layout))
+    return all(unit.linear for unit, _ in _derivatives_by_unit(layout))
 
 
 def is_timed(layout: Layout) -> bool:
     """Whether any equation reads ``t``."""
-    return any(calculus.timed for calculus, _ in _calculi(layout))
+    return any(unit.timed for unit, _ in _derivatives_by_unit(layout))
 
 
 class System:
@@ -88,9 +90,9 @@ class System:
         self.number = np.cumsum(flags & VARIABLE > 0) - 1  # of each variable, by its address
         self.states = np.flatnonzero(flags & STATE)
         self._ports = np.flatnonzero(flags & (INPUT | OUTPUT))
-        self._units = _calculi(layout)
-        for calculus, bases in self._units:
-            if calculus.timed and time is None:
+        self._units = _derivatives_by_unit(layout)
+        for unit, bases in self._units:
+            if unit.timed and time is None:
                 raise NestedError(
                     f"The equations around {path_of(layout, bases[0])!r} read t, so they have no "
                     "fixed point. Pass time=... to hold t at a value."
@@ -115,7 +117,7 @@ class System:
 
     @cached_property
     def smooth(self) -> bool:
-        return all(calculus.smooth for calculus, _ in self._units)
+        return all(unit.smooth for unit, _ in self._units)
 
     def driven(self, drive: Array) -> System:
         other = copy.copy(self)
@@ -137,19 +139,19 @@ class System:
 
         return evaluate(trees, read, past_overflow)
 
-    def _slopes(self, calculus: _Calculus, bases: Array, point: Array) -> list[Any]:
-        found = partial(self._evaluate, calculus.slopes, calculus.equations, bases, point)
+    def _slopes(self, unit: _Derivatives, bases: Array, point: Array) -> list[Any]:
+        found = partial(self._evaluate, unit.slopes, unit.equations, bases, point)
         slopes = found()
         if not any(np.isnan(slope).any() for slope in slopes):
             return slopes
         return list(map(np.where, map(np.isnan, slopes), found(past_overflow=True), slopes))
 
     def _fill(self, kind: str, point: Array, out: Array) -> Array:
-        for calculus, bases in self._units:
-            trees: Mapping[str, Expr] = getattr(calculus.equations, kind)
-            values = self._evaluate(list(trees.values()), calculus.equations, bases, point)
+        for unit, bases in self._units:
+            trees: Mapping[str, Expr] = getattr(unit.equations, kind)
+            values = self._evaluate(list(trees.values()), unit.equations, bases, point)
             for name, value in zip(trees, values, strict=True):
-                out[bases + calculus.equations.slots[name]] = value
+                out[bases + unit.equations.slots[name]] = value
         return out
 
     def _weights(self, point: Array) -> Array:
@@ -170,7 +172,7 @@ class System:
             point = fresh
 
     def residual(self, point: Array) -> Array:
-        """How fast each state leaves a settled point."""
+        """Each state's rate of change, or its step, at a point that ``settled`` gave."""
         rates = self._fill("flows", point, np.zeros(len(point)))[self.states]
         return rates - point[self.states] if self.model.discrete else rates
 
@@ -183,9 +185,9 @@ class System:
         """The derivatives at a settled point. Which terms there are does not depend on it."""
         edges = self._edges
         pieces = [(edges.target, edges.source, self._lags, self._weights(point))]
-        for calculus, bases in self._units:
-            slopes = self._slopes(calculus, bases, point)
-            for (target, source, lag), slope in zip(calculus.places, slopes, strict=True):
+        for unit, bases in self._units:
+            slopes = self._slopes(unit, bases, point)
+            for (target, source, lag), slope in zip(unit.places, slopes, strict=True):
                 lags = np.full(len(bases), float(lag))
                 pieces.append((bases + target, bases + source, lags, np.full(len(bases), slope)))
         targets, sources, lags, values = map(joined, zip(*pieces, strict=True))

@@ -46,7 +46,7 @@ class Terms:
 
     @property
     def delayed(self) -> bool:
-        """Whether the system has infinitely many modes, or may have."""
+        """Whether it is a delay differential equation, which may have infinitely many modes."""
         return not self.discrete and bool(self.lag.any())
 
     def where(self, kept: Array) -> Terms:
@@ -72,7 +72,7 @@ class Terms:
         return scipy.sparse.csc_array((entries, (rows, columns)), (self.size, self.size))
 
     def characteristic(self, rate: complex) -> Any:
-        """The matrix that is singular if the system has a mode ``exp(rate * t)``."""
+        """The characteristic matrix: singular if the system has a mode ``exp(rate * t)``."""
         return self.matrix(
             -self.slope * np.exp(-complex(rate) * self.lag), np.where(self.is_flow, rate, 1)
         )
@@ -88,7 +88,7 @@ class Terms:
 
     @cached_property
     def loops(self) -> Terms:
-        """The terms that lie on a loop. The others move no eigenvalue."""
+        """The terms within strongly connected components. The others move no eigenvalue."""
         block = blocks_of(self.matrix(np.ones(len(self.slope))))
         return self.where(block[self.target] == block[self.source])
 
@@ -145,7 +145,7 @@ class Terms:
 
     @property
     def damped(self) -> bool:
-        """Whether every loop has a gain below 1 at all frequencies, which proves stability."""
+        """Whether every loop has a gain below 1 at all frequencies: the small-gain theorem."""
         if self.discrete:
             return _contracts(self.matrix(np.abs(self.slope)), np.full(self.size, 1 + 1e-9))
         if not (self._diagonal[self.is_state] < 0).all():

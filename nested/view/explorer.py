@@ -168,7 +168,7 @@ def _traces(run: Run) -> tuple[list[float], dict[str, list[str]]]:
 
 
 def _filled(data: dict[str, Any]) -> str:
-    """A policy lets the page run its own script alone, and fetch nothing."""
+    """A content security policy lets the page run only its own script, and fetch nothing."""
 
     def asset(name: str) -> str:
         return (files("nested.view") / "page" / name).read_text("utf-8")

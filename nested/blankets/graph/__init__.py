@@ -1,1 +1,1 @@
-"""Who reads whom, at any scale."""
+"""Dependency graphs, at any scale."""

@@ -1,4 +1,4 @@
-"""Who reads whom, among all of a model's variables, and searches through that."""
+"""The dependency graph of all of a model's variables, and breadth-first searches in it."""
 
 from __future__ import annotations
 
@@ -19,13 +19,13 @@ NO_LINK = -1
 EXPANDED_AT_ONCE = 2**22
 LARGE_MATRIX = 10_000
 
-# Tells, for pairs of a searcher and a variable, which variables it looks through.
+# Many searches run at once, each numbered as a searcher. This tells where each passes through.
 Transparent = Callable[[Array, Array], Array]
 
 
 @frozen(eq=False)
 class Adjacency:
-    """Each variable's neighbours in one direction, in compressed rows."""
+    """Each variable's neighbours in one direction, in compressed sparse rows."""
 
     starts: Array
     neighbours: Array

@@ -36,7 +36,7 @@ class Breach:
 
     Attributes:
         share: Their part of the weight that runs from their role to any other.
-        shuffled: The median share when the roles are dealt out to the nodes at random.
+        shuffled: The median share under random permutations of the roles.
         worst: The heaviest, as ``(source, target, weight)``.
         between: Their weight for each pair of groups, the heaviest first.
     """
@@ -87,7 +87,7 @@ def grade(
         scale: For a model, the nodes whose edges are listed and whose roles are shuffled.
         by: Groups to sum over: a coarser scale of a model, or a dict or function from a node to
             its group. The default for a connectome is its labels.
-        shuffles: How many times to deal out the roles at random.
+        shuffles: How many random permutations of the roles to draw.
         seed: For the shuffles.
 
     >>> import networkx as nx, nested

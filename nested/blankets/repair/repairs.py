@@ -73,7 +73,7 @@ class Repair:
 def repair(
     source: Any, partition: Partition, scale: str = "state", *, how: Literal["move", "cut"] = "move"
 ) -> Repair:
-    """Mend a partition of a model, a graph or a connectome.
+    """Repair a partition of a model, a graph or a connectome.
 
     ``"move"`` takes the fewest internal and external nodes into the blanket. ``"cut"`` removes
     the lightest set of edges instead. Either way, nodes that the partition leaves out count as
@@ -95,7 +95,7 @@ def repair(
     moved, direct = (cover(graph, inside, outside, moral) for moral in (True, False))
     inside, outside = inside & ~moved, outside & ~moved
     changes = {"moved": graph.named(moved), "direct_only": graph.named(direct)}
-    return _mended(graph, inside, outside, graph.children(inside), **changes)
+    return _repaired(graph, inside, outside, graph.children(inside), **changes)
 
 
 def _by_cutting(graph: Weighted, inside: Array, outside: Array) -> Repair:
@@ -112,7 +112,7 @@ def _by_cutting(graph: Weighted, inside: Array, outside: Array) -> Repair:
         return Repair("impossible", notes=(why,))
     edges = edges[np.argsort(-costs[edges], kind="stable")]
     direct = frozenset(graph.edges(edges[(inside | outside)[graph.targets[edges]]]))
-    return _mended(
+    return _repaired(
         graph, inside, outside, autonomous, cut=tuple(graph.edges(edges)), direct_only=direct
     )
 
@@ -148,10 +148,10 @@ def separate(source: Any, internal: Any, external: Any, scale: str = "state") ->
         return Repair("impossible", notes=(why,))
     blanket, inside = separator(graph, first, second)
     outside = ~blanket & ~inside
-    return _mended(graph, inside, outside, graph.children(inside), moved=graph.named(blanket))
+    return _repaired(graph, inside, outside, graph.children(inside), moved=graph.named(blanket))
 
 
-def _mended(
+def _repaired(
     graph: Weighted, inside: Array, outside: Array, active: Array, **changes: Any
 ) -> Repair:
     roles = np.select([inside, outside, active], [INTERNAL, EXTERNAL, ACTIVE], SENSORY)

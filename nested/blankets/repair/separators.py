@@ -1,4 +1,4 @@
-"""Smallest sets of nodes that part two others in the moral graph, by maximum flow.
+"""Minimum vertex separators in the moral graph, by maximum flow.
 
 A node and its parents are all neighbours in the moral graph. One vertex for each such *family*
 stands for those edges, so the network is no larger than the graph.
@@ -23,24 +23,26 @@ class _Cuts:
     """The minimum cuts of a network whose last two vertices are its source and sink."""
 
     def __init__(self, size: int, arcs: list[Arcs]) -> None:
-        tails, heads, room = np.hstack([np.broadcast_arrays(*own) for own in arcs]).astype(np.int32)
-        network = scipy.sparse.csr_array((room, (tails, heads)), (size, size))
-        self.spare = scipy.sparse.csr_array(
+        tails, heads, capacity = np.hstack([np.broadcast_arrays(*own) for own in arcs]).astype(
+            np.int32
+        )
+        network = scipy.sparse.csr_array((capacity, (tails, heads)), (size, size))
+        self.residual = scipy.sparse.csr_array(
             network - maximum_flow(network, size - 2, size - 1).flow
         )
-        self.spare.eliminate_zeros()
-        self.smallest = _reached(self.spare, size - 2)
-        self.largest = ~_reached(self.spare.T, size - 1)
+        self.residual.eliminate_zeros()
+        self.smallest = _reached(self.residual, size - 2)
+        self.largest = ~_reached(self.residual.T, size - 1)
 
     def sides(self, seeds: Array) -> Iterator[Array]:
-        """Sides of the source: the largest, the smallest, and small ones that hold a seed."""
+        """Source sides of minimum cuts: the largest, the smallest, and some that hold a seed."""
         yield self.largest
         yield self.smallest
         seeds = seeds[(self.largest & ~self.smallest)[seeds]]
-        component = connected_components(self.spare, connection="strong")[1]
+        component = connected_components(self.residual, connection="strong")[1]
         # Of two seeds in different components, one cannot reach the other.
         for seed in seeds[np.unique(component[seeds], return_index=True)[1][:2]]:
-            yield self.smallest | _reached(self.spare, seed)
+            yield self.smallest | _reached(self.residual, seed)
 
 
 def _reached(network: Any, start: int) -> Array:
@@ -56,7 +58,7 @@ def families(graph: Weighted) -> tuple[Array, Array]:
 
 
 def cover(graph: Weighted, first: Array, second: Array, moral: bool) -> Array:
-    """The fewest nodes to take from two sets so that no edge joins them.
+    """A minimum vertex cover of the edges between two sets (König's theorem).
 
     Among equals it leaves some of each if it can, and then as much of the first as it can.
     """
@@ -80,10 +82,10 @@ def cover(graph: Weighted, first: Array, second: Array, moral: bool) -> Array:
 
 
 def separator(graph: Weighted, first: Array, second: Array) -> tuple[Array, Array]:
-    """The fewest nodes that part two sets with no family in common, and the first one's side."""
+    """A minimum separator of two sets with no family in common, and the first one's side."""
     count, (member, family) = len(graph.names), families(graph)
     free = np.flatnonzero(~first & ~second)
-    # A node is entered at its own number, and left at that plus the count.
+    # Node splitting: node i becomes an arc of capacity 1, from vertex i to vertex i + count.
     arcs: list[Arcs] = [
         (3 * count, count + np.flatnonzero(first), count),
         (np.flatnonzero(second), 3 * count + 1, count),

@@ -25,7 +25,7 @@ class ThresholdCurve:
     """Arrays with an entry for each threshold, at which edges of that weight or more are kept.
 
     Attributes:
-        components: The number of pieces that the kept edges leave.
+        components: The number of connected components under the kept edges.
         sizes: For each role, how many nodes have it.
         leak: For each forbidden direction, its share of the weight with every edge put back.
     """

@@ -16,8 +16,8 @@ from scipy.special import fdtrc
 
 from nested._util.arrays import Array
 
-ECHO_VALUES = 2**25
-FALSE_ECHOES = 1e-3
+CORRELOGRAM_VALUES = 2**25
+FALSE_ALARMS = 1e-3
 SURROGATES = 8
 SURROGATE_TERMS = 150  # the fewest tested coefficients, over all surrogates
 
@@ -36,7 +36,7 @@ class Windows:
         self.count = sum(map(len, self.ends))
 
     def innovations(self, gram: Array) -> Array:
-        """What the past leaves of each sample, whitened, as ``[channel, time]``, and 0 at gaps."""
+        """The one-step prediction errors, whitened, as ``[channel, time]``, and 0 at gaps."""
         size, ends = self._series.shape[1], np.concatenate(self.ends)
         weights = np.linalg.inv(gram)[:size]
         weights = np.linalg.solve(np.linalg.cholesky(weights[:, :size]), weights)
@@ -57,9 +57,11 @@ class Windows:
         return found
 
 
-def longest_echo(innovations: Array, horizon: int) -> int:
+def longest_correlated_lag(innovations: Array, horizon: int) -> int:
     """The longest lag at which innovations still correlate beyond chance, or 0."""
-    rows = np.clip(innovations[:, : max(4 * horizon, ECHO_VALUES // len(innovations) ** 2)], -4, 4)
+    rows = np.clip(
+        innovations[:, : max(4 * horizon, CORRELOGRAM_VALUES // len(innovations) ** 2)], -4, 4
+    )
     length = scipy.fft.next_fast_len(rows.shape[1] + horizon, real=True)
     spectra = scipy.fft.rfft(rows.astype(np.float32), length)
     peaks = np.max(
@@ -70,7 +72,7 @@ def longest_echo(innovations: Array, horizon: int) -> int:
         axis=0,
     )
     spread = np.sqrt((rows[:, 1:] ** 2 @ (rows[:, :-1] ** 2).T).max())
-    chance = np.sqrt(2 * np.log(horizon * len(rows) ** 2 / FALSE_ECHOES))
+    chance = np.sqrt(2 * np.log(horizon * len(rows) ** 2 / FALSE_ALARMS))
     return int(np.flatnonzero(peaks > chance * spread).max(initial=-1)) + 1
 
 
@@ -98,7 +100,10 @@ def p_value(
         return float(fdtrc(terms, windows.count * terms, statistic))
     # One seed for all data would make one error in every test, instead of averaging out.
     rng = np.random.default_rng(zlib.crc32(f"{statistic:.4e}".encode()))
-    count, own = max(SURROGATES, math.ceil(SURROGATE_TERMS / terms)), _own_filters(series, order)
+    count, own = (
+        max(SURROGATES, math.ceil(SURROGATE_TERMS / terms)),
+        _prewhitening_filters(series, order),
+    )
     surrogates = (
         Windows([_surrogate(one, own, rng) for one in series], order) for _ in range(count)
     )
@@ -106,8 +111,8 @@ def p_value(
     return float(fdtrc(terms, count * terms, statistic / typical))
 
 
-def _own_filters(series: list[Array], order: int) -> Array:
-    """What whitens each channel by its own past, from the Yule-Walker equations."""
+def _prewhitening_filters(series: list[Array], order: int) -> Array:
+    """The prewhitening filter of each channel, from the Yule-Walker equations."""
     whole = np.nan_to_num(np.hstack(series))
     lagged = [
         np.einsum("it,it->i", whole[:, k:], whole[:, : whole.shape[1] - k])
@@ -134,14 +139,14 @@ def _wald(windows: Windows, first: int, second: int) -> float:
     joint, past = precisions(gram, len(gram) // (windows.lags + 1))
     x, y = slice(first), slice(first, first + second)
     values = inverse_spectrum(joint, past)[:, x, y].ravel()
-    spread = _wishart_spread(joint, x, y) - _wishart_spread(past, x, y)
+    spread = _wishart_covariance(joint, x, y) - _wishart_covariance(past, x, y)
     scale = np.sqrt(spread.diagonal())
     scaled = spread / np.outer(scale, scale) + 1e-12 * np.eye(len(scale))
     statistic = float(values / scale @ np.linalg.solve(scaled, values / scale))
     return statistic * (windows.count - len(gram)) / len(values)
 
 
-def _wishart_spread(precision: Array, x: slice, y: slice) -> Array:
+def _wishart_covariance(precision: Array, x: slice, y: slice) -> Array:
     """The covariance of the coefficients between x and y, if this were a Wishart matrix."""
     lags = (2 * len(precision) - 1,) * 2
 

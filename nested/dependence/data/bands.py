@@ -1,8 +1,8 @@
 """The sampling error of a partial correlation, from the spectra of its residuals.
 
 Fourier coefficients of a stationary series are nearly independent, so the variance of a
-covariance is a sum over bands of frequency, each about flat. Regression takes most from the bands
-in which the regressors are strong. Their *leverage* there says how much to give back.
+covariance is a sum over bands of frequency, each about flat. Regression removes most power from the
+bands in which the regressors are strong, and their *leverage* there gives the correction.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ NARROWEST = 3
 MOST_LEVERAGE = 0.6  # in any band; with more, too little of it is left to go by
 SPARE_EFFECTIVE = 6
 # Two constants set by simulation. tests/benchmarks/calibration.py checks them on other seeds.
-BORROWED = 1.2  # the power that regression moves between bands, over its first-order value
+LEAKAGE = 1.2  # the leakage of power between bands by regression, over its first-order value
 CHANCE_SKEW = 0.45  # of the skew that a chance correlation brings, the share to discount
 
 
@@ -93,8 +93,8 @@ class Leverage:
         self.weights = self.restore - self.spread * (self.odds @ bands.widths)[:, None]
         self.weights[:, bands.lowest] *= 1 + 0.5 / bands.widths[bands.lowest]  # for the mean
 
-    def borrowed(self, power: Array) -> Array:
-        """The power per frequency that each band's residuals owe to other bands, once restored."""
+    def leakage(self, power: Array) -> Array:
+        """The power per frequency that leaks into each band's corrected residuals from others."""
         return np.asarray(self.odds * np.einsum("tb,tb->t", self.spread, power)[:, None])
 
 
@@ -119,7 +119,7 @@ def null_of(
     cospectrum: Array | None,
     inflation: Array,
 ) -> Null:
-    """Judge Pillai's ``trace``, the sum of the squared canonical correlations.
+    """The null distribution of Pillai's ``trace``, the sum of the squared canonical correlations.
 
     The residuals are white once the bands are weighted. ``powers`` are their traces in each band
     before weighting, and ``cross`` the summed squares of the real and imaginary cross-spectra.
@@ -133,7 +133,7 @@ def null_of(
         * (first * second - (real + imaginary) / width)
         * (width / (2 * (width**2 - 1)))
     )
-    apart -= (first * leverage.borrowed(second) + second * leverage.borrowed(first)) * BORROWED / 4
+    apart -= (first * leverage.leakage(second) + second * leverage.leakage(first)) * LEAKAGE / 4
     apart *= squares
     together = np.einsum(
         "tb,tb->t", squares * leverage.restore, (real - imaginary) / (2 * width + 2)
@@ -157,7 +157,7 @@ def null_of(
 def _unskewed(
     ratio: Array, cospectrum: Array, variances: Array, width: Array, base: Array, mean: Array
 ) -> Array:
-    """Dependence at other lags skews a correlation. Hall's (1992) cubic takes that out."""
+    """Dependence at other lags skews a correlation. Hall's (1992) transformation undoes it."""
     correlation, slopes = cospectrum.sum(axis=1), 3 * variances / (width + 2)
     third = np.einsum("tb,tb->t", cospectrum, slopes)
     third -= CHANCE_SKEW * 3 * correlation * (variances**2 @ (1 / width)) / base

@@ -11,13 +11,13 @@ from nested._util.arrays import Array
 from nested.dependence.data.bands import Bands, Leverage, Null, null_of
 from nested.dependence.data.instant import (
     PAIR_BANDS,
+    cosine_coefficients,
     refuse_fixed,
-    slow_waves,
     summarised,
     warn_of_drift,
 )
 from nested.dependence.data.recordings import Column, Stretch
-from nested.dependence.data.volatility import inflation, shared_variance, surprises
+from nested.dependence.data.volatility import ar1_residuals, inflation, shared_variance
 from nested.dependence.gaussian import information_of, whiten
 from nested.dependence.results import Independence
 
@@ -32,9 +32,9 @@ class Batch:
             np.ascontiguousarray(p.T) for p in (spectra.real, spectra.imag)
         )
         self._gram = self._real.sum(axis=1)
-        new = np.hstack([surprises(one.values) for one in stretches])
+        new = np.hstack([ar1_residuals(one.values) for one in stretches])
         self._inflation = inflation(shared_variance(new, new), new.shape[1]).ravel()
-        self._waves = slow_waves(stretches) * self._bands.scales[:, None, None]
+        self._waves = cosine_coefficients(stretches) * self._bands.scales[:, None, None]
 
     def figures(self, orders: Array) -> Array:
         """The information, correlation and p-value of tests whose columns are given, x and y."""

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from nested._util.arrays import Array
-from nested.dependence.data.recordings import Stretch, without
+from nested.dependence.data.recordings import Stretch, residualised
 
 TESTED_DEGREE = 4
 GIVEN_DEGREE = 7
@@ -40,14 +40,14 @@ def _functions_of(given: Array) -> Array:
 
 
 def expanded(stretch: Stretch, given: int) -> Stretch:
-    """Functions of what the given rows leave of the others' mean and spread, row by row.
+    """Polynomials of each other row, once its mean and scale are regressed on the given rows.
 
     Each recording has a mean of its own, so it has its own functions of the given rows too.
     """
     known = np.vstack([_functions_of(stretch.values[:given]), stretch.nuisance])
-    left = without(stretch.values[given:], known).values
+    left = residualised(stretch.values[given:], known).values
     sizes = np.abs(left)
-    usual = sizes - without(sizes, known).values
+    usual = sizes - residualised(sizes, known).values
     left /= np.maximum(usual, 0.1 * sizes.mean(axis=1, keepdims=True) + 1e-300)
     features = _polynomials(left, TESTED_DEGREE).swapaxes(0, 1).reshape(-1, left.shape[1])
-    return without(features, known)
+    return residualised(features, known)

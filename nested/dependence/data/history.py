@@ -14,21 +14,21 @@ from nested.dependence.data import autoregression
 from nested.dependence.data.autoregression import Windows, inverse_spectrum, precisions
 from nested.dependence.data.intervals import interval
 from nested.dependence.data.recordings import Recordings
-from nested.dependence.data.volatility import group_inflation, surprises
+from nested.dependence.data.volatility import ar1_residuals, group_inflation
 from nested.dependence.gaussian import standardised, whiten
 from nested.dependence.results import Independence
 
 BLOCKS = 20
-MOST_LAGS = 40  # at first; an echo further back brings more
+MOST_LAGS = 40  # at first; more if the residuals correlate further back
 HORIZON = 2000
-ECHO_MARGIN = 10
+LAG_MARGIN = 10
 MOST_COLUMNS = 2000  # variables times lags
 MOST_RESTRICTIONS = 4000
 SEARCH_OPERATIONS = 2e10
 SAMPLES_PER_COEFFICIENT = 10
 NOISELESS = 1e-7  # of a variable's innovation, the share that is its own
 NEGLIGIBLE_BIAS = 0.02  # of the test statistic, in its standard deviations
-LUCKY_LAG = 3  # on top of Akaike's penalty, or a lag that fits by chance is then tested
+EXTRA_PENALTY = 3  # on top of Akaike's, so that a lag which fits by chance is not tested
 
 
 def estimate(recordings: Recordings, groups: list[list[Any]], lags: int | None) -> Independence:
@@ -52,29 +52,29 @@ def estimate(recordings: Recordings, groups: list[list[Any]], lags: int | None) 
     recordings.require_samples(
         list(map(len, Windows(series, order + 1).ends)), size * (order + 2) + spent
     )
-    changes = surprises(np.nan_to_num(np.hstack(series))[: first + second])
-    [caution] = group_inflation(changes[:first], changes[first:])
+    changes = ar1_residuals(np.nan_to_num(np.hstack(series))[: first + second])
+    [inflation] = group_inflation(changes[:first], changes[first:])
     if lags is None:
-        order = _order(Windows(series, max(1, longest)), names, caution)
+        order = _order(Windows(series, max(1, longest)), names, inflation)
     windows, grams, new = _fitted(series, order, names)
-    echo = autoregression.longest_echo(new, min(HORIZON, samples // 8))
+    last_lag = autoregression.longest_correlated_lag(new, min(HORIZON, samples // 8))
     room = min(
         MOST_COLUMNS // size - 2,
         samples // (SAMPLES_PER_COEFFICIENT * size),
         min(one.shape[1] for one in series) // 4,
     )
-    if lags is None and order < echo <= room and Windows(series, echo).count > samples / 2:
-        order = _order(Windows(series, min(room, echo + ECHO_MARGIN)), names, caution)
+    if lags is None and order < last_lag <= room and Windows(series, last_lag).count > samples / 2:
+        order = _order(Windows(series, min(room, last_lag + LAG_MARGIN)), names, inflation)
         windows, grams, new = _fitted(series, order, names)
-        echo = autoregression.longest_echo(new, min(HORIZON, samples // 8))
+        last_lag = autoregression.longest_correlated_lag(new, min(HORIZON, samples // 8))
     whole, notes = grams.sum(axis=0), []
     raw, bias, variance = _jackknifed(whole, grams, size, first, second)
     memory = _memory(whole, size)
     effective, restrictions = windows.count * size / memory, (2 * order + 1) * first * second
     p_value, bounds = None, (0.0, math.inf)
-    if echo > order and lags is None:
+    if last_lag > order and lags is None:
         notes.append(
-            f"Dependence reaches {echo} samples back, beyond the {order} lags that could be "
+            f"Dependence reaches {last_lag} samples back, beyond the {order} lags that could be "
             "fitted. Sample less often, record for longer, or choose lags= yourself."
         )
     elif windows.count < 3 * size * (order + 2) + spent or effective < size + 4:
@@ -84,8 +84,8 @@ def estimate(recordings: Recordings, groups: list[list[Any]], lags: int | None) 
         )
     else:
         bounds = interval(raw, bias, variance, BLOCKS - 1)
-        if echo > order:
-            notes.append(f"Dependence reaches {echo} samples back, beyond the lags fitted.")
+        if last_lag > order:
+            notes.append(f"Dependence reaches {last_lag} samples back, beyond the lags fitted.")
         if restrictions > MOST_RESTRICTIONS:
             notes.append(f"A p-value would test {restrictions:,} coefficients, which is too many.")
         else:
@@ -117,7 +117,7 @@ def _fitted(series: list[Array], order: int, names: list[Any]) -> tuple[Windows,
 def _series(
     recordings: Recordings, groups: list[list[Any]]
 ) -> tuple[list[Array], list[Any], tuple[int, int], int]:
-    """The series with none redundant, their names, the groups' sizes, and the freedom spent."""
+    """The series that are not redundant, names, group sizes, and the degrees of freedom used."""
     names = [name for group in (groups[2], groups[0], groups[1]) for name in group]
     cleaned = recordings.cleaned(names)
     complete = [values[:, ~np.isnan(values).any(axis=0)] for values, _ in cleaned]
@@ -141,7 +141,7 @@ def _series(
 
 
 def _innovations(gram: Array, names: list[Any]) -> list[Array]:
-    """What is left of the present after each number of lags."""
+    """The covariance of the innovations under each order of autoregression."""
     size, past = len(names), gram[len(names) :, len(names) :]
     root = np.linalg.cholesky(past + 1e-12 * np.diag(past.diagonal()) + 1e-300 * np.eye(len(past)))
     shares = scipy.linalg.solve_triangular(root, gram[size:, :size], lower=True)
@@ -157,7 +157,7 @@ def _innovations(gram: Array, names: list[Any]) -> list[Array]:
     return list(gram[:size, :size] - explained)
 
 
-def _order(windows: Windows, names: list[Any], caution: float) -> int:
+def _order(windows: Windows, names: list[Any], inflation: float) -> int:
     """By Akaike's criterion, corrected for small samples (Hurvich and Tsai 1993)."""
     size, count = len(names), windows.count
     fits = np.array(
@@ -165,15 +165,15 @@ def _order(windows: Windows, names: list[Any], caution: float) -> int:
     )
     used = size * np.arange(1, windows.lags + 1)
     penalty = size * (count + used) / np.maximum(count - used - size - 1, 1e-9)
-    return int((fits / caution + penalty + LUCKY_LAG * used / size / count).argmin()) + 1
+    return int((fits / inflation + penalty + EXTRA_PENALTY * used / size / count).argmin()) + 1
 
 
 def _memory(gram: Array, size: int) -> float:
-    """The sum over variables of how many samples each takes to forget itself."""
-    carried = np.minimum(
+    """The sum of the variables' AR(1) variance inflation factors, by Bartlett's formula."""
+    autocorrelation = np.minimum(
         np.abs(gram[:size, size : 2 * size].diagonal()) / gram.diagonal()[:size], 1 - 1e-9
     )
-    return float(((1 + carried**2) / (1 - carried**2)).sum())
+    return float(((1 + autocorrelation**2) / (1 - autocorrelation**2)).sum())
 
 
 def _jackknifed(

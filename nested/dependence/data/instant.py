@@ -12,7 +12,7 @@ from nested._util.errors import NestedError, culprit
 from nested.dependence.data.bands import Bands, Leverage, Null, null_of
 from nested.dependence.data.intervals import interval
 from nested.dependence.data.recordings import Column, Stretch, spelled
-from nested.dependence.data.volatility import group_inflation, surprises
+from nested.dependence.data.volatility import ar1_residuals, group_inflation
 from nested.dependence.gaussian import Whitening, information_of, standardised, whiten
 from nested.dependence.results import Independence
 
@@ -63,7 +63,7 @@ def estimate(white: list[Stretch], given: int, first: int, method: str = "linear
     known, tested = bands.coefficients[:given], bands.coefficients[given:]
     correlation = float((tested[0] @ tested[1].conj()).real) if size == 2 else None
     leverage = Leverage(bands, bands.power((np.abs(known) ** 2).sum(axis=0))[None])
-    # Whitening a group takes from its strong bands, as regression does.
+    # Whitening a group removes power from its strong bands, as regression does.
     for side in (tested[:first], tested[first:]):
         power = bands.power((np.abs(side) ** 2).sum(axis=0)) * (1 - 1 / len(side))
         leverage.weights *= 1 + power / (4 * bands.widths)
@@ -72,7 +72,7 @@ def estimate(white: list[Stretch], given: int, first: int, method: str = "linear
     spectra = bands.cross(np.vstack(sides))
     cross, powers = spectra[:, :first, first:], np.einsum("bii->bi", spectra).real
     canonical = np.linalg.svd(np.tensordot(leverage.weights[0], cross.real, 1), compute_uv=False)
-    new = np.hstack([surprises(one.values[given:]) for one in white])
+    new = np.hstack([ar1_residuals(one.values[given:]) for one in white])
     null = null_of(
         bands,
         leverage,
@@ -82,10 +82,10 @@ def estimate(white: list[Stretch], given: int, first: int, method: str = "linear
         (first, size - first),
         _freedom(sides[0] * weights, sides[1] * weights),
         leverage.weights * cross[:, 0, 0].real if size == 2 else None,
-        # To the non-linear test, variance in common is dependence.
+        # To the non-linear test, shared heteroscedasticity is dependence.
         group_inflation(new[:first], new[first:]) if method == "linear" else np.ones(1),
     )
-    waves = slow_waves(white)[None, given:]
+    waves = cosine_coefficients(white)[None, given:]
     notes = warn_of_drift(waves[:, :first], waves[:, first:])
     weighted = spectra * leverage.weights[0, :, None, None]
     return summarised(
@@ -162,7 +162,7 @@ def _freedom(first: Array, second: Array) -> float:
     return float(np.clip((products.trace() ** 2 - own) / max(apart, 1e-300), 1, 2 * size))
 
 
-def slow_waves(stretches: list[Stretch]) -> Array:
+def cosine_coefficients(stretches: list[Stretch]) -> Array:
     """Each row's coefficients on the slowest unit cosines, ``[row, recording, cosine]``."""
     found = []
     for one in stretches:
@@ -173,7 +173,7 @@ def slow_waves(stretches: list[Stretch]) -> Array:
 
 
 def warn_of_drift(first: Array, second: Array) -> tuple[str, ...]:
-    """From the ``slow_waves`` of each test's residuals, ``[test, row, recording, cosine]``.
+    """From ``cosine_coefficients`` of each test's residuals, ``[test, row, recording, cosine]``.
 
     A side drifts if the slowest cosine holds much of it, and far more than the next few do.
     """

@@ -23,7 +23,7 @@ def interval(raw: float, bias: float, variance: float, freedom: float) -> tuple[
         return float(chndtrinc(value, central, below)) if chndtr(value, central, 0) > below else 0.0
 
     tail = max(float(ndtr(-reach)), 1e-8)
-    # An estimate that is low by luck must not give a tight bound.
+    # An estimate that is low by chance must not give a tight bound.
     return scale * shift(seen, 1 - tail), scale * shift(
         max(seen, float(chdtri(central, 0.5))), tail
     )

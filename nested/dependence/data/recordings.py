@@ -217,9 +217,11 @@ class Recordings:
             present = ~np.isnan(values)
             whole = present.all(axis=1)
             if whole.any():
-                values[whole] = without(values[whole], nuisance).values
+                values[whole] = residualised(values[whole], nuisance).values
             for row, kept in zip(np.flatnonzero(~whole), present[~whole], strict=True):
-                values[row, kept] = without(values[row : row + 1, kept], nuisance[:, kept]).values
+                values[row, kept] = residualised(
+                    values[row : row + 1, kept], nuisance[:, kept]
+                ).values
             found.append((_spaced(values, table.places), _spaced(nuisance, table.places)))
         return found
 
@@ -232,7 +234,7 @@ class Recordings:
             length = max(0, values.shape[1] - back - ahead)
             lagged = np.array([values[names[name], back - lag :][:length] for name, lag in columns])
             kept = ~np.isnan(lagged).any(axis=0)
-            found.append(without(lagged[:, kept], nuisance[:, back:][:, :length][:, kept]))
+            found.append(residualised(lagged[:, kept], nuisance[:, back:][:, :length][:, kept]))
         self.require_samples(
             [one.values.shape[1] for one in found],
             (at_once or len(columns)) + sum(len(one.nuisance) for one in found),
@@ -266,13 +268,13 @@ def _confounds_of(table: DataTable, confounds: Any) -> Array | None:
     return table.read(names) if names else None
 
 
-def without(values: Array, nuisance: Array) -> Stretch:
-    """What the mean and the confounds explain entirely becomes exactly zero."""
+def residualised(values: Array, nuisance: Array) -> Stretch:
+    """Regress out the mean and the confounds. A row that they explain becomes exactly zero."""
     if not values.shape[1]:
         return Stretch(values, nuisance[:0])
     centred = values - values.mean(axis=1, keepdims=True)
     if len(nuisance):
-        nuisance = without(nuisance, nuisance[:0]).values
+        nuisance = residualised(nuisance, nuisance[:0]).values
         sizes = np.maximum(np.linalg.norm(nuisance, axis=1, keepdims=True), 1e-300)
         _, strengths, directions = np.linalg.svd(nuisance / sizes, full_matrices=False)
         nuisance = directions[strengths > 1e-8]

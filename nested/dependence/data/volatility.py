@@ -1,4 +1,4 @@
-"""Series whose variance rises and falls together, as with head motion, seem more correlated."""
+"""Shared heteroscedasticity, as from head motion, inflates the variance of a correlation."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from nested._util.arrays import Array
 CHANCE = 7  # over the root of the samples: 3.5 standard errors for Gaussian series
 
 
-def surprises(rows: Array) -> Array:
-    """What each sample adds to the one before, with a variance of 1."""
+def ar1_residuals(rows: Array) -> Array:
+    """The residuals of a first-order autoregression of each row, with a variance of 1."""
     power = np.maximum(np.einsum("it,it->i", rows, rows), 1e-300)
     new = (
         rows[:, 1:]

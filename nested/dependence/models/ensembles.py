@@ -1,4 +1,4 @@
-"""Short seeded runs of a linearised model's own equations, with the noise turned up or down."""
+"""Short seeded runs of a linearised model's own equations, with the noise scaled up or down."""
 
 from __future__ import annotations
 

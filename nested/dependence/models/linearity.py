@@ -1,7 +1,7 @@
 """Whether a model's linearisation describes its steady state under noise.
 
-The model runs twice with the same noise, once at full strength and once so faint that only the
-linear terms act. Scaled up again, the faint run is that of the linearisation, with the same steps
+The model runs twice with common random numbers, once with full noise and once with so little that
+only linear terms act. Scaled up, the second run is the linearisation's, with the same steps
 and delays. So the two differ by what the linearisation leaves out, and not by chance.
 """
 
@@ -73,9 +73,9 @@ def _objection(ensemble: Ensemble, means: bool) -> str | None:
 
 
 def _errors(linear: Array, missed: Array, independent_samples: float) -> Array:
-    """For each variable, the error of its path, or that of its part which the others leave open.
+    """For each variable, the error of its path, or that of its residual given the others.
 
-    Conditional dependence lies in those parts, which may be far smaller than the whole.
+    Conditional dependence lies in those residuals, which may be far smaller than the whole.
     """
     errors = np.sqrt((missed**2).mean(axis=0))
     if 4 * len(errors) > independent_samples:

@@ -19,9 +19,9 @@ from nested.model.paths.naming import path_of
 
 GAINS = (2, 4, 8, 16, 32)  # of the noise. The last crosses barriers of some thousands of nats.
 RUNAWAY_GAIN = 4  # up to which an escape to infinity counts against the fixed point
-HEATING, COOLING, WEIGHING = 10, 10, 30  # relaxation times
+HEATING, QUENCHING, WEIGHING = 10, 10, 30  # relaxation times
 SETTLING_ROUNDS = 5  # each twice as long as the last
-HOME = 0.5  # standard deviations from the fixed point
+HOME = 0.5  # standard deviations, within which a run is *home*, at the fixed point
 AT_REST = 1e-3  # standard deviations moved
 GAIN_RATIO = 2**0.25
 LEAST_ESCAPE_GAIN = 1.5  # so that a well which passes is negligible, and not just the lesser one
@@ -39,7 +39,7 @@ class Wells:
         shallow: list[Array] = []
         for gain in GAINS:
             hot = self._heated(self._home, gain, HEATING)
-            ends = self._cooled(hot)
+            ends = self._quenched(hot)
             for well in sorted(ends[self._away(ends)], key=self._distance, reverse=True)[:2]:
                 if any(self._distance(well - known) < HOME for known in shallow):
                     continue
@@ -56,7 +56,7 @@ class Wells:
         return np.asarray(np.abs(positions / self._spread).max(axis=-1))
 
     def _heated(self, start: Array, gain: float, duration: float) -> Array:
-        """The step gets shorter for good where the runs diverge."""
+        """Run with the noise times ``gain``. Where runs diverge, the step is cut from then on."""
         ensemble = self._ensemble
         for refinement in (own for own in ensemble.refinements if own >= self._refinement):
             self._refinement = refinement
@@ -65,17 +65,17 @@ class Wells:
                 break
         return ends
 
-    def _cooled(self, positions: Array) -> Array:
+    def _quenched(self, positions: Array) -> Array:
         """Without noise, until each run is home or comes no nearer. NaN stays NaN."""
         ensemble, refinement = self._ensemble, self._refinement
         for doubling in range(SETTLING_ROUNDS):
             before, lost = self._distance(positions), np.isnan(positions)
-            ends = ensemble.ends(np.nan_to_num(positions), 0, COOLING * 2**doubling, refinement)
+            ends = ensemble.ends(np.nan_to_num(positions), 0, QUENCHING * 2**doubling, refinement)
             positions = np.where(lost, np.nan, ends)
             after = self._distance(positions)
             if not ((after > HOME) & ((after < 0.99 * before) | (not doubling))).any():
                 break
-            # A long step has attractors of its own, which a shorter one does not share.
+            # A long step has spurious attractors, which a shorter one does not share.
             refinement = max(refinement, ensemble.refinements[:2][-1])
         return positions
 
@@ -97,10 +97,10 @@ class Wells:
     def _is_transient(self, position: Array) -> bool:
         """Whether a run only creeps home from far out, or is stuck on an unstable fixed point."""
         ensemble, system = self._ensemble, self._ensemble.near.system
-        moved = ensemble.ends(position, 0, COOLING, self._refinement)[0] - position
-        straight = ensemble.equations_at(position)[0] * COOLING * ensemble.relaxation
+        moved = ensemble.ends(position, 0, QUENCHING, self._refinement)[0] - position
+        straight = ensemble.equations_at(position)[0] * QUENCHING * ensemble.relaxation
         if not self._distance(moved - straight) <= self._distance(straight) / 2 + AT_REST:
-            return False  # it goes round a cycle
+            return False  # it is on a limit cycle
         try:
             point = fixed_point(system, ensemble.point_at(position))
             goal = (point - ensemble.near.point)[ensemble.states]
@@ -115,7 +115,7 @@ class Wells:
         """Whether noise that brings half the runs home from the well takes none away from home."""
 
         def stayed_away(start: Array, gain: float) -> int:
-            ends = self._cooled(self._heated(start, gain, WEIGHING))
+            ends = self._quenched(self._heated(start, gain, WEIGHING))
             return int((self._away(ends) | np.isnan(ends).any(axis=1)).sum())
 
         gain = LEAST_ESCAPE_GAIN

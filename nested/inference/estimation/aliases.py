@@ -1,9 +1,9 @@
-"""Drifts that sampling cannot tell apart, and what the noise says about them.
+"""Aliasing: drifts that sampling cannot tell apart, and what the noise says about them.
 
 Adding a whole turn per sample to a rotation leaves ``expm(drift)`` as it is: these are the
 branches of the matrix logarithm (Phillips 1973). But each branch needs another diffusion to explain
 the same innovations, and in the model every channel has noise of its own. So the right branch is
-one whose diffusion is diagonal. For a bare rotating pair, all are.
+one whose diffusion is diagonal. For an isolated rotating pair, all are.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ class Rotation:
     def is_round(self, covariance: Array) -> bool:
         """Whether it roughly follows the density's contours, so that a turn needs little noise."""
         flux = self.turn @ covariance
-        return bool(np.linalg.norm(_between(flux + flux.T)) < LOPSIDED * np.linalg.norm(flux))
+        return bool(np.linalg.norm(_off_diagonal(flux + flux.T)) < LOPSIDED * np.linalg.norm(flux))
 
     def keeps_to(self, drift: Array) -> bool:
         """Whether a turn adds little but to these edges. Strong new ones would have to cancel."""
@@ -55,8 +55,8 @@ def likeliest_branch(drift: Array, covariance: Array) -> Array:
     own = rotations(drift)
     if not own:
         return drift
-    effects = np.array([_between(_diffusion(one.turn, covariance)).ravel() for one in own])
-    shared = _between(_diffusion(drift, covariance)).ravel()
+    effects = np.array([_off_diagonal(_diffusion(one.turn, covariance)).ravel() for one in own])
+    shared = _off_diagonal(_diffusion(drift, covariance)).ravel()
     turns = np.linalg.lstsq(effects.T, -shared, rcond=None)[0].round().clip(-MOST_TURNS, MOST_TURNS)
     return np.asarray(drift + sum(k * one.turn for k, one in zip(turns, own, strict=True)))
 
@@ -65,7 +65,7 @@ class SharedNoise:
     """Tests whether a fitted drift, or an alias of it, needs noise that channels share.
 
     ``errors`` is the covariance of the drift's entries that are not zero, and ``innovations`` that
-    of what one sample leaves open of the next, from ``count`` samples.
+    of the one-step prediction errors, from ``count`` samples.
     """
 
     def __init__(
@@ -102,19 +102,19 @@ class SharedNoise:
             return _diffusion(drift, covariance)
 
         sizes = np.sqrt(np.abs(_diffusion(self._drift, self._covariance).diagonal()))
-        spread = np.std([diffusion(*draw) for draw in self._drawn()], axis=0, ddof=1)
+        spread = np.std([diffusion(*draw) for draw in self._bootstrap()], axis=0, ddof=1)
         spread = np.hypot(spread, LEAST_ERROR * np.outer(sizes, sizes))
-        return float(np.abs(_between(diffusion(self._drift, self._covariance)) / spread).max())
+        return float(np.abs(_off_diagonal(diffusion(self._drift, self._covariance)) / spread).max())
 
-    def _drawn(self) -> list[tuple[Array, Array]]:
-        """Drifts and stationary covariances as other data of this length might give them."""
+    def _bootstrap(self) -> list[tuple[Array, Array]]:
+        """A parametric bootstrap of the drift and the stationary covariance."""
         if not self._draws:
             rng, root = np.random.default_rng(0), np.linalg.cholesky(self._innovations)
             for error in rng.standard_normal((DRAWS, len(self._errors))) @ _root(self._errors).T:
                 drift, noise = self._drift.copy(), rng.standard_normal(root.shape)
                 drift[self._drift != 0] += error
-                wobble = root @ (noise + noise.T) @ root.T / np.sqrt(2 * self._count)
-                self._draws.append((drift, _stationary(drift, self._innovations + wobble)))
+                perturbation = root @ (noise + noise.T) @ root.T / np.sqrt(2 * self._count)
+                self._draws.append((drift, _stationary(drift, self._innovations + perturbation)))
         return self._draws
 
 
@@ -132,10 +132,10 @@ def _diffusion(drift: Array, covariance: Array) -> Array:
     return np.asarray(-drift @ covariance - covariance @ drift.T)
 
 
-def _between(matrix: Array) -> Array:
+def _off_diagonal(matrix: Array) -> Array:
     return np.asarray(matrix - np.diag(matrix.diagonal()))
 
 
 def _correlations(diffusion: Array) -> Array:
     sizes = np.sqrt(np.abs(diffusion.diagonal()))
-    return np.asarray(_between(diffusion) / np.outer(sizes, sizes))
+    return np.asarray(_off_diagonal(diffusion) / np.outer(sizes, sizes))

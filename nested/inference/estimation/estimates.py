@@ -116,7 +116,7 @@ def estimate(
         note = f"This takes every rotation to be slower than the sampling, though {doubt.reason}."
         return _built(wiring, names, scale, interval, "lags", note)
     note = f"The lags give no directions, since {doubt.reason}."
-    wiring = by_same_time(series, alpha, doubt.tied)
+    wiring = by_same_time(series, alpha, doubt.adjacent)
     return _built(wiring, names, scale, interval, "same time", note)
 
 

@@ -1,4 +1,4 @@
-"""Sparse linear wiring from standardised recordings, by their lags or by their same-time ties."""
+"""A sparse drift matrix from standardised recordings, by lagged or by partial correlations."""
 
 from __future__ import annotations
 
@@ -38,10 +38,10 @@ class SparseDrift:
 
 @frozen(eq=False)
 class Doubt:
-    """Why the lags leave the directions open, and which pairs they tie, if they still show that."""
+    """Why the lags leave the directions open, and the undirected edges, if they show those."""
 
     reason: str
-    tied: Array | None = None
+    adjacent: Array | None = None
 
 
 def _threshold(alpha: float, tests: int) -> float:
@@ -49,26 +49,26 @@ def _threshold(alpha: float, tests: int) -> float:
 
 
 class Lags:
-    """Each sample is ``expm(drift)`` times the last, plus noise."""
+    """A sampled Ornstein-Uhlenbeck process: a VAR(1) whose matrix is ``expm(drift)``."""
 
     def __init__(self, series: list[Array]) -> None:
         self._series, windows, size = series, Windows(series, 1), len(series[0])
         self.count, gram = windows.count, windows.grams(1)[0] / windows.count
         self._past = gram[size:, size:]
-        self._step = np.linalg.solve(self._past, gram[size:, :size]).T
-        self._left = gram[:size, :size] - self._step @ gram[size:, :size]
+        self._transition = np.linalg.solve(self._past, gram[size:, :size]).T
+        self._innovations = gram[:size, :size] - self._transition @ gram[size:, :size]
 
     @property
     def too_fast(self) -> bool:
         """Whether some mode is gone within a sample, so that the logarithm means nothing."""
-        values = np.linalg.eigvals(self._step)
+        values = np.linalg.eigvals(self._transition)
         return bool(
             (np.abs(np.angle(values)) > 2.5).any() or np.abs(values).min() < 2 / np.sqrt(self.count)
         )
 
     def objection(self) -> str | None:
         """Why the lags cannot be taken for those of such a model."""
-        windows, size = Windows(self._series, 2), len(self._step)
+        windows, size = Windows(self._series, 2), len(self._transition)
         if self.too_fast:
             return TOO_FAST
         if windows.count < max(FEWEST_SAMPLES, 4 * size):
@@ -87,7 +87,7 @@ class Lags:
 
     def wiring(self, alpha: float) -> tuple[SparseDrift, Doubt | None]:
         """With the slowest rotations, unless only faster ones explain the innovations."""
-        logarithm = np.real(scipy.linalg.logm(self._step))
+        logarithm = np.real(scipy.linalg.logm(self._transition))
         wiring, noise = self._sparse(logarithm, alpha)
         if not noise.fits():
             branch = likeliest_branch(logarithm, self._past)
@@ -103,10 +103,13 @@ class Lags:
         """A rotation by whole turns per sample looks like two modes that decay at one rate."""
         if rotations(drift):
             return True
-        white, past = np.linalg.inv(np.linalg.cholesky(self._left)), np.linalg.cholesky(self._past)
+        white, past = (
+            np.linalg.inv(np.linalg.cholesky(self._innovations)),
+            np.linalg.cholesky(self._past),
+        )
         gaps = (
-            scipy.linalg.svdvals(white @ (self._step - value * np.eye(len(drift))) @ past)[-2]
-            for value in np.unique(np.linalg.eigvals(self._step).real)
+            scipy.linalg.svdvals(white @ (self._transition - value * np.eye(len(drift))) @ past)[-2]
+            for value in np.unique(np.linalg.eigvals(self._transition).real)
         )
         return any(gap * np.sqrt(self.count) < DISTINCT for gap in gaps)
 
@@ -114,7 +117,9 @@ class Lags:
         """The edges that stand out on one branch of the logarithm."""
         own = np.eye(len(drift), dtype=bool)
         threshold = _threshold(alpha, len(drift) * (len(drift) - 1))
-        kept = own | (np.abs(drift) > max(SCREENING, threshold - LEEWAY) * self._spread(drift))
+        kept = own | (
+            np.abs(drift) > max(SCREENING, threshold - LEEWAY) * self._standard_errors(drift)
+        )
         while True:
             drift, errors = self._fitted(drift * kept, kept)
             sd = np.zeros(drift.shape)
@@ -126,14 +131,14 @@ class Lags:
             kept &= (scores >= threshold) | (scores > scores.min(axis=1, keepdims=True))
         weights, carried = _quadrature(drift)
         reach = np.tensordot(weights, carried**2, 1)
-        powers = np.linalg.solve(reach, self._left.diagonal())
-        noise = np.sqrt(np.maximum(powers, 1e-3 * self._left.diagonal()))
+        powers = np.linalg.solve(reach, self._innovations.diagonal())
+        noise = np.sqrt(np.maximum(powers, 1e-3 * self._innovations.diagonal()))
         return SparseDrift(drift, sd, noise), SharedNoise(
-            drift, errors, self._left, self.count, MISFIT
+            drift, errors, self._innovations, self.count, MISFIT
         )
 
-    def _spread(self, drift: Array) -> Array:
-        """The standard errors of the whole logarithm, by carrying random errors through it."""
+    def _standard_errors(self, drift: Array) -> Array:
+        """The standard errors of the whole logarithm, by Monte Carlo propagation."""
         values, vectors = np.linalg.eig(drift)
         weights, times = _nodes(drift)
         slopes = np.einsum(
@@ -148,7 +153,7 @@ class Lags:
             np.zeros(drift.shape),
         )
         left, right = (
-            inverse @ np.linalg.cholesky(self._left),
+            inverse @ np.linalg.cholesky(self._innovations),
             np.linalg.inv(np.linalg.cholesky(self._past)) @ vectors,
         )
         for _ in range(DRAWS):
@@ -161,12 +166,12 @@ class Lags:
         return np.asarray(np.sqrt(total / (DRAWS * self.count)))
 
     def _fitted(self, drift: Array, kept: Array) -> tuple[Array, Array]:
-        """The likeliest drift with these entries, by Gauss-Newton, and their errors' covariance."""
-        (rows, columns), surprise = np.nonzero(kept), np.linalg.inv(self._left)
+        """The maximum-likelihood drift on this support, by Gauss-Newton, and its covariance."""
+        (rows, columns), precision = np.nonzero(kept), np.linalg.inv(self._innovations)
         require_memory(40.0 * len(rows) ** 2, f"Fitting {len(rows):,} edges", "Use fewer channels.")
         for attempt in range(30):
             weights, carried = _quadrature(drift)
-            missed = surprise @ (self._step - scipy.linalg.expm(drift)) @ self._past
+            missed = precision @ (self._transition - scipy.linalg.expm(drift)) @ self._past
             stages = list(zip(weights, carried[::-1], carried, strict=True))
             gradient = np.sum([w * a.T @ missed @ b.T for w, a, b in stages], axis=0)[rows, columns]
             if attempt % 4 == 0:  # it changes little from step to step, and costs the most
@@ -174,7 +179,7 @@ class Lags:
                     sum(
                         v
                         * w
-                        * (a.T @ surprise @ c)[np.ix_(rows, rows)]
+                        * (a.T @ precision @ c)[np.ix_(rows, rows)]
                         * (b @ self._past @ d.T)[np.ix_(columns, columns)]
                         for v, a, b in stages
                         for w, c, d in stages
@@ -188,7 +193,7 @@ class Lags:
 
 
 def _has_half_a_rotation(wiring: SparseDrift, edges: Array, logarithm: Array) -> bool:
-    """Whether a bare pair may turn by nearly whole turns, with one of its two weak edges lost."""
+    """Whether an isolated pair may be an aliased rotation, with one of its weak edges missed."""
     lone = (edges | edges.T).sum(axis=0) == 1
     decays, errors = wiring.drift.diagonal(), wiring.sd.diagonal()
     alike = np.abs(decays - decays[:, None]) < DISTINCT * np.maximum.outer(errors, errors)
@@ -209,11 +214,11 @@ def _quadrature(drift: Array) -> tuple[Array, Array]:
     return weights, np.array([scipy.linalg.expm(drift * time) for time in times])
 
 
-def by_same_time(series: list[Array], alpha: float, tied: Array | None = None) -> SparseDrift:
+def by_same_time(series: list[Array], alpha: float, adjacent: Array | None = None) -> SparseDrift:
     """Pairs that depend on each other both alone and given all the rest, joined both ways.
 
-    The model is reversible, and has the likeliest covariance with just those ties, or with
-    those that ``tied`` marks.
+    The model is reversible, and has the maximum-likelihood covariance with just those edges, or
+    those that ``adjacent`` marks.
     """
     pieces = [one[:, ~np.isnan(one).any(axis=0)] for one in series]
     whole = np.hstack(pieces)
@@ -222,12 +227,14 @@ def by_same_time(series: list[Array], alpha: float, tied: Array | None = None) -
     partial, plain = (
         m / np.sqrt(np.outer(m.diagonal(), m.diagonal())) for m in (precision, covariance)
     )
-    effective = _effective([precision @ one for one in pieces]) * (1 - (size + 1) / whole.shape[1])
+    effective = _effective_samples([precision @ one for one in pieces]) * (
+        1 - (size + 1) / whole.shape[1]
+    )
     own = np.eye(size, dtype=bool)
-    if tied is None:
-        plain_scores = plain * np.sqrt(_effective(pieces))
-        tied = _ties(np.where(own, 0, -partial), effective, plain_scores, alpha)
-    sparse = _completed(covariance, tied)
+    if adjacent is None:
+        plain_scores = plain * np.sqrt(_effective_samples(pieces))
+        adjacent = _undirected_edges(np.where(own, 0, -partial), effective, plain_scores, alpha)
+    sparse = _selected_precision(covariance, adjacent)
     carried = (
         np.nanmean(np.hstack([one[:, 1:] * one[:, :-1] for one in series]), axis=1)
         / covariance.diagonal()
@@ -239,7 +246,7 @@ def by_same_time(series: list[Array], alpha: float, tied: Array | None = None) -
     return SparseDrift(-rates[:, None] * sparse, rates[:, None] * sd, np.sqrt(2 * rates))
 
 
-def _ties(partial: Array, effective: Array, plain_scores: Array, alpha: float) -> Array:
+def _undirected_edges(partial: Array, effective: Array, plain_scores: Array, alpha: float) -> Array:
     """The pairs whose partial correlation is due to neither chance nor a third channel."""
     scores = np.arctanh(partial) * np.sqrt(effective)
     # Benjamini and Hochberg's rule, since such data seldom have the power for a stricter one.
@@ -259,14 +266,14 @@ def _indirect(steps: Array) -> Array:
     Conditioning on a noisy or blurred record of a channel does not wholly block the path through
     it. What is left does not shrink with more data, so a test against zero finds it in the end. It
     is the product of the partial correlations along the path, times the ratio of noise to signal in
-    the part of that channel which the others leave open. A ratio of up to 1 is allowed for. The
-    tie between two parents of one child is about as large as that product too.
+    that channel's residual given the others. A ratio of up to 1 is allowed for. The partial
+    correlation between two parents of one child is about as large as that product too.
     """
     return np.asarray(steps @ steps + LONGER_PATHS)
 
 
-def _effective(pieces: list[Array]) -> Array:
-    """For each pair, the independent samples that its correlation is worth (Bartlett)."""
+def _effective_samples(pieces: list[Array]) -> Array:
+    """For each pair, the effective sample size of its correlation, by Bartlett's formula."""
     powers = [np.abs(np.fft.rfft(one)[:, 1:]) ** 2 / one.shape[1] for one in pieces]
     smooth = np.hstack(
         [uniform_filter1d(own, max(3, int(own.shape[1] ** 0.4)), axis=1) for own in powers]
@@ -275,12 +282,12 @@ def _effective(pieces: list[Array]) -> Array:
     return np.asarray(2 / (smooth @ smooth.T))
 
 
-def _completed(covariance: Array, tied: Array) -> Array:
-    """The likeliest precision that is zero between pairs with no tie, column by column."""
+def _selected_precision(covariance: Array, adjacent: Array) -> Array:
+    """Covariance selection (Dempster 1972): the likeliest precision with zeros off the edges."""
     fitted, precision = covariance.copy(), np.zeros_like(covariance)
     for _ in range(200):
         before = fitted.copy()
-        for at, own in enumerate(map(np.flatnonzero, tied)):
+        for at, own in enumerate(map(np.flatnonzero, adjacent)):
             slopes = np.linalg.solve(fitted[np.ix_(own, own)], covariance[own, at])
             fitted[at] = fitted[:, at] = fitted[:, own] @ slopes
             fitted[at, at] = covariance[at, at]

@@ -35,7 +35,7 @@ class Trace:
         gain: The log likelihood of the prediction, less that of the best constant.
         structure: The share of the residuals that is not noise, or 0 if that is not significant.
         excess: The residuals' variance over that of a known noise, or 1 if they agree.
-        information: Fisher's, about the unknowns.
+        information: The Fisher information about the unknowns.
         unexplained: Whether the fit explains nothing of it, though it ought to.
     """
 
@@ -51,7 +51,7 @@ class Trace:
 
 @frozen(eq=False)
 class Adequacy:
-    """``precision`` is the posterior's, less what it owes to noise that the residuals belie.
+    """``precision`` is the posterior's, corrected where the residuals exceed the stated noise.
 
     ``unsupported`` marks the unknowns that rest on unexplained traces.
     """
@@ -79,9 +79,9 @@ class Adequacy:
 
 
 def assess(
-    problem: Problem, posterior: Posterior, found: Evaluation | None, rugged: Array
+    problem: Problem, posterior: Posterior, found: Evaluation | None, multimodal: Array
 ) -> Adequacy:
-    """``found`` is ``None`` if the model fails. ``rugged`` marks unknowns with many optima."""
+    """``found`` is ``None`` if the model fails. ``multimodal`` marks unknowns with many optima."""
     free = problem.unknowns.spread > 0
     if found is None:
         return Adequacy([], posterior.precision, free, True)
@@ -97,7 +97,7 @@ def assess(
         else:
             traces += _of_spectra(problem, part, keys, predicted, slopes)
     traces = _judged(
-        traces, posterior, rugged & free, is_noisy(problem.model) and not problem.floors
+        traces, posterior, multimodal & free, is_noisy(problem.model) and not problem.floors
     )
     unexplained = np.array([trace.unexplained for trace in traces])
     widened = posterior.precision
@@ -113,20 +113,22 @@ def assess(
     return Adequacy(traces, precision, free if nothing else unsupported, bool(nothing))
 
 
-def _judged(traces: list[Trace], posterior: Posterior, rugged: Array, noisy: bool) -> list[Trace]:
+def _judged(
+    traces: list[Trace], posterior: Posterior, multimodal: Array, noisy: bool
+) -> list[Trace]:
     """Mark the unexplained traces. Mere noise is not one: a weak or null effect is a result."""
     information = np.array([trace.information.diagonal() for trace in traces])
     bears = information >= 0.01 * information.max(axis=0) + TINY  # [trace, unknown]
     # Among many optima, one matches any noise a little. The sharper they are, the more there are.
     sds = np.sqrt(np.linalg.inv(posterior.precision).diagonal())
     gains = np.array([trace.gain for trace in traces]) @ bears
-    by_chance = rugged & (sds < 0.2) & (gains < STRONG_EVIDENCE - np.log(sds))
+    by_chance = multimodal & (sds < 0.2) & (gains < STRONG_EVIDENCE - np.log(sds))
     judged = []
     for trace, own in zip(traces, bears, strict=True):
         share = trace.innovation_share
         missed = trace.structure * (1 - share)
         # With one optimum, mildly coloured residuals are noise, as are any of a noisy model.
-        is_signal = trace.structure > (0 if rugged[own].any() else 1 if noisy else 0.5)
+        is_signal = trace.structure > (0 if multimodal[own].any() else 1 if noisy else 0.5)
         unexplained = (
             by_chance[own].any()
             or (is_signal and share < SLIGHT * (share + missed))
@@ -165,7 +167,7 @@ def _of_series(
     places, errors = problem.places(part), part.values - predicted
     centred = part.values - np.nanmean(part.values, axis=0)
     shares = 1 - np.nansum(errors**2, axis=0) / np.maximum(np.nansum(centred**2, axis=0), TINY**0.5)
-    white = whitened(np.concatenate([[errors, centred], slopes]), problem.carried[places])
+    white = whitened(np.concatenate([[errors, centred], slopes]), problem.autocorrelation[places])
     traces = []
     for at, place in enumerate(places):
         present = part.order[~np.isnan(errors[part.order, at])]

@@ -142,7 +142,7 @@ class Fit:
             zip(
                 problem.channels,
                 np.sqrt(
-                    np.exp(-self._posterior.log_precisions) / (1 - problem.carried**2)
+                    np.exp(-self._posterior.log_precisions) / (1 - problem.autocorrelation**2)
                 ).tolist(),
                 strict=True,
             )
@@ -192,7 +192,7 @@ class Fit:
         each, best = np.arange(len(self._unknowns.names)), self
         free = [at for key in keys for at in each[self._unknowns.places[key]].tolist()]
         while free := [at for at in free if best._unknowns.spread[at]]:
-            # Savage and Dickey's ratio: the posterior density at the prior mean, over the prior's.
+            # The Savage-Dickey ratio: the posterior density at the prior mean, over the prior's.
             variances = np.linalg.inv(best._posterior.precision).diagonal()[free]
             gains = -(np.log(variances) + best._posterior.point[free] ** 2 / variances) / 2
             if gains.max() <= 0:

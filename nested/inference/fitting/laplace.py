@@ -1,4 +1,4 @@
-"""Variational Laplace: a Gaussian posterior about the mode, and its free energy."""
+"""Variational Laplace (Friston et al. 2007): a Gaussian posterior, and its free energy."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ MOST_DAMPING = 1e12
 
 @frozen(eq=False)
 class Evaluation:
-    """How the data bear on a point. The first axis is that of the channels of time series.
+    """The terms of the likelihood at a point. The first axis is for the channels of time series.
 
-    ``squares`` sums each one's squared residuals, ``pulls`` those times its slopes, and
+    ``squares`` sums each one's squared residuals, ``gradients`` those times its slopes, and
     ``curvatures`` the products of its slopes. The last entry is for the data whose likelihood is
     whole already, as minus twice its logarithm, with its gradient and information.
 
@@ -26,7 +26,7 @@ class Evaluation:
     """
 
     squares: Array
-    pulls: Array
+    gradients: Array
     curvatures: Array
     predictions: list[Array]
     slopes: list[Array]
@@ -65,22 +65,25 @@ def _energy(point: Array, found: Evaluation, log_precisions: Array) -> float:
 
 def _precision(found: Evaluation, log_precisions: Array) -> Array:
     return np.asarray(
-        np.tensordot(_weights(log_precisions), found.curvatures, 1) + np.eye(found.pulls.shape[1])
+        np.tensordot(_weights(log_precisions), found.curvatures, 1)
+        + np.eye(found.gradients.shape[1])
     )
 
 
-def _noise_levels(found: Evaluation, noise: Noise, levels: Array) -> tuple[Array, Array]:
+def _fit_noise(found: Evaluation, noise: Noise, log_precisions: Array) -> tuple[Array, Array]:
     """The log precisions that suit the residuals, and the factor on their prior variances."""
     for _ in range(100):
-        covariance = np.linalg.inv(_precision(found, levels))
+        covariance = np.linalg.inv(_precision(found, log_precisions))
         spreads = found.squares[:-1] + np.einsum("cij,ij->c", found.curvatures[:-1], covariance)
-        halves = np.exp(levels) * spreads / 2
+        halves = np.exp(log_precisions) * spreads / 2
         shrinking = 1 / (1 + noise.variance * halves)
-        step = shrinking * (noise.variance * (noise.counts / 2 - halves) - (levels - noise.mean))
-        levels = levels + np.clip(step, -2, 2)
+        step = shrinking * (
+            noise.variance * (noise.counts / 2 - halves) - (log_precisions - noise.mean)
+        )
+        log_precisions = log_precisions + np.clip(step, -2, 2)
         if np.abs(step).max(initial=0) < 1e-7:
             break
-    return levels, shrinking
+    return log_precisions, shrinking
 
 
 def posterior(
@@ -91,34 +94,43 @@ def posterior(
     iterations: int,
     settled: float = SETTLED,
 ) -> tuple[Posterior, Evaluation]:
-    """Damped Gauss-Newton from a point. ``evaluate`` gives ``None`` where a model fails."""
-    levels, damping, used = noise.mean, 0.0, 0
+    """Levenberg-Marquardt from a point. ``evaluate`` gives ``None`` where a model fails."""
+    log_precisions, damping, used = noise.mean, 0.0, 0
     while True:
-        levels, shrinking = _noise_levels(found, noise, levels)
-        precision, gradient = _precision(found, levels), _weights(levels) @ found.pulls - point
+        log_precisions, shrinking = _fit_noise(found, noise, log_precisions)
+        precision, gradient = (
+            _precision(found, log_precisions),
+            _weights(log_precisions) @ found.gradients - point,
+        )
         to_gain = float(gradient @ np.linalg.solve(precision, gradient)) / 2
         if to_gain < settled or used >= iterations or damping > MOST_DAMPING:
             break
         step = np.linalg.solve(precision + damping * np.eye(len(point)), gradient)
         step /= max(1.0, np.abs(step).max() / 2)  # two prior standard deviations at most
         used, tried = used + 1, evaluate(point + step)
-        if tried and _energy(point + step, tried, levels) > _energy(point, found, levels):
+        if tried and _energy(point + step, tried, log_precisions) > _energy(
+            point, found, log_precisions
+        ):
             point, found, damping = point + step, tried, damping / 8
         else:
             damping = max(4 * damping, float(step @ gradient / (step @ step)))
-    strayed = np.divide(
-        (levels - noise.mean) ** 2,
+    penalty = np.divide(
+        (log_precisions - noise.mean) ** 2,
         noise.variance,
-        out=np.zeros_like(levels),
+        out=np.zeros_like(log_precisions),
         where=noise.variance > 0,
     )
-    of_noise = noise.counts @ (levels - np.log(2 * np.pi)) + (np.log(shrinking) - strayed).sum()
-    free_energy = _energy(point, found, levels) + (of_noise - np.linalg.slogdet(precision)[1]) / 2
-    return Posterior(point, precision, levels, float(free_energy), used, to_gain), found
+    of_noise = (
+        noise.counts @ (log_precisions - np.log(2 * np.pi)) + (np.log(shrinking) - penalty).sum()
+    )
+    free_energy = (
+        _energy(point, found, log_precisions) + (of_noise - np.linalg.slogdet(precision)[1]) / 2
+    )
+    return Posterior(point, precision, log_precisions, float(free_energy), used, to_gain), found
 
 
 def reduced(full: Posterior, centre: Array, spread: Array) -> tuple[float, Array, Array]:
-    """Under a new prior, given as a point: the change in free energy, and the new posterior.
+    """Bayesian model reduction: the change in free energy, and the posterior, under a new prior.
 
     The posterior is in the new prior's units, so a spread of 0 needs no special case.
     """

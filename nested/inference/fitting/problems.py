@@ -19,7 +19,7 @@ from nested.inference.fitting.spectra import CrossSpectra, Spectra, powers
 from nested.model.particle import Particle
 from nested.simulation.stimuli import Stimulus
 
-NUDGE = 1e-6  # of a prior standard deviation, for slopes
+DIFFERENCE_STEP = 1e-6  # of a prior standard deviation, for slopes
 NOISE_SHARE, NOISE_SPREAD = 0.25, 2.0  # the default prior of a channel's noise, beside its size
 
 
@@ -73,7 +73,7 @@ class Problem:
             for name, size in self._spectral_sizes().items()
         }
         self.unknowns = Unknowns([*blocks, *self.floors.values()])
-        self.carried = np.zeros(len(self.channels))  # of each one's residual, to the next sample
+        self.autocorrelation = np.zeros(len(self.channels))  # of residuals, at lag 1
 
     def _spectral_sizes(self) -> dict[str, float]:
         """The sd of white noise with as much power as each channel has, on average."""
@@ -149,23 +149,27 @@ class Problem:
         return list(map(self.channels.index, part.channels))
 
     def evaluated(self, point: Array) -> Evaluation:
-        """The point and a nudge of each unknown run side by side."""
+        """With slopes by forward differences, whose runs go side by side."""
         size, count = len(point), len(self.channels) + 1
-        squares, pulls, curvatures = (
+        squares, gradients, curvatures = (
             np.zeros(count),
             np.zeros((count, size)),
             np.zeros((count, size, size)),
         )
-        points = point + NUDGE * np.eye(size + 1, size, -1)
+        points = point + DIFFERENCE_STEP * np.eye(size + 1, size, -1)
         runs = self.predicted(points)
-        predictions, every_slope = [own[0] for own in runs], [(o[1:] - o[0]) / NUDGE for o in runs]
+        predictions, every_slope = (
+            [own[0] for own in runs],
+            [(o[1:] - o[0]) / DIFFERENCE_STEP for o in runs],
+        )
         for (_, part), predicted, slopes in zip(self.parts, predictions, every_slope, strict=True):
             if isinstance(part, Spectra):
                 at, terms = [-1], [np.array([own]) for own in part.likelihood(predicted, slopes)]
             else:
                 at = self.places(part)
                 both = whitened(
-                    np.concatenate([(part.values - predicted)[None], slopes]), self.carried[at]
+                    np.concatenate([(part.values - predicted)[None], slopes]),
+                    self.autocorrelation[at],
                 )
                 errors, slopes = both[:, 0], both[:, 1:]
                 terms = [
@@ -173,12 +177,12 @@ class Problem:
                     (slopes @ errors[..., None])[..., 0],
                     slopes @ slopes.swapaxes(1, 2),
                 ]
-            for total, term in zip((squares, pulls, curvatures), terms, strict=True):
+            for total, term in zip((squares, gradients, curvatures), terms, strict=True):
                 total[at] += term
-        return Evaluation(squares, pulls, curvatures, predictions, every_slope)
+        return Evaluation(squares, gradients, curvatures, predictions, every_slope)
 
-    def carry_over(self, point: Array) -> float:
-        """Take the residuals at a point as autoregressive. Gives what that adds to the evidence."""
+    def prewhiten(self, point: Array) -> float:
+        """Model the residuals at a point as AR(1). Gives what that adds to the log evidence."""
         products, squares, starts = np.zeros((3, len(self.channels)))
         for (_, part), predicted in zip(self.parts, self.predicted(point[None]), strict=True):
             if isinstance(part, Series):
@@ -187,11 +191,11 @@ class Problem:
                 products[at] += np.nansum(pairs, axis=0)
                 squares[at] += np.nansum(errors**2, axis=0)
                 starts[at] += (~np.isnan(errors)).sum(axis=0) - (~np.isnan(pairs)).sum(axis=0)
-        self.carried = np.clip(products / np.maximum(squares, 1e-300), 0, 0.999)
+        self.autocorrelation = np.clip(products / np.maximum(squares, 1e-300), 0, 0.999)
         # The priors are of the noise's sd, and the likelihood is of its innovations.
         _, white = self._series_noise()
-        self.noise = evolve(white, mean=white.mean - np.log1p(-(self.carried**2)))
-        return float(starts @ np.log1p(-(self.carried**2))) / 2
+        self.noise = evolve(white, mean=white.mean - np.log1p(-(self.autocorrelation**2)))
+        return float(starts @ np.log1p(-(self.autocorrelation**2))) / 2
 
     def tried(self, point: Array) -> Evaluation | None:
         """``None`` where the model diverges, or has no stable state."""
@@ -229,13 +233,15 @@ def _by_channel(model: Particle, noise: Any, channels: list[str]) -> dict[str, A
     return {name: own for path, own in noise.items() for name in model.paths(path)}
 
 
-def whitened(series: Array, carried: Array) -> Array:
+def whitened(series: Array, autocorrelation: Array) -> Array:
     """From ``[residual or slope, time, channel]`` to ``[channel, residual or slope, time]``."""
     present = ~np.isnan(series[0])
     series, follows = np.where(present, series, 0), present & np.roll(present, 1, axis=0)
     follows[0] = False
     new = np.where(
-        follows, series - carried * np.roll(series, 1, axis=1), series * np.sqrt(1 - carried**2)
+        follows,
+        series - autocorrelation * np.roll(series, 1, axis=1),
+        series * np.sqrt(1 - autocorrelation**2),
     )
     return np.asarray(new.transpose(2, 0, 1))
 

@@ -1,8 +1,8 @@
-"""The search for the best optimum, which goes only as far as the residuals call for.
+"""A multi-start search for the posterior mode, which goes only as far as the residuals call for.
 
 One ascent starts at the prior means. A few probes along each unknown then show which are
-*rugged*: the prediction changes shape so much within the prior that there may be many optima, as
-for a frequency. If there are such, and something is left to explain, the priors are scanned.
+*multimodal*: the prediction changes shape so much within the prior that there may be many optima,
+as for a frequency. If there are such, and something is left to explain, the priors are scanned.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ CONVINCING = 20.0  # nats over a constant. With fewer, a test of the residuals h
 # For each round: its scans' reach in prior standard deviations, and their density.
 ROUNDS = ((4, 1), (8, 4), (24, 8))
 MOST_ROUNDS = 12
-FAR = 1.5  # prior standard deviations, beyond which an optimum may have a likelier twin
+FAR = 1.5  # prior standard deviations, beyond which an optimum may have a likelier alias
 WINDOWS = 2.0 ** np.arange(-6, 1)  # shares of the data, from their start
 FEWEST_IN_WINDOW = 8
 STEPS_IN_WINDOW, STEPS_ON_TRIAL = 5, 16
@@ -40,7 +40,7 @@ VALUES_AT_ONCE = 2**22
 
 
 def optimum(problem: Problem, iterations: int, search: bool) -> tuple[Posterior, Array, Adequacy]:
-    """The best posterior that is found, which unknowns are rugged, and how adequate it is."""
+    """The best posterior that is found, the multimodal unknowns, and the adequacy of the fit."""
     start, added = np.zeros(len(problem.unknowns.names)), 0.0
     try:
         first = problem.evaluated(start)
@@ -52,17 +52,17 @@ def optimum(problem: Problem, iterations: int, search: bool) -> tuple[Posterior,
         state = _MultiStart(problem, best, found, iterations)
         if search:
             state.widen()
-            state.prefer_likelier_twins()
+            state.prefer_likelier_aliases()
     best, found, adequacy = state.best, state.found, state.adequacy
-    # A model's own noise leaves residuals that last, so for such a model they are whitened.
+    # A model's own noise makes the residuals autocorrelated, so they are prewhitened.
     if problem.channels and is_noisy(problem.model):
         for _ in range(2):
-            added, first = problem.carry_over(best.point), problem.evaluated(best.point)
+            added, first = problem.prewhiten(best.point), problem.evaluated(best.point)
             best, found = laplace.posterior(
                 problem.tried, best.point, first, problem.noise, iterations
             )
-        adequacy = assess(problem, best, found, state.rugged)
-    return evolve(best, free_energy=best.free_energy + added), state.rugged, adequacy
+        adequacy = assess(problem, best, found, state.multimodal)
+    return evolve(best, free_energy=best.free_energy + added), state.multimodal, adequacy
 
 
 class _MultiStart:
@@ -73,13 +73,13 @@ class _MultiStart:
         # Each point of a spectrum is a linearisation, where runs go side by side.
         self.points = -(-steps // 4) if problem.floors else steps
         self.free = np.flatnonzero(problem.unknowns.spread > 0)
-        self.rugged = np.zeros(len(best.point), bool)
+        self.multimodal = np.zeros(len(best.point), bool)
         self._take(best, found)
 
     def _take(self, best: Posterior, found: Evaluation) -> None:
         self.best, self.found = best, found
         self._probe()
-        self.adequacy = assess(self.problem, best, found, self.rugged)
+        self.adequacy = assess(self.problem, best, found, self.multimodal)
 
     @property
     def _unfinished(self) -> bool:
@@ -87,7 +87,7 @@ class _MultiStart:
         if self.outdone or any(trace.unexplained for trace in traces):
             return True
         doubtful = self.adequacy.leaves_signal or sum(t.gain for t in traces) < CONVINCING
-        return doubtful and bool(self.rugged.any())
+        return doubtful and bool(self.multimodal.any())
 
     def widen(self) -> None:
         """A round that finds a better optimum is repeated from there. Otherwise the next is."""
@@ -97,7 +97,7 @@ class _MultiStart:
                 return
             if level and not self.adequacy.leaves_signal:
                 return
-            # The widest round is dear, and only worth it to save a fit that fails.
+            # The widest round is costly, and only worth it to save a fit that fails.
             if level == len(ROUNDS) - 1 and not any(t.unexplained for t in self.adequacy.traces):
                 return
             before, (reach, density) = self.best.free_energy, ROUNDS[level]
@@ -107,16 +107,16 @@ class _MultiStart:
                     return
             level += self.best.free_energy < before + STRONG_EVIDENCE
 
-    def prefer_likelier_twins(self) -> None:
+    def prefer_likelier_aliases(self) -> None:
         """An alias or a mirror image fits just as well, so only the priors can tell it apart."""
-        for at in np.flatnonzero(self.rugged):
+        for at in np.flatnonzero(self.multimodal):
             while abs(far := self.best.point[at]) > FAR and not self.adequacy.explains_nothing:
                 line = np.tile(self.best.point, (2 * self.points + 2, 1))
                 line[:, at] = np.linspace(far, -far, len(line))
                 distances = np.concatenate(
                     [self._product(changes, changes) for changes in self._changes(line)]
                 )
-                # Leave this optimum's own basin. A twin then stands out, in or out of phase.
+                # Leave this optimum's own basin. An alias then stands out, in or out of phase.
                 if not len(turns := np.flatnonzero(np.diff(distances) < 0)):
                     break
                 contrast = np.nan_to_num(np.abs(distances - np.nanmedian(distances)))
@@ -150,10 +150,10 @@ class _MultiStart:
         return self._from_best([part.values for _, part in self.problem.parts])
 
     def _probe(self) -> None:
-        """Find the rugged unknowns, whether a probe fits better, and where the windows end."""
+        """Find the multimodal unknowns, whether a probe fits better, and where the windows end."""
         parts, unknowns = self.problem.parts, np.repeat(self.free, len(PROBES))
         steps = np.tile(PROBES, len(self.free))
-        points = self.best.point + steps[:, None] * np.eye(len(self.rugged))[unknowns]
+        points = self.best.point + steps[:, None] * np.eye(len(self.multimodal))[unknowns]
         residuals = self._residuals()
         self.weights = [1 / np.maximum((own**2).mean(axis=0), 1e-100) for own in residuals]
         slopes = [
@@ -171,9 +171,9 @@ class _MultiStart:
             linear = [steps[at, None, None] * own[unknowns[at]] for own in slopes]
             size, done = self._product(changes, changes), at.stop
             least = LEAST_COSINE * np.sqrt(size * self._product(linear, linear))
-            self.rugged[unknowns[at][(size > 1e-6) & (self._product(changes, linear) <= least)]] = (
-                True
-            )
+            self.multimodal[
+                unknowns[at][(size > 1e-6) & (self._product(changes, linear) <= least)]
+            ] = True
             prior = (points[at] ** 2).sum(axis=1) - self.best.point @ self.best.point
             gains = self._product(changes, residuals) - (size + prior) / 2
             self.outdone |= bool((gains > STRONG_EVIDENCE).any())
@@ -208,11 +208,11 @@ class _MultiStart:
 
     def _starts(self, reach: float, count: int) -> Iterator[tuple[Array, int]]:
         """Points to ascend from, each with its first window. Each scan is made when needed."""
-        whole, each = len(WINDOWS) - 1, np.eye(len(self.rugged))
-        along = np.flatnonzero(self.rugged) if self.rugged.any() else self.free
+        whole, each = len(WINDOWS) - 1, np.eye(len(self.multimodal))
+        along = np.flatnonzero(self.multimodal) if self.multimodal.any() else self.free
         for at in along:
             # One unknown at a time, which keeps whatever the others explain already.
-            length = max(count // 4 if self.rugged[at] else 0, 2 * count // len(along), 1)
+            length = max(count // 4 if self.multimodal[at] else 0, 2 * count // len(along), 1)
             line = np.tile(self.best.point, (length, 1))
             line[:, at] = reach * (2 * (np.arange(length) + self._sequence(1)[0, 0]) / length - 1)
             scores = self._scores(line)[:, whole]
@@ -229,7 +229,7 @@ class _MultiStart:
                     yield points[at], window
 
     def _sequence(self, count: int) -> Array:
-        """The next points of Roberts's additive sequence, which fills the unit cube evenly."""
+        """The next points of Roberts's additive low-discrepancy sequence in the unit cube."""
         ratio, size = 2.0, len(self.free)
         for _ in range(32):
             ratio = (1 + ratio) ** (1 / (size + 1))

@@ -1,4 +1,4 @@
-"""Cross-spectra to fit, with the likelihood of Whittle: each is a complex Wishart matrix."""
+"""Cross-spectra to fit, with the Whittle likelihood: each is a complex Wishart matrix."""
 
 from __future__ import annotations
 
@@ -149,7 +149,7 @@ class Spectra:
         return np.asarray(np.log(powers(values)))
 
     def _aliases(self) -> tuple[Array, Array]:
-        """The frequencies that sampling folds onto 0. The outermost stand for a tail of 1/f²."""
+        """The frequencies that sampling aliases to 0. The outermost stand for a tail of 1/f²."""
         interval = self._data.interval
         if interval is None or self._layout.discrete:
             count = max(1, round(interval or 1))
@@ -158,7 +158,7 @@ class Spectra:
         return folds / interval, 1 + (np.abs(folds) == FOLDS) * FOLDS**2 / (FOLDS + 0.5)
 
     def likelihood(self, predicted: Array, slopes: Array) -> tuple[float, Array, Array]:
-        """Minus twice its logarithm, up to a constant; its gradient; and its information."""
+        """Minus twice the log likelihood, up to a constant; its gradient; and its information."""
         inverse, averages = np.linalg.inv(predicted), self.averages
         seen, moved = inverse @ self.values, inverse @ slopes
         misfit = np.linalg.slogdet(predicted)[1].sum() + np.einsum("fii->", seen).real
@@ -166,7 +166,7 @@ class Spectra:
         return 2 * averages * misfit, averages * gradient, self.information(moved)
 
     def information(self, relative_slopes: Array) -> Array:
-        """Fisher's, from the inverse of the prediction times its slopes."""
+        """The Fisher information, from the inverse of the prediction times its slopes."""
         products = np.einsum("pfij,qfji->pq", relative_slopes, relative_slopes, optimize=True)
         return np.asarray(self.averages * products.real)
 

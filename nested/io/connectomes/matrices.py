@@ -44,7 +44,7 @@ class Choices:
 class Stored:
     """As a file has it. ``rows`` is ``"source"`` or ``"target"``, if the file says so.
 
-    With ``by_custom``, only its format says so, and some files break the custom.
+    With ``by_custom``, that is only the convention of its format, which some files break.
     """
 
     weights: Array

@@ -149,7 +149,7 @@ def read_grid(file: Path, sheet: str | None = None, decimal: str | None = None) 
     grid = Grid(cells[:, used[0] : used[-1] + 1], lines, np.searchsorted(lines, empty), decimal)
     for line, row in comments:
         if line == lines[0] - 1 and (names := _names_in_comment(row, grid.cells.shape[1])):
-            # Words that only tabs or bare commas part are no sentence.
+            # Words separated only by tabs or bare commas are names, and not a sentence.
             written = text.split("\n", line)[line - 1].lstrip("# ") if text else ",".join(names)
             prose = len(re.findall(r"\t|[,;|](?! )", written)) < max(len(names) - 1, 1)
             return evolve(grid, comment=(line, names), comment_is_prose=prose)

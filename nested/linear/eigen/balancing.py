@@ -1,8 +1,8 @@
-"""Rescale the variables of a long loop, so that rounding does not move its slowest modes.
+"""Diagonal balancing of long loops, so that their leading eigenvalues are well conditioned.
 
 Along a chain that is stronger one way than the other, a mode's size changes by some factor at each
-link. Past a total of 1e16, solvers return the eigenvalues of their own rounding errors. A change of
-each variable's unit takes the factor out, and moves no eigenvalue.
+link. Past a total of 1e16, solvers return the eigenvalues of their own rounding errors. A diagonal
+similarity transform takes the factor out. A *loop* is a strongly connected component.
 """
 
 from __future__ import annotations
@@ -19,24 +19,24 @@ from scipy.sparse.linalg import splu
 from nested._util.arrays import Array
 from nested.linear.terms import Terms, blocks_of
 
-LONG = 7  # states on the way from one variable of a loop to another
-LEVEL = math.log(1e3)  # a tilt from end to end that does no harm
-FAINTEST = 1e-250
+LONG = 7  # states on the shortest path between two variables, for their loop to be long
+BALANCED = math.log(1e3)  # a range of log scales too small to need balancing
+UNDERFLOW = 1e-250
 ROUNDS = 8
-NEAR = 1e-4  # of the fastest rate
-ASIDES = 1e-6, 1e-4, 1e-2, 1.0, 4.0, 16.0  # relative to the fastest rate
+NEAR = 1e-4  # the radius searched for an eigenvalue, relative to the fastest rate
+OFFSETS = 1e-6, 1e-4, 1e-2, 1.0, 4.0, 16.0  # from an eigenvalue, relative to the fastest rate
 
 
-def levels_for(loops: Terms, slowest: Callable[[Terms], complex]) -> Array:
-    """The logarithm of each variable's new unit. ``slowest`` roughly gives a loop's rate."""
-    levels = np.zeros(loops.size)
+def balance(loops: Terms, slowest: Callable[[Terms], complex]) -> Array:
+    """The log scale of each variable. ``slowest`` estimates a loop's leading eigenvalue."""
+    log_scales = np.zeros(loops.size)
     for long in long_loops(loops):
-        levels[long] = _levels_of_one(loops.among(long), slowest)
-    return levels
+        log_scales[long] = _balance_one(loops.among(long), slowest)
+    return log_scales
 
 
 def long_loops(loops: Terms) -> Iterator[Array]:
-    """Mark the variables of each in turn."""
+    """A mask of the variables of each long loop."""
     if loops.is_state.sum() < LONG:
         return
     states_passed = loops.matrix(np.ones(len(loops.slope))).sign().multiply(loops.is_state + 1e-9)
@@ -47,63 +47,67 @@ def long_loops(loops: Terms) -> Iterator[Array]:
 
 
 def has_mode_near(loops: Terms, rate: complex) -> bool:
-    """By Jensen's formula: a determinant is smaller at the centre of a circle round a root."""
+    """By Jensen's formula: ``log|det|`` is below its mean on a circle that encloses a root."""
     points = rate + NEAR * loops.fastest_rate * np.array([0, 1, 1j, -1, -1j])
     try:
-        centre, *around = (np.log(abs(_factors(loops, at).U.diagonal())).sum() for at in points)
+        centre, *around = (np.log(abs(_lu(loops, at).U.diagonal())).sum() for at in points)
     except RuntimeError:  # it is exactly singular
         return True
     return bool(np.mean(around) - centre > 0.5)
 
 
-def _factors(loop: Terms, rate: complex) -> Any:
-    """Pivots on the diagonal do not depend on the units, so what is faint stays accurate."""
+def _lu(loop: Terms, rate: complex) -> Any:
+    """LU with diagonal pivots, which no scaling changes, so that tiny entries stay accurate."""
     pivots: Any = {"diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
     return splu(loop.characteristic(rate), "MMD_AT_PLUS_A", **pivots)
 
 
-def rescaled(terms: Terms, levels: Array) -> Terms:
-    return evolve(terms, slope=terms.slope * np.exp(levels[terms.source] - levels[terms.target]))
+def rescaled(terms: Terms, log_scales: Array) -> Terms:
+    return evolve(
+        terms, slope=terms.slope * np.exp(log_scales[terms.source] - log_scales[terms.target])
+    )
 
 
-def _levels_of_one(loop: Terms, slowest: Callable[[Terms], complex]) -> Array:
-    """The tilt depends on the rate, so each better scaling places the rate for the next."""
-    levels = np.zeros(loop.size)
-    if not _tilt_beside(loop, loop.fastest_rate * (1 + 1j)).any():
-        return levels  # which spares most loops the search for a rate
+def _balance_one(loop: Terms, slowest: Callable[[Terms], complex]) -> Array:
+    """The scales depend on the leading eigenvalue, so the two are refined in turn."""
+    log_scales = np.zeros(loop.size)
+    if not _imbalance_near(loop, loop.fastest_rate * (1 + 1j)).any():
+        return log_scales  # most loops are balanced already, and need no eigenvalue
     for _ in range(ROUNDS):
-        current = rescaled(loop, levels)
-        if not (tilt := _tilt_beside(current, slowest(current))).any():
+        current = rescaled(loop, log_scales)
+        if not (imbalance := _imbalance_near(current, slowest(current))).any():
             break
-        levels += tilt
-    return levels
+        log_scales += imbalance
+    return log_scales
 
 
-def _tilt_beside(loop: Terms, rate: complex) -> Array:
-    """Zero if there is none to take out. Close to a mode, a response may overflow or circle."""
+def _imbalance_near(loop: Terms, rate: complex) -> Array:
+    """Log scales to apply, or zeros. Near an eigenvalue the resolvent may overflow or mislead."""
     sizes = np.log(np.abs(loop.slope))
-    for aside in ASIDES:
-        if (tilt := _tilt(loop, rate + aside * loop.fastest_rate)) is None:
+    for offset in OFFSETS:
+        if (imbalance := _imbalance(loop, rate + offset * loop.fastest_rate)) is None:
             continue
-        if np.ptp(tilt) <= LEVEL:
+        if np.ptp(imbalance) <= BALANCED:
             break
-        # What seems a tilt round a ring would all come back at one seam.
-        steepening = (sizes + tilt[loop.source] - tilt[loop.target]).max() - sizes.max()
-        if np.ptp(tilt) > 2 * steepening:
-            return tilt
+        # Scaling keeps the product of a cycle's weights, so it may only pile them onto one edge.
+        largest_growth = (
+            sizes + imbalance[loop.source] - imbalance[loop.target]
+        ).max() - sizes.max()
+        if np.ptp(imbalance) > 2 * largest_growth:
+            return imbalance
     return np.zeros(loop.size)
 
 
-def _tilt(loop: Terms, rate: complex) -> Array | None:
-    """Half the logarithm of the response from one variable to each, over that on the way back."""
-    factors = _factors(loop, rate)
-    tilt, edge = np.r_[0, np.full(loop.size - 1, np.nan)], np.zeros(1, int)
-    while len(edge):  # a response too faint to hold is taken up again from where it faded
-        push = (np.arange(loop.size) == edge[0]).astype(complex)
-        out, back = np.abs(factors.solve(push)), np.abs(factors.solve(push, "T"))
-        fresh = np.isnan(tilt) & (np.minimum(out, back) > FAINTEST)
-        if not fresh.any() or not np.maximum(out, back).max() < 1 / FAINTEST:
+def _imbalance(loop: Terms, rate: complex) -> Array | None:
+    """``log|G[i, 0] / G[0, i]| / 2`` for each variable i, where G is the resolvent."""
+    factors = _lu(loop, rate)
+    imbalance, frontier = np.r_[0, np.full(loop.size - 1, np.nan)], np.zeros(1, int)
+    while len(frontier):  # where entries underflow, go on from the last variable that was reached
+        impulse = (np.arange(loop.size) == frontier[0]).astype(complex)
+        out, back = np.abs(factors.solve(impulse)), np.abs(factors.solve(impulse, "T"))
+        fresh = np.isnan(imbalance) & (np.minimum(out, back) > UNDERFLOW)
+        if not fresh.any() or not np.maximum(out, back).max() < 1 / UNDERFLOW:
             return None
-        tilt[fresh] = tilt[edge[0]] + (np.log(out[fresh]) - np.log(back[fresh])) / 2
-        edge = loop.source[np.isnan(tilt[loop.target]) & ~np.isnan(tilt[loop.source])]
-    return np.asarray(tilt)
+        imbalance[fresh] = imbalance[frontier[0]] + (np.log(out[fresh]) - np.log(back[fresh])) / 2
+        frontier = loop.source[np.isnan(imbalance[loop.target]) & ~np.isnan(imbalance[loop.source])]
+    return np.asarray(imbalance)

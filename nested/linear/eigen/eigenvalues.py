@@ -10,7 +10,7 @@ from scipy.sparse.linalg import ArpackNoConvergence
 from nested._util.arrays import Array, joined
 from nested._util.errors import NestedError, culprit
 from nested.linear.eigen.arnoldi import ArnoldiSearch, growth, ranked
-from nested.linear.eigen.balancing import has_mode_near, levels_for, long_loops, rescaled
+from nested.linear.eigen.balancing import balance, has_mode_near, long_loops, rescaled
 from nested.linear.eigen.realisations import Realisation, realise
 from nested.linear.terms import Terms, blocks_of
 
@@ -19,8 +19,8 @@ LARGEST_BLOCK = 5000
 
 
 def levels_of(loops: Terms) -> Array:
-    """The logarithms of the units in which the slowest modes are well conditioned."""
-    return levels_for(loops, _slowest_rate)
+    """The log scales of the variables under which the leading eigenvalues are well conditioned."""
+    return balance(loops, _slowest_rate)
 
 
 def _slowest_rate(loop: Terms) -> complex:
@@ -30,14 +30,14 @@ def _slowest_rate(loop: Terms) -> complex:
 
 
 def _reach(loops: Terms) -> float:
-    """The size up to which a mode may be slow."""
+    """The largest modulus that a leading eigenvalue is expected to have."""
     if loops.discrete:
         return 1.0
     reach = max(1.25 * loops.highest_frequency(), 1e-3 * loops.fastest_rate)
     return max(reach, 1 / float(loops.lag.max()) if loops.delayed else loops.least_damping)
 
 
-def _levelled_loops(terms: Terms) -> Terms:
+def _balanced_loops(terms: Terms) -> Terms:
     return rescaled(terms.loops, levels_of(terms.loops))
 
 
@@ -47,7 +47,7 @@ def all_eigenvalues(terms: Terms) -> Array:
             "With a delay inside a loop, the model has infinitely many eigenvalues. Ask for "
             "leading_eigenvalues(count), or drop the delays with linearise(model, delays=False)."
         )
-    small, large = _by_block(realise(_levelled_loops(terms).between_states), LARGEST_BLOCK)
+    small, large = _by_block(realise(_balanced_loops(terms).between_states), LARGEST_BLOCK)
     if (block := culprit(large)) is not None:
         raise NestedError(
             f"{block.dynamic.sum():,} states lie on one loop, and the limit for working out "
@@ -81,7 +81,7 @@ def leading_eigenvalues(terms: Terms, count: int, floor: float = -math.inf) -> A
 
 
 def _leading(terms: Terms, count: int, floor: float) -> Array:
-    loops = _levelled_loops(terms)
+    loops = _balanced_loops(terms)
     if loops.size <= QUICK_BLOCK and not loops.lag.any():
         return _padded(_by_block(realise(loops), QUICK_BLOCK)[0], terms)[:count]
     reach = _reach(loops)
@@ -93,7 +93,7 @@ def _leading(terms: Terms, count: int, floor: float) -> Array:
         values = _padded(joined([small, *found]), terms)
         if loops.discrete or not (loops.delayed or large):
             return values[:count]
-        # The polynomials that stand for the past add fast modes of their own.
+        # Discretising the delays adds spurious eigenvalues of high frequency.
         values = np.asarray(values[(np.abs(values.imag) <= reach) | (not loops.delayed)][:count])
         slowest = max(floor, values[-1].real) if len(values) == count else floor
         needed = (

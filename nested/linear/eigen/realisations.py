@@ -1,4 +1,4 @@
-"""A linear system without lags, in which further nodes hold the past."""
+"""A state-space realisation of a system with lags, in which further nodes hold the past."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ class Realisation:
         split = len(self.dynamic) - count
         if not count:
             return self._on_dynamic(splu(whole).solve)
-        # Each variable's past is eliminated first, which adds no entries to the rest.
+        # A Schur complement eliminates each variable's past first, which causes no fill-in.
         past: Any = splu(whole[split:, split:], permc_spec="NATURAL")
         follows = past.solve(-whole[split:, :split].sum(axis=1))
         spread = scipy.sparse.csr_array((follows, (np.arange(count), self.owners)), (count, split))
@@ -88,7 +88,9 @@ def realise(terms: Terms, reach: float = 0.0) -> Realisation:
     now, past = terms.where(terms.lag == 0), terms.where(terms.lag > 0)
     lengths = np.zeros(terms.size)
     np.maximum.at(lengths, past.source, past.lag)
-    counts, entries = _registers(past, lengths) if terms.discrete else _curves(past, lengths, reach)
+    counts, entries = (
+        _shift_registers(past, lengths) if terms.discrete else _collocation(past, lengths, reach)
+    )
     rows, columns, values = map(
         joined, zip((now.target, now.source, now.slope), *entries, strict=True)
     )
@@ -101,8 +103,8 @@ def _first_nodes(counts: Array) -> Array:
     return np.asarray(len(counts) + np.cumsum(counts) - counts)
 
 
-def _registers(past: Terms, lengths: Array) -> tuple[Array, list[Entries]]:
-    """Each source's earlier values pass down a line of nodes."""
+def _shift_registers(past: Terms, lengths: Array) -> tuple[Array, list[Entries]]:
+    """A shift register for each source's earlier values."""
     counts = lengths.astype(np.int64)
     require_memory(
         200.0 * counts.sum(), f"A past of {counts.sum():,} values", "Shorten the delays."
@@ -115,8 +117,8 @@ def _registers(past: Terms, lengths: Array) -> tuple[Array, list[Entries]]:
     return counts, [(nodes, fed_by, np.ones(len(nodes))), reads]
 
 
-def _curves(past: Terms, lengths: Array, reach: float) -> tuple[Array, list[Entries]]:
-    """Each source's past is a polynomial through Chebyshev nodes (Breda et al. 2005)."""
+def _collocation(past: Terms, lengths: Array, reach: float) -> tuple[Array, list[Entries]]:
+    """Chebyshev pseudospectral discretisation of each source's past (Breda et al. 2005)."""
     needed = (lengths > 0) * np.ceil(NODES_PER_RADIAN * reach * lengths + SPARE_NODES)
     if needed.max(initial=0) > MOST_NODES:
         raise NestedError(
@@ -131,15 +133,15 @@ def _curves(past: Terms, lengths: Array, reach: float) -> tuple[Array, list[Entr
         sources = np.flatnonzero(counts == count)
         nodes = np.column_stack([sources, first[sources, None] + np.arange(count)])
         drift = -curve.derivative(shares)[1:] / lengths[sources, None, None]
-        entries.append(_spread(nodes[:, 1:, None], nodes[:, None], drift))
+        entries.append(_entries(nodes[:, 1:, None], nodes[:, None], drift))
         own = past.where(counts[past.source] == count)
         shapes = own.slope[:, None] * curve(own.lag / lengths[own.source])
         entries.append(
-            _spread(own.target[:, None], nodes[np.searchsorted(sources, own.source)], shapes)
+            _entries(own.target[:, None], nodes[np.searchsorted(sources, own.source)], shapes)
         )
     return counts, entries
 
 
-def _spread(rows: Array, columns: Array, values: Array) -> Entries:
+def _entries(rows: Array, columns: Array, values: Array) -> Entries:
     rows, columns, values = (a.ravel() for a in np.broadcast_arrays(rows, columns, values))
     return rows, columns, values

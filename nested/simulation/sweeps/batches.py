@@ -128,6 +128,7 @@ def run_task(
 
 @lru_cache(maxsize=1)
 def _interned(layout: Layout) -> Layout:
+    """The equal layout that this process saw last, whose plans are cached."""
     return layout
 
 
