@@ -1,6 +1,6 @@
 """Mangled equations, paths and files raise nothing but ``NestedError``.
 
-``python test_fuzzing.py SECONDS`` goes on for longer, with other seeds.
+``python tests/integration/test_fuzzing.py SECONDS`` goes on for longer, with other seeds.
 """
 
 import json

@@ -267,3 +267,12 @@ def test_a_sheet_and_a_column_are_both_chosen(tmp_path):
     assert read_connectome(file, sheet="edges", variable="n").weights[1, 0] == 4
     found = read_connectome(file, variable="sc", lengths=file, length_variable="mm")
     assert (found.weights[0, 1], found.lengths[0, 1]) == (2.5, 9.5)
+
+
+def test_formulas_without_values_are_refused(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["a", "b"], [1.5, "=A2*2"], [2.5, 3]):
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(NestedError, match="B2, have no values"):
+        read_recording(tmp_path / "a.xlsx")

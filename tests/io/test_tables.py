@@ -1,4 +1,4 @@
-"""Matrices, edge lists and recordings, as people save them."""
+"""Matrices, and what all tables have in common, as people save them."""
 
 import numpy as np
 import pandas as pd
@@ -7,6 +7,8 @@ import scipy.io
 import scipy.sparse
 
 import nested
+from nested import read_connectome
+from tests.io.samples import written
 
 NAMES = ["V1", "Área 9", "46"]
 MATRIX = np.array([[0, 1.5, 0], [0.25, 0, 3], [0, 0, 0]])  # a row for each source
@@ -26,15 +28,6 @@ STYLES = [
     lambda frame, **how: f"Study 1,,\n\n# note\n{frame.to_csv(**how)}\n,,\nEnd of export\n",
     lambda frame, **how: frame.to_csv(**how).replace(",", "  , ").replace("\n", ",\n\n"),
 ]
-
-
-@pytest.fixture
-def saved(tmp_path):
-    def save(text, name="data.csv"):
-        (tmp_path / name).write_text(text, "utf-8", newline="")
-        return tmp_path / name
-
-    return save
 
 
 def assert_is_the_example(found, labels=NAMES):
@@ -97,22 +90,6 @@ def test_labels_settle_order_and_a_corner_settles_direction(saved):
     assert found.lengths.tolist() == (2 * MATRIX.T).tolist()
 
 
-def test_gap_junctions_run_both_ways_however_they_are_listed(saved):
-    once = "pre,post,type,synapses\na,b,chemical,1\na,b,chemical,2\na,b,electrical,4\n"
-    for text in (once, once + "b,a,electrical,4\n"):
-        assert nested.read_connectome(saved(text)).weights.tolist() == [[0, 4], [7, 0]]
-    assert nested.read_connectome(saved(once), kinds="chemical").weights.tolist() == [
-        [0, 0],
-        [3, 0],
-    ]
-
-
-def test_bare_edge_lists_and_logarithms(saved):
-    found = nested.read_connectome(saved("10 2 -1\n2 7 0.5\n"), rows="both", log=True)
-    assert found.labels == ("2", "7", "10")
-    assert found.weights[0].tolist() == found.weights[:, 0].tolist() == [0, np.exp(0.5), np.exp(-1)]
-
-
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -136,29 +113,6 @@ def test_bare_edge_lists_and_logarithms(saved):
 def test_connectomes_that_are_faulty_or_ambiguous(saved, text, message):
     with pytest.raises(nested.NestedError, match=f"data.csv: .*{message}"):
         nested.read_connectome(saved(text))
-
-
-@pytest.mark.parametrize(
-    ("text", "message", "answer", "values"),
-    [
-        ("1.5,2\n3,4\n", "time=", {"time": "columns"}, [[1.5, 3], [2, 4]]),
-        ("7,9\n0.5,1\n", "header=", {"header": True, "time": "rows"}, [[0.5, 1]]),
-        ("a;b\n1,250;2\n", "decimal=", {"decimal": "."}, [[1250, 2]]),
-        ("a,b\n1,2\n,\n3,4\n", "empty_rows=", {"empty_rows": "skip"}, [[1, 2], [3, 4]]),
-        ("a,b\n1,2\n,\n3,4\n", "line 4", {"empty_rows": "missing"}, [[1, 2], [np.nan] * 2, [3, 4]]),
-    ],
-)
-def test_an_ambiguous_recording_names_the_argument_that_settles_it(
-    saved, text, message, answer, values
-):
-    with pytest.raises(nested.NestedError, match=message):
-        nested.read_recording(saved(text))
-    np.testing.assert_array_equal(nested.read_recording(saved(text), **answer), values)
-
-
-def test_a_time_column_is_the_index_and_numpy_headers_are_names(saved):
-    found = nested.read_recording(saved("# Time (s),a,b\n0.5,1,2\n1,3,4\n"))
-    assert (found.index.tolist(), found.columns.tolist()) == ([0.5, 1], ["a", "b"])
 
 
 def test_arrays_are_never_unpickled(tmp_path):
@@ -186,22 +140,6 @@ def test_real_connectomes(real_data):
     file = real_data / "celegans" / "aconnectome_white_1986_whole.csv"
     rows, found = pd.read_csv(file, sep="\t"), nested.read_connectome(file, kinds="chemical")
     assert found.weights.sum() == rows.synapses[rows.type == "chemical"].sum()
-
-
-def test_real_recordings(real_data):
-    bold = nested.read_recording(real_data / "neurolib/gw_NAP_001/BOLD_rsfMRI.mat", time="columns")
-    assert bold.shape == (355, 94)
-    for pattern, separator in (
-        ("roi*/nitime/*.csv", ","),
-        ("roi*/*/*.tsv", "\t"),
-        ("feed*/*/sim*", "\t"),
-    ):
-        for file in real_data.glob(pattern):
-            expected = pd.read_csv(
-                file,
-                sep=separator,
-            ).astype(float)
-            pd.testing.assert_frame_equal(nested.read_recording(file), expected, rtol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -267,28 +205,6 @@ def test_names_may_start_with_a_hash(saved, separator):
     assert (found.labels, found.weights[0, 1]) == (("#1", "#2"), 1.5)
 
 
-def test_a_comment_heads_a_list_only_if_it_names_its_columns(saved):
-    edges = "a b 1\nb c 2\n"
-    found = nested.read_connectome(saved("# target source weight\n" + edges), labels=list("abc"))
-    assert found.weights.tolist() == [[0, 1, 0], [0, 0, 2], [0, 0, 0]]
-    found = nested.read_connectome(saved("# my few edges\n" + edges), rows="source")
-    assert found.weights[1, 0] == 1
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("source,target,weight\na,b,1\nb,c,2\nc,a\n", "line 4 has 2 cells"),
-        ('source,target,weight\na,b,1\nb,c,2\n"c,a,3\nc,b,4\n', "line 4 opens a quotation"),
-        ("source,target,weight,weight\na,b,1,2\n", "weight"),
-        ("source,target,weight\na,b,1\n#N/A,b,2\n", "line 3 lacks one end"),
-    ],
-)
-def test_no_edge_is_dropped(saved, text, message):
-    with pytest.raises(nested.NestedError, match=message):
-        nested.read_connectome(saved(text))
-
-
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -302,6 +218,6 @@ def test_faulty_files_of_labels(saved, text, message):
         nested.read_connectome(saved("0,1,1\n1,0,1\n1,1,0\n"), labels=saved(text, "names.csv"))
 
 
-def test_times_along_the_first_row_are_kept(saved):
-    found = nested.read_recording(saved(",0.0,0.5,1.0\nV1,1,2,3\nV2,4,5,6\n"))
-    assert (found.index.tolist(), found["V2"].tolist()) == ([0, 0.5, 1], [4, 5, 6])
+def test_the_labels_of_rows_and_columns_may_differ_in_case(tmp_path):
+    found = read_connectome(written(tmp_path, "source,mt,v1\nV1,2.5,0\nMT,0,0\n"))
+    assert (found.labels, found.weights.tolist()) == (("V1", "MT"), [[0, 0], [2.5, 0]])

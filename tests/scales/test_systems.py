@@ -6,6 +6,7 @@ import pytest
 import scipy.signal
 from numpy.testing import assert_allclose
 from scipy.integrate import solve_ivp
+from scipy.linalg import expm
 
 import nested
 import scales
@@ -328,3 +329,14 @@ def test_the_second_table_of_the_loop(share, exact):
 def test_bad_arguments_are_refused(build):
     with pytest.raises(NestedError):
         build()
+
+
+def test_bilinear_and_nonlinear_regions():
+    model = scales.regions(
+        ["A", "B", "C"],
+        {("A", "B"): 0.4, ("u", "A"): 1},
+        {("m", "A", "B"): 0.3, ("C", "B", "A"): 0.2},
+    )
+    model = model.set({"A.z": 1, "C.z": 2, "C.decay": 0})
+    found = nested.simulate(model, 2000, inputs={"m": 1}, method="rk4")[""][-1, :2]
+    assert found == pytest.approx(expm(2 * np.array([[-0.5, 0.4], [0.7, -0.5]]))[:, 0], abs=1e-7)

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-import nested
 import scales
 from nested import NestedError, simulate, unit
 from nested.simulation import stepper
@@ -84,27 +83,3 @@ def test_memory_stays_flat(tmp_path):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.2 * peaks[1] < (tmp_path / "2.npy").stat().st_size / 10
-
-
-def test_single_precision_follows_double():
-    model, pulse = scales.brain(2, 9), {"visual.cols[0].stimulus": lambda t: 30 * (t < 20)}
-    double, single = (
-        simulate(model, 100, inputs=pulse, seed=0, dtype=d)[""] for d in (float, np.float32)
-    )
-    assert (double.dtype, single.dtype) == (np.float64, np.float32)
-    assert_allclose(single, double, atol=2e-5)
-
-
-def test_single_precision_keeps_time():
-    late = nested.simulate(unit("x[t] = sin(t/3)"), 2**24 + 5, every=2**24 + 5, dtype="float32")
-    assert late["x"][-1] == pytest.approx(np.sin((2**24 + 5) / 3), abs=1e-6)
-
-
-@pytest.mark.parametrize("threshold", ["limit", "0.1"])
-def test_single_precision_values_are_the_ones_that_drove_the_model(threshold):
-    model = unit(
-        f"dx/dt = 0\ndn/dt = s\ns = x > {threshold}", params={"limit": 0.1}, init={"x": 0.1}
-    )
-    run = simulate(model, 2, dt=np.float32(0.1), dtype="float32")
-    assert not run["s"].any()
-    assert not run["n"].any()

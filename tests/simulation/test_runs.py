@@ -11,18 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nested
 from nested import Link, NestedError, compose, simulate, sweep, unit
+from tests.simulation.samples import CELL, PAIR, ring
 
-CELL = unit(
-    "dv/dt = I - v/tau\nrate = 2*v", params={"tau": 2}, inputs=["I"], noise={"v": 0.1}, dt=0.1
-)
 LEAK = unit("dx/dt = -x/tau + I", params={"tau": 1}, inputs=["I"], dt=0.01)
-LEAKY = unit("dx/dt = -x + I", inputs=["I"], dt=0.1)
-PAIR = compose({"a": LEAKY, "b": LEAKY}, Link("a.x", "b.I", delay=1, name="k"))
-
-
-def ring(count, weights=None, delay=0.5):
-    weights = np.roll(np.eye(count), 1, 0) / 9 if weights is None else weights
-    return compose({"n": CELL.repeat(count)}, [Link("n.rate", "n.I", weights, delay, name="ring")])
 
 
 def test_shapes_and_times():
@@ -61,89 +52,6 @@ def test_noise_follows_the_path():
     )
     assert_array_equal(forward["[c].v"], backward["[c].v"])
     assert not np.array_equal(forward["[c].v"], forward["[b].v"])
-
-
-class TestStimuli:
-    counter = unit("dx/dt = I", inputs=["I"], dt=0.5).repeat(2)
-
-    def test_numbers_arrays_and_functions_add_up(self):
-        inputs = {"I": 1, "[0].I": [10, 20], "[:].I": lambda t: [100 * t, 1000]}
-        assert_allclose(simulate(self.counter, 1, inputs=inputs)["x"][-1], [66, 1001])
-
-    def test_a_row_drives_one_step_of_a_map(self):
-        total = unit("x[t] = x[t-1] + I\nlate[t] = I[t-1]", inputs=["I"])
-        run = simulate(total, 2, inputs={"I": [1, 10]})
-        more = run.resume(2, inputs={"I": [100, 1000]})
-        assert [*run["x"], *more["x"][1:]] == [0, 1, 11, 111, 1111]
-        assert more["late"].tolist() == [1, 10, 100]
-
-    def test_a_function_need_not_reach_past_the_end(self):
-        table = [1.0, 3.0]
-        assert (
-            simulate(self.counter, 1, inputs={"I": lambda t: table[int(2 * t)]})["[0].x"][-1] == 2
-        )
-
-    def test_a_function_is_called_once_for_each_moment(self, monkeypatch):
-        monkeypatch.setattr("nested.simulation.stepper.CHUNK_SECONDS", 0)
-        times = []
-        simulate(self.counter, 100, inputs={"I": lambda t: times.append(t) or 0})
-        assert times == sorted(set(times))
-        assert len(times) == 401
-
-    def test_an_array_is_used_up(self):
-        with pytest.raises(NestedError, match="used up"):
-            simulate(self.counter, 1, inputs={"I": [1, 2]}).resume(1)
-
-    @pytest.mark.parametrize("result", [None, np.nan, [1, 2, 3], "1"])
-    def test_a_bad_result_is_named(self, result):
-        with pytest.raises(NestedError, match=r"stimulus for 'I' at time 1\b"):
-            simulate(self.counter, 2, inputs={"I": lambda t: result if t > 0.9 else 0})
-
-
-class TestResume:
-    def test_new_parameters(self):
-        decay = unit("dx/dt = -x/tau", params={"tau": 1}, init={"x": 1}, dt=0.01)
-        run = simulate(decay, 1, method="rk4").resume(1, model=decay.set({"tau": 2}))
-        assert run["x"][-1] == pytest.approx(np.exp(-1.5))
-
-    def test_a_rebuilt_model_is_matched_by_path(self):
-        run = simulate(ring(4), 3, seed=2)
-        rebuilt = compose({"n": CELL.repeat(4)}, [Link("n[0].v", "n[1].I", 0), *ring(4).links])
-        assert_array_equal(run.resume(3, model=rebuilt)["n.v"], run.resume(3)["n.v"])
-
-    @pytest.mark.parametrize("text", ["dx/dt = I - x", "x[t] = I"])
-    @pytest.mark.parametrize("delay", [0, 2])
-    def test_what_is_switched_off_stops_acting(self, text, delay):
-        def wired(weight):
-            parts = {"a": unit("y = 1").repeat(20), "b": unit(text, inputs=["I"]).repeat(20)}
-            return compose(
-                parts, [Link("a.y", "b.I", np.diag([weight] + [bool(delay)] * 19), delay)]
-            )
-
-        cut = simulate(wired(1), 5, dt=1).resume(60, model=wired(0))
-        quiet = simulate(wired(0), 5, dt=1, inputs={"b[0].I": 5}).resume(60, inputs={})
-        for run in (cut, quiet):
-            assert not run["b[0].I"][1:].any()
-            assert abs(run["b[0].x"][-1]) < 1e-12
-
-    @pytest.mark.parametrize("method", ["heun", "rk4"])
-    def test_a_jump_keeps_its_place_behind_a_delay(self, method):
-        parts = {
-            "r": unit("y = g + I", params={"g": 0}, inputs=["I"]),
-            "a": unit("dx/dt = I", inputs=["I"]),
-        }
-        model, options = compose(parts, [Link("r.y", "a.I", 1, 2)]), {"dt": 0.5, "method": method}
-        raised = simulate(model, 1, **options).resume(1, model=model.set({"r.g": 1})).resume(4)
-        assert raised["a.x"][-1] == pytest.approx(3)
-        pulsed = simulate(model, 1.5, inputs={"r.I": [0, 2, 0]}, **options).resume(2, inputs={})
-        assert_allclose(pulsed["a.x"], [0, 0, 0, 1, 1])
-
-    def test_what_the_run_did_not_keep(self):
-        run = simulate(ring(4), 3)
-        with pytest.raises(NestedError, match=r"no value for 'n\[4\].v'"):
-            run.resume(1, model=ring(5))
-        with pytest.raises(NestedError, match="further into the past"):
-            run.resume(1, model=ring(4, delay=2))
 
 
 @pytest.mark.parametrize(
@@ -201,18 +109,6 @@ def test_the_time_axis_is_as_long_as_the_data():
     assert run.time[-1] == pytest.approx(0.07)
 
 
-def test_chunking_leaves_a_noisy_run_alone():
-    cell = unit("dx/dt = -x + I", inputs=["I"], noise={"x": 1}, dt=1e-2)
-    model = compose(
-        {"a": cell, "b": cell}, [Link("a.x", "b.I", delay=0.05), Link("b.x", "a.I", -1, 0.05)]
-    )
-    first = simulate(model, 0.03, seed=4)
-    second = pickle.loads(pickle.dumps(first)).resume(3.3)
-    third = second.resume(6.67)
-    pieces = np.vstack([first["*.x"], second["*.x"][1:], third["*.x"][1:]])
-    assert_array_equal(pieces, simulate(model, 10, seed=4)["*.x"])
-
-
 @pytest.mark.parametrize("order", [(1, 4), (4, 1)])
 def test_one_model_does_not_leak_into_the_next(order):
     for duration in order:
@@ -236,17 +132,3 @@ def test_a_delay_that_the_step_cannot_hold_is_reported():
         simulate(PAIR.set({"k.delay": 0.016}), 1)
     with pytest.warns(UserWarning, match=r"up to 0\.15, which steps of 0\.1 make 0\.2"):
         sweep(PAIR.set({"k.delay": 0.15}), {"k.gain": [1]}, 1)
-
-
-def test_an_observer_may_join_a_resumed_run():
-    probe = unit("dy/dt = v", inputs=["v"], init={"y": 5}, observer=True)
-    run = simulate(PAIR, 50, inputs={"a.I": 2})
-    more = run.resume(3, model=nested.attach(PAIR, {"probe": probe}, Link("a.x", "probe.v")))
-    assert_allclose(more["probe.y"], 5 + 2 * (more.time - 50))
-
-
-def test_an_observer_may_join_in_discrete_time():
-    model = compose({"a": unit("x[t] = x[t-1]", init={"x": 2})})
-    probe = unit("y[t] = y[t-2] + v", inputs=["v"], init={"y": 5}, observer=True)
-    watched = nested.attach(model, {"probe": probe}, Link("a.x", "probe.v"))
-    assert simulate(model, 4).resume(4, model=watched)["probe.y"].tolist() == [5, 7, 7, 9, 9]

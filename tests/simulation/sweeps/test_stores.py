@@ -1,22 +1,28 @@
 """A store must never hand back points that another call would not give."""
 
+import functools
 import importlib
+import json
+import shutil
 import signal
 import threading
 import time
 import types
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial, update_wrapper
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.linalg
 import scipy.stats
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import nested
 from nested import NestedError, sweep
+from nested.engine.codegen import jit
+from tests.simulation.sweeps.samples import CELL, TAUS, last
 
 DECAY = nested.unit("dx/dt = -x/tau", params={"tau": 1}, init={"x": 1}, dt=0.1)
 BURST = nested.unit("dx/dt = a*x*x; seed = x > 2", params={"a": 1}, init={"x": 1}, dt=0.1)
@@ -268,3 +274,91 @@ def test_an_object_that_a_summary_reads_and_writes_is_part_of_it(tmp_path, make)
     for changed in (summary, make({"scale": 2})):
         with pytest.raises(NestedError, match="in its summary"):
             swept(summary=changed, store=tmp_path)
+
+
+class TestStore:
+    def test_a_second_call_does_only_the_rest(self, tmp_path, one_by_one):
+        calls = []
+
+        def flaky(run):
+            calls.append(run.seed)
+            if len(calls) == 6:
+                raise OSError("lost")
+            return last(run)
+
+        with pytest.raises(OSError, match="lost"):
+            sweep(CELL, {"tau": TAUS}, 1, summary=flaky, store=tmp_path, threads=1)
+        result = sweep(CELL, {"tau": TAUS}, 1, summary=flaky, store=tmp_path)
+        assert len(calls) == 13
+        assert_array_equal(
+            result.summary, sweep(CELL, {"tau": TAUS}, 1, summary=last, seed=result.seed).summary
+        )
+        sweep(CELL, {"tau": [5, *TAUS[:4]]}, 1, summary=flaky, store=tmp_path)
+        assert len(calls) == 14
+
+    def test_a_damaged_batch_is_done_again(self, tmp_path, one_by_one):
+        before = sweep(CELL, {"tau": TAUS}, 1, store=tmp_path)
+        for file, size in zip(tmp_path.glob("*.npz"), (0, 10, 700), strict=False):
+            file.write_bytes(file.read_bytes()[:size])
+        assert_array_equal(sweep(CELL, {"tau": TAUS}, 1, store=tmp_path)["y"], before["y"])
+
+    @pytest.mark.parametrize(
+        "change",
+        [
+            {"model": CELL.set({"x": 1})},
+            {"duration": 2},
+            {"seed": 2},
+            {"method": "rk4"},
+            {"inputs": {"I": lambda t: 2 * t}},
+            {"summary": last},
+        ],
+    )
+    def test_another_sweep_is_refused(self, tmp_path, change):
+        call = {
+            "model": CELL,
+            "values": {"tau": [1]},
+            "duration": 1,
+            "seed": 1,
+            "inputs": {"I": lambda t: t},
+        }
+        sweep(**call, store=tmp_path)
+        with pytest.raises(NestedError, match=f"differs from this one in its {next(iter(change))}"):
+            sweep(**call | change, store=tmp_path)
+
+    def test_a_changed_summary_is_noticed(self, tmp_path):
+        def reading(band):
+            return lambda run: run["x"][band[0]]
+
+        def at(run, row):
+            return run["x"][row]
+
+        pairs = [
+            (lambda run: run["x"].min(), lambda run: run["x"].max()),
+            (lambda run: run["x"][1] + 1, lambda run: run["x"][1] - 1),
+            (reading([1]), reading([2])),
+            (functools.partial(at, row=1), functools.partial(at, row=2)),
+        ]
+        for folder, (first, second) in enumerate(pairs):
+            sweep(CELL, {"tau": [1]}, 1, summary=first, store=tmp_path / str(folder))
+            with pytest.raises(NestedError, match="in its summary"):
+                sweep(CELL, {"tau": [1]}, 1, summary=second, store=tmp_path / str(folder))
+
+    def test_format_1_still_opens(self, tmp_path, monkeypatch):
+        store = shutil.copytree(Path(__file__).parents[2] / "data" / "store_1", tmp_path / "store")
+        call = functools.partial(
+            sweep, stored_model(), {"link.gain": [0.5, 2]}, 1, inputs={"a.I": 1}, seed=7
+        )
+        fresh = call()
+        monkeypatch.delattr(jit, "routine")
+        assert_allclose(call(store=store)["b.y"], fresh["b.y"], rtol=1e-12)
+        manifest = json.loads((store / "sweep.json").read_text())
+        (store / "sweep.json").write_text(json.dumps(manifest | {"version": 2}))
+        with pytest.raises(NestedError, match="newer version"):
+            call(store=store)
+
+
+def stored_model():
+    link = nested.Link("a.x", "b.I", [1, 2], 0.2, name="link")
+    return nested.compose(
+        {"a": CELL, "b": CELL.repeat(["l", "r"])}, [link], blanket={"active": "b"}
+    )

@@ -1,19 +1,15 @@
-"""Files in which several columns or arrays are named alike."""
+"""Tables with a row for each edge."""
 
 import numpy as np
-import openpyxl
 import pytest
 import scipy.io
 from numpy.testing import assert_allclose
 
-from nested import NestedError, read_connectome, read_recording
+import nested
+from nested import NestedError, read_connectome
+from tests.io.samples import written
 
 WEIGHTS = np.array([[0, 1.0], [1, 0]])
-
-
-def written(folder, text):
-    (folder / "edges.csv").write_text(text)
-    return folder / "edges.csv"
 
 
 @pytest.mark.parametrize(
@@ -62,40 +58,44 @@ def test_logarithms_are_undone_before_rows_add_up(tmp_path):
     assert_allclose(read_connectome(file, log=True).weights, [[0, 1], [2 * np.e, 0]])
 
 
-def test_an_array_of_times_becomes_the_index(tmp_path):
-    values, times = np.arange(15.0).reshape(3, 5), 2.0 * np.arange(5)
-    scipy.io.savemat(tmp_path / "a.mat", {"data": values, "time": times})
-    np.savez(tmp_path / "a.npz", t=times, signal=values[0])
-    for name, expected in (("a.mat", values.T), ("a.npz", values[:1].T)):
-        found = read_recording(tmp_path / name)
-        assert (found.index.tolist(), found.values.tolist()) == (times.tolist(), expected.tolist())
-
-
-def test_formulas_without_values_are_refused(tmp_path):
-    book = openpyxl.Workbook()
-    for row in (["a", "b"], [1.5, "=A2*2"], [2.5, 3]):
-        book.active.append(row)
-    book.save(tmp_path / "a.xlsx")
-    with pytest.raises(NestedError, match="B2, have no values"):
-        read_recording(tmp_path / "a.xlsx")
-
-
-def test_times_need_not_come_first(tmp_path):
-    found = read_recording(written(tmp_path, "a,t,time\n1.5,3.5,0\n2.5,1.5,2\n0.5,2.5,4\n"))
-    assert (list(found), found.index.tolist()) == (["a", "t"], [0, 2, 4])
-    with pytest.raises(NestedError, match="line 2 has '#DIV/0!'"):
-        read_recording(written(tmp_path, "time,a\n#DIV/0!,1.5\n2,2.5\n4,0.5\n"))
-
-
 def test_the_type_of_a_cell_is_no_end_of_an_edge(tmp_path):
     with pytest.raises(NestedError, match="no column of sources"):
         read_connectome(written(tmp_path, "pre_type,post,weight\nexc,A,1\ninh,B,2\n"))
 
 
-def test_the_labels_of_rows_and_columns_may_differ_in_case(tmp_path):
-    found = read_connectome(written(tmp_path, "source,mt,v1\nV1,2.5,0\nMT,0,0\n"))
-    assert (found.labels, found.weights.tolist()) == (("V1", "MT"), [[0, 0], [2.5, 0]])
+def test_gap_junctions_run_both_ways_however_they_are_listed(saved):
+    once = "pre,post,type,synapses\na,b,chemical,1\na,b,chemical,2\na,b,electrical,4\n"
+    for text in (once, once + "b,a,electrical,4\n"):
+        assert nested.read_connectome(saved(text)).weights.tolist() == [[0, 4], [7, 0]]
+    assert nested.read_connectome(saved(once), kinds="chemical").weights.tolist() == [
+        [0, 0],
+        [3, 0],
+    ]
 
 
-def test_a_lone_row_of_samples_may_have_an_empty_one_after_it(tmp_path):
-    assert read_recording(written(tmp_path, "1.5,2.5,0.5\n,,\n"))[0].tolist() == [1.5, 2.5, 0.5]
+def test_bare_edge_lists_and_logarithms(saved):
+    found = nested.read_connectome(saved("10 2 -1\n2 7 0.5\n"), rows="both", log=True)
+    assert found.labels == ("2", "7", "10")
+    assert found.weights[0].tolist() == found.weights[:, 0].tolist() == [0, np.exp(0.5), np.exp(-1)]
+
+
+def test_a_comment_heads_a_list_only_if_it_names_its_columns(saved):
+    edges = "a b 1\nb c 2\n"
+    found = nested.read_connectome(saved("# target source weight\n" + edges), labels=list("abc"))
+    assert found.weights.tolist() == [[0, 1, 0], [0, 0, 2], [0, 0, 0]]
+    found = nested.read_connectome(saved("# my few edges\n" + edges), rows="source")
+    assert found.weights[1, 0] == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("source,target,weight\na,b,1\nb,c,2\nc,a\n", "line 4 has 2 cells"),
+        ('source,target,weight\na,b,1\nb,c,2\n"c,a,3\nc,b,4\n', "line 4 opens a quotation"),
+        ("source,target,weight,weight\na,b,1,2\n", "weight"),
+        ("source,target,weight\na,b,1\n#N/A,b,2\n", "line 3 lacks one end"),
+    ],
+)
+def test_no_edge_is_dropped(saved, text, message):
+    with pytest.raises(nested.NestedError, match=message):
+        nested.read_connectome(saved(text))

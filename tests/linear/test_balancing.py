@@ -2,24 +2,14 @@
 
 import numpy as np
 import pytest
-import scipy.linalg
-import scipy.sparse
 from numpy.testing import assert_allclose
 
 import scales
 from nested import Link, NestedError, compose, jacobian, linearise, renormalise, unit
-from nested.linear.eigen import balancing as levelling
-from nested.linear.eigen import eigenvalues
+from nested.linear.eigen import balancing
+from tests.linear.samples import STAGE, chain
 
-LEAKY = unit("dx/dt = -x + I", inputs=["I"], noise={"x": 1})
 PASSING = unit("x[t] = I", inputs=["I"])
-
-
-def chain(count, forward, back, cell=LEAKY, ring=False):
-    weights = forward * np.eye(count, k=-1) + back * np.eye(count, k=1)
-    weights[[0, -1], [-1, 0]] = (forward, back) if ring else 0
-    link = Link("c.x", "c.I", scipy.sparse.csr_array(weights), float(cell.discrete))
-    return compose({"c": cell.repeat(count)}, link)
 
 
 def modes_of_chain(count, forward, back):
@@ -30,7 +20,7 @@ def modes_of_chain(count, forward, back):
 @pytest.mark.parametrize(("forward", "back"), [(2, 0.1), (50, 0.001), (0.4, 0.4)])
 def test_a_chain_that_is_stronger_one_way_keeps_its_modes(count, forward, back):
     expected = modes_of_chain(count, forward, back)
-    near, mapped = (linearise(chain(count, forward, back, cell)) for cell in (LEAKY, PASSING))
+    near, mapped = (linearise(chain(count, forward, back, cell)) for cell in (STAGE, PASSING))
     assert near.stable
     assert mapped.stable
     assert_allclose(near.leading_eigenvalues(3), expected[:3] - 1, atol=1e-9)
@@ -41,22 +31,6 @@ def test_a_chain_that_is_stronger_one_way_keeps_its_modes(count, forward, back):
 
 def test_a_chain_just_past_its_threshold_is_unstable():
     assert not linearise(chain(900, 2.55, 0.1)).stable
-
-
-def test_the_slowest_modes_of_a_crowded_ring_are_found(monkeypatch):
-    monkeypatch.setattr(eigenvalues, "LARGEST_BLOCK", 0)
-    turn = np.exp(2j * np.pi * np.array([0, 1, -1]) / 3000)
-    found = linearise(chain(3000, 0.7, 0.1, ring=True)).leading_eigenvalues(3)
-    assert_allclose(found, 0.7 * turn + 0.1 / turn - 1, atol=1e-9)
-
-
-def test_a_damped_oscillation_is_not_passed_over_for_a_nearer_mode(monkeypatch):
-    monkeypatch.setattr(eigenvalues, "QUICK_BLOCK", 0)
-    cell = unit("dx/dt = -a*x - w*y + I; dy/dt = w*x - a*y", params={"a": 1, "w": 0}, inputs=["I"])
-    values = {"c.a": np.linspace(1.05, 1.2, 60), "c.w": 0.01, "c[7].a": 1, "c[7].w": 0.9}
-    model = chain(60, 0.01, 0.01, cell, ring=True).set(values)
-    every = np.linalg.eigvals(jacobian(model).toarray())
-    assert_allclose(linearise(model).leading_eigenvalues(1).real, every.real.max(), atol=1e-9)
 
 
 def test_a_long_hierarchy_keeps_its_slowest_rate():
@@ -76,20 +50,6 @@ def test_a_long_hierarchy_with_delays_has_a_spectrum():
     assert_allclose(*spectra, rtol=1e-6)
 
 
-@pytest.mark.parametrize("count", [20, 60])
-def test_a_chain_that_amplifies_has_its_covariance(count):
-    drift = jacobian(model := chain(count, 2, 0.1)).toarray()
-    # Every term of this sum is positive, so each variance is accurate however small.
-    moments, weights = np.polynomial.legendre.leggauss(12)
-    within = [scipy.linalg.expm(drift * (moment + 1) / 8) for moment in moments]
-    expected = sum(w / 8 * own @ own.T for w, own in zip(weights, within, strict=True))
-    step = np.abs(scipy.linalg.expm(drift / 4))
-    for _ in range(14):
-        expected, step = expected + step @ expected @ step.T, step @ step
-    found = linearise(model).covariance(["c[0].x", "c[-1].x"]).diagonal()
-    assert_allclose(found, expected.diagonal()[[0, -1]], rtol=1e-4)
-
-
 @pytest.mark.parametrize(("along", "against"), [(0.3, 0.3), (0.5, 0.1)])
 def test_a_chain_that_ends_in_a_ring(along, against):
     def joined(forward, back):
@@ -101,16 +61,9 @@ def test_a_chain_that_ends_in_a_ring(along, against):
     assert_allclose(linearise(joined(2, 0.1)).leading_eigenvalues(1).real, expected, atol=1e-8)
 
 
-def test_states_in_very_different_units_have_a_lagged_covariance():
-    model = unit("dv/dt = -10*v; dca/dt = 1e-7*v - ca/1e4", noise={"v": 1})
-    found = linearise(model).covariance(["v", "ca", "ca[t-20000]"])
-    variance = 1e-14 / (2 * 10 * 1e-4 * (10 + 1e-4))
-    assert_allclose(found[1, 1:], [variance, variance * np.exp(-2) / (1 - 1e-5)], rtol=1e-8)
-
-
-@pytest.mark.parametrize("cell", [LEAKY, PASSING])
+@pytest.mark.parametrize("cell", [STAGE, PASSING])
 def test_a_mode_that_rounding_made_up_is_refused(monkeypatch, cell):
-    monkeypatch.setattr(levelling, "ROUNDS", 0)
+    monkeypatch.setattr(balancing, "ROUNDS", 0)
     near = linearise(chain(200, 2, 0.1, cell))
     for ask in (lambda: near.stable, lambda: near.eigenvalues):
         with pytest.raises(NestedError, match="lost in rounding"):
