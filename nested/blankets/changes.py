@@ -14,22 +14,15 @@ from nested._util.text import counted
 from nested.blankets.checks import promised_roles
 from nested.blankets.graph.nodes import particles_at
 from nested.blankets.graph.wiring import Wiring, wiring_of
-from nested.blankets.partitions import (
-    ACTIVE,
-    EXTERNAL,
-    INTERNAL,
-    ROLES,
-    SENSORY,
-    Partition,
-    partition_of,
-)
+from nested.blankets.partitions import Partition, partition_of
 from nested.blankets.promises import THROUGH, Promise
 from nested.blankets.reports import LINES_SHOWN, link_names
+from nested.blankets.roles import ACTIVE, EXTERNAL, ROLES, SENSORY, blanket_inside
 from nested.model.layout import Copies, Layout
 from nested.model.particle import Particle, require_particle, require_scale
 from nested.model.paths.grammar import join
 from nested.model.paths.naming import paths_of
-from nested.model.paths.select import select
+from nested.model.paths.select import place_of
 
 
 @frozen(repr=False)
@@ -82,11 +75,11 @@ class RoleChanges(Mapping[str, RoleChange]):
 
     def _roles(self, path: str) -> tuple[int, Array, Array]:
         part = self._model.part(path)
-        base = int(np.ravel(select(self._model.layout, path).particles[0][1])[0])
+        base = place_of(self._model.layout, path)[1]
         key = part.layout, (part.values != 0).tobytes()
         if key not in self._alone:
-            self._alone[key] = _promoted(wiring_of(part), promised_roles(part.layout), 0)
-        return base, self._alone[key], _promoted(self._wiring, self._alone[key], base)
+            self._alone[key] = _derived(wiring_of(part), promised_roles(part.layout), 0)
+        return base, self._alone[key], _derived(self._wiring, self._alone[key], base)
 
     @cached_property
     def changed(self) -> tuple[str, ...]:
@@ -101,17 +94,16 @@ class RoleChanges(Mapping[str, RoleChange]):
         return "\n  ".join([heading, *shown])
 
 
-def _promoted(wiring: Wiring, promised: Array, base: int) -> Array:
+def _derived(wiring: Wiring, promised: Array, base: int) -> Array:
     """The least changes of role that make a particle obey the flow rules."""
-    roles = promised.copy()
-    promise = Promise(wiring, roles, np.array([base]))
-    for near, forward, far, role in (
-        ((INTERNAL, ACTIVE), False, (EXTERNAL,), SENSORY),
-        ((INTERNAL,), True, (SENSORY, EXTERNAL), ACTIVE),
-    ):
-        offenders = promise.neighbours(base + np.flatnonzero(np.isin(roles, near)), forward, far)
-        roles[promise.neighbours(offenders, not forward, near) - base] = role
-    return roles
+
+    def find(roles: Array, own: tuple[int, ...], forward: bool, theirs: tuple[int, ...]) -> Array:
+        # There and back from the particle, so that the cost does not grow with the whole.
+        neighbours = Promise(wiring, roles, np.array([base])).neighbours
+        others = neighbours(base + np.flatnonzero(np.isin(roles, own)), forward, theirs)
+        return neighbours(others, not forward, own) - base
+
+    return blanket_inside(promised, find)
 
 
 def _causes(promise: Promise, alone: Array, node: Array) -> list[int]:

@@ -14,7 +14,8 @@ from nested._util.errors import NestedError, suggestion
 from nested._util.text import counted
 from nested.blankets.graph.nodes import NONE, ModelNodes
 from nested.blankets.graph.weights import Weighted
-from nested.blankets.partitions import ACTIVE, EXTERNAL, INTERNAL, SENSORY, Partition, partition_of
+from nested.blankets.partitions import Partition, partition_of
+from nested.blankets.roles import EXTERNAL, Find, blanket_across, blanket_inside, finder, no_blanket
 from nested.model.particle import Particle, require_particle
 from nested.model.paths.grammar import join
 from nested.model.paths.kinds import variables
@@ -80,19 +81,20 @@ class Tiling:
         return {node: frozenset(parts) for node, parts in members.items()}
 
     @cached_property
-    def _crossing(self) -> tuple[Array, Array, Array]:
+    def _edges(self) -> tuple[Array, Array]:
         targets, sources = self._matrix.nonzero()
-        return sources, targets, self._holder[sources] != self._holder[targets]
-
-    def _marked(self, parts: Array) -> Array:
-        return np.bincount(parts, minlength=len(self._holder)) > 0
+        return sources, targets
 
     @cached_property
     def _own(self) -> Array:
-        sources, targets, crossing = self._crossing
-        sensory = self._marked(targets[crossing])
-        active = self._marked(sources[crossing | sensory[targets]])
-        return np.select([sensory, active], [SENSORY, ACTIVE], INTERNAL)
+        """Each part's role in its own node. One added part stands for the outside of them all."""
+        (sources, targets), outside = self._edges, len(self._holder)
+        crossing = self._holder[sources] != self._holder[targets]
+        find = _finder(
+            np.r_[sources, np.full(crossing.sum(), outside)],
+            np.r_[np.where(crossing, outside, targets), targets[crossing]],
+        )
+        return blanket_inside(no_blanket(np.arange(outside + 1) < outside), find)[:outside]
 
     @cached_property
     def own_roles(self) -> Mapping[Any, Partition]:
@@ -101,9 +103,9 @@ class Tiling:
         Sensory parts have a parent outside. Active ones are the others with a child that is
         outside or sensory.
         """
-        return Derived(self._nodes, self._roles_within)
+        return Derived(self._nodes, self._roles_inside)
 
-    def _roles_within(self, node: int) -> Partition:
+    def _roles_inside(self, node: int) -> Partition:
         return partition_of(self._parts, np.where(self._holder == node, self._own, EXTERNAL))
 
     @cached_property
@@ -112,15 +114,19 @@ class Tiling:
 
         A node's parts with a child outside it are active, and their parents outside it sensory.
         """
-        return Derived(self._nodes, self._roles_around)
+        return Derived(self._nodes, self._roles_across)
 
-    def _roles_around(self, node: int) -> Partition:
-        (sources, targets, crossing), inside = self._crossing, self._holder == node
-        active, sensory = (
-            self._marked(sources[crossing & inside[end]]) for end in (sources, targets)
-        )
-        roles = np.select([active, inside, sensory], [ACTIVE, INTERNAL, SENSORY], EXTERNAL)
+    def _roles_across(self, node: int) -> Partition:
+        roles = blanket_across(no_blanket(self._holder == node), _finder(*self._edges))
         return partition_of(self._parts, roles)
+
+
+def _finder(sources: Array, targets: Array) -> Find:
+    def neighbours(marked: Array, backward: bool) -> Array:
+        found = sources[marked[targets]] if backward else targets[marked[sources]]
+        return np.bincount(found, minlength=len(marked)) > 0
+
+    return finder(neighbours)
 
 
 class CoarseGraining(Tiling):

@@ -14,8 +14,9 @@ from nested._util.errors import NestedError
 from nested._util.text import table
 from nested.blankets.graph.nodes import nodes_of
 from nested.blankets.graph.weights import Weighted
-from nested.blankets.partitions import ROLES, Partition, derived_roles, partition_of, whole_nodes
+from nested.blankets.partitions import Partition, partition_of, whole_nodes
 from nested.blankets.repair.grades import FORBIDDEN, shares, weight_notes
+from nested.blankets.roles import ROLES, blanket_outside, finder, no_blanket
 
 STEPS = 20
 
@@ -101,6 +102,7 @@ def _at_threshold(graph: Weighted, inside: Array, level: float) -> tuple[int, fl
     kept = graph.matrix.copy()
     kept.data[kept.data < level] = 0
     kept.eliminate_zeros()
-    roles = derived_roles(inside, lambda marked, back: (kept.T if back else kept) @ marked > 0)
+    find = finder(lambda marked, back: (kept.T if back else kept) @ marked > 0)
+    roles = blanket_outside(no_blanket(inside), find)
     pieces = connected_components(kept, directed=False)[0]
     return kept.nnz, kept.sum(), int(pieces), roles.astype(np.int8)

@@ -48,6 +48,12 @@ def select(layout: Layout, path: str) -> Match:
     return Match(np.sort(joined(map(np.atleast_1d, names))), places, plural)
 
 
+def place_of(layout: Layout, path: str) -> tuple[Layout, int]:
+    """The one particle at a path, and where it starts."""
+    [(part, bases)] = select(layout, path).particles
+    return part, int(np.ravel(bases)[0])
+
+
 def through_copies(places: list[Place]) -> Iterator[Place]:
     """Read each repeat as all of its copies."""
     for layout, bases in places:
