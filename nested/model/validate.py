@@ -21,6 +21,12 @@ L = TypeVar("L", bound=Layout)
 
 def validated(layout: L) -> L:
     """Check what is new in a layout whose children are already valid."""
+    _check(layout)
+    return layout
+
+
+@per_layout
+def _check(layout: Layout) -> None:
     if layout.height > MAX_DEPTH:
         raise NestedError(f"Particles nest to a depth of {MAX_DEPTH} at most. Use fewer levels.")
     _refuse_mixed_time(layout)
@@ -29,7 +35,6 @@ def validated(layout: L) -> L:
         _refuse_feeding_observers(layout)
         _refuse_loops(layout)
     declared_roles(layout)
-    return layout
 
 
 def _refuse_mixed_time(layout: Layout) -> None:

@@ -14,7 +14,7 @@ from nested.model.links.wires import Edges
 from nested.model.particle import Particle
 from nested.model.paths.grammar import Paths, path_list
 from nested.model.paths.select import select
-from nested.zoom.surgery import BARE, DEAF, MUTE, REMOVED, Surgery
+from nested.zoom.restructuring import AS_INPUT, CUT_INCOMING, CUT_OUTGOING, REMOVED, Restructuring
 
 
 def spanned(layout: Layout, paths: Paths) -> Array:
@@ -33,8 +33,8 @@ def spanned(layout: Layout, paths: Paths) -> Array:
 class Ports:
     """Where signals enter and leave some marked addresses.
 
-    A port is a variable inside or, where the links across are taken as part of the inside, the
-    variable at their far end.
+    A port is a variable inside. Where the links across the boundary count as inside, it is the
+    variable at their far end instead.
     """
 
     inside: Array
@@ -57,7 +57,10 @@ class Ports:
 def ports_of(
     edges: Edges, inside: Array, inputs: Array, outputs: Array, absorbable: Array | None = None
 ) -> Ports:
-    """With these ports besides. Far ends serve if they are ``absorbable``, and far fewer."""
+    """The ends of the edges across the boundary, and these ports besides.
+
+    The outer ends serve if they are all ``absorbable``, and under half as many as the inner ones.
+    """
     entering = edges[~inside[edges.source] & inside[edges.target]]
     leaving = edges[inside[edges.source] & ~inside[edges.target]]
     sides = []
@@ -76,9 +79,9 @@ def isolated(
     model: Particle, inside: Array, sources: Array, targets: Array
 ) -> tuple[Particle, Array]:
     """The marked part, with some variables that feed it or are fed by it, as plain inputs."""
-    surgery = Surgery.on(model)
-    surgery.marks[~inside] = REMOVED
-    surgery.marks[sources] |= BARE | DEAF
-    surgery.marks[targets] |= BARE | MUTE
-    surgery.piece[~inside] = 0
-    return surgery.done()
+    plan = Restructuring.of(model)
+    plan.marks[~inside] = REMOVED
+    plan.marks[sources] |= AS_INPUT | CUT_INCOMING
+    plan.marks[targets] |= AS_INPUT | CUT_OUTGOING
+    plan.subsystem[~inside] = 0
+    return plan.applied()

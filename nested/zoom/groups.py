@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from attrs import evolve
+from attrs import evolve, frozen
 
 from nested._util.arrays import Array, joined, ranges
 from nested._util.errors import NestedError, culprit
 from nested.equations.equations import checked_name
 from nested.model.build import traits_of
-from nested.model.edit.relinking import GONE, Relinker, carried_over, destinations, redeclared
-from nested.model.edit.replace import with_children
+from nested.model.edit.relinking import Relinker, redeclared
+from nested.model.edit.traversal import GONE, Rewritten, destinations, traverse, with_children
 from nested.model.layout import Assembly, Copies, Layout
 from nested.model.particle import Particle, require_particle
 from nested.model.paths.kinds import state_addresses
+from nested.model.paths.select import place_of
 from nested.model.paths.streams import origins_of
-from nested.model.validate import declared_roles, validated
-from nested.zoom.surgery import place_of
+from nested.model.validate import declared_roles
 
 Labelling = Mapping[Any, Any] | Callable[[Any], Any] | Sequence[Any] | Array
 
@@ -54,8 +54,8 @@ def regroup(model: Particle, path: str, groups: Labelling, scale: str = "group")
         members.setdefault(
             f"{scale}{group}" if isinstance(group, int | np.integer) else str(group), []
         ).append(position)
-    layout, origin = _within(model.layout, start, part, _grouped(part, members, scale))
-    return Particle(layout, np.where(origin == GONE, 1.0, model.values[origin]))
+    new = traverse(model.layout, _Regroup(start, part, _grouped(part, members, scale)))
+    return Particle(new.layout, np.where(new.origin == GONE, 1.0, model.values[new.origin]))
 
 
 def _labelled(part: Layout, groups: Labelling) -> list[Any]:
@@ -81,14 +81,15 @@ def _labelled(part: Layout, groups: Labelling) -> list[Any]:
     return listed
 
 
-def _grouped(part: Layout, members: dict[str, list[int]], scale: str) -> tuple[Layout, Array]:
-    """With no links yet, and with the old address behind each new one."""
+def _grouped(part: Layout, members: dict[str, list[int]], scale: str) -> Rewritten:
+    """The part with its children in groups. Its links and blanket still have the old paths."""
     order = joined(map(np.array, members.values()))
-    inner = ranges(part.offsets[order], np.diff(part.offsets)[order])
+    origin = np.r_[: len(part.slots), ranges(part.offsets[order], np.diff(part.offsets)[order])]
     if isinstance(part, Copies):
         made = tuple(_some_copies(part, np.array(own), scale) for own in members.values())
         top = evolve(part, which=np.zeros(len(made), np.int32), labels=tuple(members), lumps=None)
-        return with_children(evolve(top, origins=part.origins and ()), dict(enumerate(made))), inner
+        top = evolve(top, origins=part.origins and ())
+        return Rewritten(with_children(top, dict(enumerate(made))), origin)
     parts = {}
     for name, own in members.items():
         if checked_name(name, "a group") in part.slots or f"{name}.gain" in part.slots:
@@ -96,7 +97,7 @@ def _grouped(part: Layout, members: dict[str, list[int]], scale: str) -> tuple[L
         parts[name] = Assembly(
             {part.child_name(at): part.child(at) for at in own}, scale=scale, origins=()
         )
-    return evolve(part, parts=parts), inner  # type: ignore[call-arg]
+    return Rewritten(evolve(part, parts=parts), origin)  # type: ignore[call-arg]
 
 
 def _some_copies(copies: Copies, positions: Array, scale: str) -> Copies:
@@ -110,24 +111,29 @@ def _some_copies(copies: Copies, positions: Array, scale: str) -> Copies:
     )
 
 
-def _within(
-    layout: Layout, start: int, part: Layout, grouped: tuple[Layout, Array]
-) -> tuple[Layout, Array]:
-    new, inner = grouped
-    if layout is not part or start:
-        at = int(np.searchsorted(layout.offsets, start, "right")) - 1
-        first, stop = layout.offsets[at : at + 2].tolist()
-        child, own = _within(layout.child(at), start - first, part, grouped)
-        own = np.where(own == GONE, GONE, own + first)
-        new = with_children(layout, {at: child})
-        inner = np.r_[len(layout.slots) : first, own, stop : layout.size]
-    if isinstance(layout, Assembly) and isinstance(new, Assembly):
-        new = evolve(new, links=(), inputs=new.own.inputs, outputs={})
-        moved = destinations(carried_over(layout, new, [inner]), layout.size)[:-1]
-        new = Relinker(layout, new, moved, moved).relinked()
-    origin = carried_over(layout, new, [inner])
-    if layout.blanket:
-        moved = destinations(origin, layout.size)
-        wanted = {role: moved[at] for role, at in declared_roles(layout).items()}
-        new = evolve(new, blanket=redeclared(layout.blanket, new, wanted, []))
-    return validated(new), origin
+@frozen(eq=False)
+class _Regroup:
+    """Puts ``grouped`` in place of the ``part`` at ``start``, and mends the paths that lead in."""
+
+    start: int
+    part: Layout
+    grouped: Rewritten
+    key = None  # it touches one particle at each depth
+
+    def children(self, layout: Layout) -> Iterator[tuple[list[int], _Regroup]]:
+        if layout is not self.part:
+            at = int(np.searchsorted(layout.offsets, self.start, "right")) - 1
+            yield [at], evolve(self, start=self.start - int(layout.offsets[at]))
+
+    def apply(self, old: Layout, new: Rewritten) -> Rewritten:
+        new = self.grouped if old is self.part else new
+        if isinstance(old, Assembly) and isinstance(new.layout, Assembly):
+            unlinked = evolve(new.layout, links=(), inputs=old.own.inputs, outputs={})
+            moved = destinations(new.with_layout(unlinked).origin, old.size)[:-1]
+            new = new.with_layout(Relinker(old, unlinked, moved, moved).relinked())
+        if not old.blanket:
+            return new
+        moved = destinations(new.origin, old.size)
+        wanted = {role: moved[at] for role, at in declared_roles(old).items()}
+        blanket = redeclared(old.blanket, new.layout, wanted, [])
+        return Rewritten(evolve(new.layout, blanket=blanket), new.origin)

@@ -32,19 +32,21 @@ def boundary(model: Particle, path: Paths) -> list[str]:
     >>> boundary(scales.hierarchy(3), "cols[1]")
     ['cols[0].sp.rate', 'cols[2].dp.rate']
     """
-    return paths_of(require_particle(model, "The model").layout, _cut(model, path)[1])
+    return paths_of(
+        require_particle(model, "The model").layout, _inside_and_sources(model, path)[1]
+    )
 
 
-def _cut(model: Particle, path: Paths) -> tuple[Array, Array]:
+def _inside_and_sources(model: Particle, path: Paths) -> tuple[Array, Array]:
     """Inputs on the way count as inside, so that their stimuli arrive as they are."""
     inside, edges = spanned(model.layout, path), link_edges(model.layout)
     edges = edges[edges.weight * model.values[edges.gain] != 0]
     while True:
         sources = distinct(edges.source[inside[edges.target] & ~inside[edges.source]])
-        relays = sources[kinds(model.layout)[sources] & INPUT > 0]
-        if not len(relays):
+        inputs = sources[kinds(model.layout)[sources] & INPUT > 0]
+        if not len(inputs):
             return inside, sources
-        inside[relays] = True
+        inside[inputs] = True
 
 
 def zoom_in(
@@ -79,7 +81,7 @@ def zoom_in(
         raise NestedError(f"Expected a run, got {type(run).__name__}.")
     if run.time[0] != 0 or len(run.time) < 2:
         raise NestedError("zoom_in needs a run from time 0, when the part's state is known.")
-    inside, sources = _cut(model, path)
+    inside, sources = _inside_and_sources(model, path)
     complete = len(run.time) == round(run.time[-1] / run.dt) + 1
     if len(sources) and not complete and not interpolate:
         raise NestedError(
@@ -94,7 +96,7 @@ def zoom_in(
         raise NestedError("Two of the run's stimuli meet in one input of the part. Join them.")
     for name, values in zip(*_recorded(run, model, sources), strict=True):
         held = complete and run.method == "euler" and not model.discrete
-        given[name] = values[:-1] if held else _curve(run, values)
+        given[name] = values[:-1] if held else _interpolant(run, values)
     options: dict[str, Any] = {"dt": run.dt, "seed": run.seed, "dtype": run.dtype}
     options |= {} if model.discrete else {"method": run.method}
     return simulate(part, run.time[-1], record=record, every=every, inputs=given, **options)
@@ -114,7 +116,7 @@ def _recorded(run: Run, model: Particle, sources: Array) -> tuple[list[str], Arr
     return names, read_addresses(run, names[0], at).T if names else np.zeros(0)
 
 
-def _curve(run: Run, values: Array) -> Callable[[float], float]:
+def _interpolant(run: Run, values: Array) -> Callable[[float], float]:
     """Tabulated at each half step, which is where the stages of every scheme fall."""
     halves = np.arange(2 * round(run.time[-1] / run.dt) + 1) * run.dt / 2
     degree = 3 if len(values) > 3 and not run.model.discrete else 1
@@ -151,7 +153,7 @@ def _stimuli(
         first = stimulus(0.0) if callable(stimulus) else np.atleast_1d(stimulus)[0]
         columns = everywhere if np.size(first) == 1 else columns
         if (columns >= 0).any():
-            yield from _share(
+            yield from _restricted(
                 part, path, stimulus, columns[columns >= 0], np.flatnonzero(columns >= 0)
             )
 
@@ -168,7 +170,7 @@ def _lumped(layout: Layout, addresses: Array) -> Iterator[tuple[int, str]]:
                     yield at, f"{outer}[{member}]{path.removeprefix(inner)}"
 
 
-def _share(
+def _restricted(
     part: Particle, path: str, stimulus: Any, columns: Array, addresses: Array
 ) -> Iterator[tuple[str, Stimulus]]:
     def picked(values: Any, at: Any) -> Any:

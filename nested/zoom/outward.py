@@ -27,16 +27,22 @@ from nested.model.paths.kinds import (
     variables,
 )
 from nested.model.paths.naming import paths_of
+from nested.model.paths.select import place_of
 from nested.simulation.run import read_addresses, simulate
 from nested.simulation.settings import make_numerics, steps_in
 from nested.zoom.boundaries import spanned
 from nested.zoom.reduce.closed_forms import closed_form
-from nested.zoom.reduce.jobs import Job, Placed, Planner, site_of
-from nested.zoom.reduce.linear_parts import LinearPart
-from nested.zoom.reduce.lumping import Lumping
+from nested.zoom.reduce.linear_parts import LinearReductor
+from nested.zoom.reduce.lumping import LumpingReductor
 from nested.zoom.reduce.outcomes import Attempt, Reduction, Unsuitable, Zoom
+from nested.zoom.reduce.problems import (
+    LocatedProblem,
+    ProblemBuilder,
+    ReductionProblem,
+    smallest_holder,
+)
 from nested.zoom.reduce.trials import STEPS, Conditions
-from nested.zoom.surgery import Surgery, place_of
+from nested.zoom.restructuring import Restructuring
 
 METHODS = ("closed form", "balanced", "lumping", "modes")
 TOLERANCE = 0.01
@@ -106,40 +112,48 @@ def zoom_out(
             named(layout, list(inputs or ()), INPUT, ""),
         ]
     )
-    parts = list(_parts(Planner(model, distinct(kept)), path, scale, path_list(around, "around")))
+    parts = list(
+        _parts(ProblemBuilder(model, distinct(kept)), path, scale, path_list(around, "around"))
+    )
     if not parts:
         raise NestedError("There is no state to zoom out of, observers aside.")
 
-    alike: dict[object, list[tuple[Placed, Array, float]]] = {}
-    for placed, (levels, size) in zip(parts, _feeds(model, system, inputs, parts, dt), strict=True):
-        alike.setdefault((placed.job.key, levels.tobytes()), []).append((placed, levels, size))
-    surgery, reductions = Surgery.on(model), {}
+    alike: dict[object, list[tuple[LocatedProblem, Array, float]]] = {}
+    for located, (levels, size) in zip(
+        parts, _operating_inputs(model, system, inputs, parts, dt), strict=True
+    ):
+        alike.setdefault((located.problem.key, levels.tobytes()), []).append(
+            (located, levels, size)
+        )
+    plan, reductions = Restructuring.of(model), {}
     for same in alike.values():
         first, levels, _ = same[0]
         conditions = Conditions(
             levels, max(amplitude, *(size for *_, size in same)), dt, tolerance, steps
         )
         attempt, reduction = _reduced(first, conditions, method, states)
-        for placed, *_ in same:
-            reductions[placed.name] = reduction
+        for located, *_ in same:
+            reductions[located.name] = reduction
             if attempt:
-                surgery.add(attempt.surgery, placed.addresses, placed.site)
+                plan.add(attempt.plan, located.addresses, located.prefix)
     if all(reduction.method == "kept" for reduction in reductions.values()):
         name, reduction = next(iter(reductions.items()))
         raise NestedError(f"Cannot zoom out of {name or 'the model'}: {reduction.note}.")
-    small = surgery.done()[0]
+    small = plan.applied()[0]
     _require_blankets(model, small)
     return Zoom(
         small,
-        {placed.name: reductions[placed.name] for placed in parts},
-        partial(_lumps, model, surgery.image),
+        {located.name: reductions[located.name] for located in parts},
+        partial(_lumps, model, plan.merged_into),
     )
 
 
-def _lumps(model: Particle, image: Array) -> dict[str, str]:
+def _lumps(model: Particle, merged_into: Array) -> dict[str, str]:
     states = state_addresses(model.layout)
-    merged = states[np.bincount(image)[image[states]] > 1]
-    return dict(zip(*(paths_of(model.layout, at) for at in (merged, image[merged])), strict=True))
+    merged = states[np.bincount(merged_into)[merged_into[states]] > 1]
+    return dict(
+        zip(*(paths_of(model.layout, at) for at in (merged, merged_into[merged])), strict=True)
+    )
 
 
 def _step_for(system: System) -> float:
@@ -149,9 +163,9 @@ def _step_for(system: System) -> float:
 
 
 def _parts(
-    planner: Planner, path: Paths | None, scale: str | None, around: tuple[str, ...]
-) -> Iterator[Placed]:
-    model, layout = planner.model, planner.model.layout
+    builder: ProblemBuilder, path: Paths | None, scale: str | None, around: tuple[str, ...]
+) -> Iterator[LocatedProblem]:
+    model, layout = builder.model, builder.model.layout
     spared, counted = spanned(layout, around), kinds(layout) & (STATE | OBSERVER) == STATE
     if path is not None and (scale is not None or around):
         raise NestedError("Give a path, or else scale= or around=, but not both.")
@@ -160,9 +174,9 @@ def _parts(
         for name, start, stop in zip(*particles_at(layout, scale), strict=True):
             part = place_of(layout, name)[0]
             if part.scale == scale and counted[start:stop].any() and not spared[start:stop].any():
-                site = site_of(layout, start, stop - 1)
-                own = np.arange(site.window.start, site.window.stop)
-                yield planner.placed(name, site, (own >= start) & (own < stop), False)
+                location = smallest_holder(layout, start, stop - 1)
+                own = np.arange(location.window.start, location.window.stop)
+                yield builder.located(name, location, (own >= start) & (own < stop), False)
         return
     taken = np.zeros(layout.size, bool)
     for name in path_list("" if path is None else path, "A path"):
@@ -172,23 +186,23 @@ def _parts(
         taken |= inside
         if (inside & counted).any():
             ends = (0, layout.size - 1) if around else np.flatnonzero(inside)[[0, -1]]
-            site = site_of(layout, *ends)
+            location = smallest_holder(layout, *ends)
             label = f"all but {', '.join(around)}" if around else name
-            yield planner.placed(label, site, inside[site.window], bool(around))
+            yield builder.located(label, location, inside[location.window], bool(around))
 
 
-def _feeds(
+def _operating_inputs(
     model: Particle,
     system: System,
     inputs: Mapping[str, Any] | None,
-    parts: list[Placed],
+    parts: list[LocatedProblem],
     dt: float,
 ) -> Iterator[tuple[Array, float]]:
-    """Each part's steady inputs, and how far they stray in a run of the whole once it has settled.
+    """Each part's steady inputs, and their largest deviation in a settled run of the whole.
 
     A fixed point serves as the steady value if the run stays about it.
     """
-    far = (part.addresses[part.job.ports.far_inputs] for part in parts)
+    far = (part.addresses[part.problem.ports.far_inputs] for part in parts)
     sources = distinct(joined([*(part.feeding.source for part in parts), *far]))
     signals, centre = np.zeros((1, len(sources))), np.zeros(len(sources))
     if len(sources):
@@ -219,45 +233,50 @@ def _feeds(
         except NestedError:
             pass
     for part in parts:
-        ports, edges = part.addresses[part.job.ports.inputs], part.feeding
+        ports, edges = part.addresses[part.problem.ports.inputs], part.feeding
         weights = np.zeros((len(ports), len(sources)))
-        direct = np.isin(ports, sources) & ~part.job.ports.inside[part.job.ports.inputs]
+        direct = np.isin(ports, sources) & ~part.problem.ports.inside[part.problem.ports.inputs]
         weights[direct, np.searchsorted(sources, ports[direct])] = 1
         edges = edges[np.isin(edges.target, ports)]
         at = np.searchsorted(ports, edges.target), np.searchsorted(sources, edges.source)
         np.add.at(weights, at, edges.weight * model.values[edges.gain])
         used = np.flatnonzero(weights.any(axis=0))
-        strays = (signals[:, used] - centre[used]) @ weights[:, used].T
-        yield weights @ centre + system.drive[ports] * ~direct, float(np.abs(strays).max(initial=0))
+        deviations = (signals[:, used] - centre[used]) @ weights[:, used].T
+        yield (
+            weights @ centre + system.drive[ports] * ~direct,
+            float(np.abs(deviations).max(initial=0)),
+        )
 
 
-def _attempts(job: Job, conditions: Conditions, method: str, most: int | None) -> Iterator[Attempt]:
+def _attempts(
+    problem: ReductionProblem, conditions: Conditions, method: str, most: int | None
+) -> Iterator[Attempt]:
     if method == "closed form":
-        yield from closed_form(job, conditions, most)
+        yield from closed_form(problem, conditions, most)
     elif method == "lumping":
-        yield from Lumping(job, conditions).attempts(most)
+        yield from LumpingReductor(problem, conditions).attempts(most)
     elif method == "exact":
-        lumping = Lumping(job, conditions)
-        if lumping.states(lumping.exact) <= (most or job.states / WORTHWHILE):
+        lumping = LumpingReductor(problem, conditions)
+        if lumping.states(lumping.exact) <= (most or problem.states / WORTHWHILE):
             yield lumping.attempt(lumping.exact)
     else:
-        yield from LinearPart(job, conditions, method).attempts(most)
+        yield from LinearReductor(problem, conditions, method).attempts(most)
 
 
 def _reduced(
-    placed: Placed, conditions: Conditions, method: str | None, most: int | None
+    located: LocatedProblem, conditions: Conditions, method: str | None, most: int | None
 ) -> tuple[Attempt | None, Reduction]:
-    job, reasons = placed.job, {}
-    levels = dict(zip(job.names[0], conditions.levels.tolist(), strict=True))
+    problem, reasons = located.problem, {}
+    levels = dict(zip(problem.names[0], conditions.levels.tolist(), strict=True))
     for name in [method] if method else ("closed form", "exact", "balanced", "lumping"):
         shown, best = name.replace("exact", "lumping"), None
         try:
-            for one in _attempts(job, conditions, name, most):
+            for one in _attempts(problem, conditions, name, most):
                 if one.error <= conditions.tolerance and math.isfinite(one.error):
                     return one, Reduction(
                         shown,
                         one.states,
-                        job.states,
+                        problem.states,
                         one.error,
                         levels,
                         one.amplitude,
@@ -272,12 +291,12 @@ def _reduced(
         except Unsuitable as error:
             reasons[shown] = str(error)
     note = "; ".join(f"by {name}, {reason}" for name, reason in reasons.items())
-    if placed.observed:
-        note += f". Observers read {placed.observed:,} of its variables: attach them afterwards"
-    if placed.blankets:
-        names = ", ".join(path or "the model" for path in placed.blankets)
+    if located.observed:
+        note += f". Observers read {located.observed:,} of its variables: attach them afterwards"
+    if located.blankets:
+        names = ", ".join(path or "the model" for path in located.blankets)
         note += f". Its states have different roles in the blanket of {names}, and are kept apart"
-    return None, Reduction("kept", job.states, job.states, 0.0, levels, math.inf, note=note)
+    return None, Reduction("kept", problem.states, problem.states, 0.0, levels, math.inf, note=note)
 
 
 def _require_blankets(full: Particle, small: Particle) -> None:

@@ -119,10 +119,10 @@ class _Change:
         template = unit("signal = 0").layout
         draft = Draft(template.own)
         draft.definitions["signal"] = self._added(draft, f"signal_{self.suffix}")
-        feeder = evolve(template, equations=draft.finished())  # type: ignore[call-arg]
+        signal = evolve(template, equations=draft.finished())  # type: ignore[call-arg]
         targets = paths_of(part, np.flatnonzero(ports))
         link = Link(f"{name}.signal", targets, self.share, pairwise=True)
-        return {"links": (*links, link), "parts": {name: copies_of(feeder, len(targets))}}
+        return {"links": (*links, link), "parts": {name: copies_of(signal, len(targets))}}
 
 
 def _intervene(model: Particle, path: str, source: Any, change: _Change) -> Particle:

@@ -48,7 +48,7 @@ def scale_links(model: Particle, source: Paths, target: Paths, factor: float) ->
     marks = _marks(layout, source, SOURCE, NAMED_SOURCE) | _marks(
         layout, target, TARGET, NAMED_TARGET
     )
-    _take_in_relays(layout, marks)
+    _mark_intermediates(layout, marks)
     _require_direct(layout, marks, f"from {source!r:.100} to {target!r:.100}")
 
     def edit(part: Layout, own: Array, _: bool) -> dict[str, object]:
@@ -87,7 +87,7 @@ def _marks(layout: Layout, paths: Paths, inside: int, by_name: int) -> Array:
     return marks
 
 
-def _take_in_relays(layout: Layout, marks: Array) -> None:
+def _mark_intermediates(layout: Layout, marks: Array) -> None:
     """Count an input with the target if that alone reads it, and likewise the source's signals."""
     flags, links, (read, reader, _) = kinds(layout), link_edges(layout), equation_edges(layout)
     sources, targets = np.r_[read, links.source], np.r_[reader, links.target]
@@ -101,9 +101,9 @@ def _take_in_relays(layout: Layout, marks: Array) -> None:
                 np.bincount(own, (marks[others] & side > 0) == on, layout.size) > 0
                 for on in (True, False)
             )
-            if not (relays := allowed & joined & ~apart & (marks == 0)).any():
+            if not (found := allowed & joined & ~apart & (marks == 0)).any():
                 break
-            marks[relays] = side
+            marks[found] = side
 
 
 def _require_direct(layout: Layout, marks: Array, route: str) -> None:
@@ -115,9 +115,9 @@ def _require_direct(layout: Layout, marks: Array, route: str) -> None:
     passed, front = np.zeros(layout.size, bool), marks & SOURCE > 0
     while len(onward := targets[front[sources] & between[targets] & ~passed[targets]]):
         passed[onward], front = True, passed
-    if (relay := culprit(sources[passed[sources] & (marks[targets] & TARGET > 0)])) is not None:
+    if (via := culprit(sources[passed[sources] & (marks[targets] & TARGET > 0)])) is not None:
         raise NestedError(
-            f"The way {route} passes through {path_of(layout, relay)!r}, which may carry other "
+            f"The way {route} passes through {path_of(layout, via)!r}, which may carry other "
             "signals too. Make that variable, or its particle, one of the two ends."
         )
     linked = (marks[links.source] & SOURCE > 0) & (marks[links.target] & TARGET > 0)

@@ -11,19 +11,19 @@ from nested._util.arrays import Array
 from nested.equations.equations import Equations, noise_parameter, parse_equations
 from nested.equations.expression import leaf
 from nested.equations.printing import text_of
-from nested.model.edit.rebuilding import Edit, rebuilt
+from nested.model.edit.rebuilding import Edit, EditMarked
+from nested.model.edit.traversal import traverse
 from nested.model.layout import Assembly
 from nested.model.links.link import Link, is_sparse
 from nested.model.links.wires import Wire, wires
 from nested.model.particle import Particle
 from nested.model.paths.kinds import PARAMETER, kinds
-from nested.model.paths.streams import counterparts
 
 
 def edited(model: Particle, marks: Array, edit: Edit) -> tuple[Particle, Array]:
     """The changed model, and the addresses that are new in it. New parameters are 1."""
-    layout = rebuilt(model.layout, marks, edit)
-    origin = counterparts(layout, model.layout)
+    new = traverse(model.layout, EditMarked(marks, edit))
+    layout, origin = new.layout, new.origin
     values = np.where(origin < 0, kinds(layout) & PARAMETER > 0, model.values[origin])
     return Particle(layout, values), np.flatnonzero(origin < 0)
 

@@ -11,8 +11,9 @@ import numpy as np
 import scipy.sparse
 from attrs import evolve, frozen
 
-from nested._util.arrays import Array, distinct, joined, lookup
+from nested._util.arrays import Array, distinct, lookup
 from nested._util.errors import NestedError
+from nested.model.edit.traversal import GONE
 from nested.model.layout import Assembly, Blanket, Layout
 from nested.model.links.link import Link
 from nested.model.links.wires import Edges, Wire, wires
@@ -20,7 +21,6 @@ from nested.model.paths.grammar import Paths
 from nested.model.paths.kinds import VARIABLE, named, variables
 from nested.model.paths.naming import paths_of
 
-GONE = -1
 MOST_DELAYS = 8  # between two variables; more are merged into their mean
 FULL = 0.25  # a matrix with this share of entries is stored densely
 
@@ -29,7 +29,7 @@ FULL = 0.25  # a matrix with this share of entries is stored densely
 class Relinker:
     """``sends`` and ``receives`` give the address in ``new`` at which each old one's edges end up.
 
-    Edges between two addresses of one ``piece`` are dropped. Variables that become one send the
+    Edges between two addresses of one ``subsystem`` are dropped. Variables that become one send the
     sum of their edges, and receive the mean. A link that loses edges loses its name too, and takes
     its gain in ``values`` into its weights: a gain that acted on some edges alone would mislead.
     """
@@ -38,7 +38,7 @@ class Relinker:
     new: Assembly
     sends: Array
     receives: Array
-    piece: Array | None = None
+    subsystem: Array | None = None
     values: Array | None = None
 
     def relinked(self) -> Assembly:
@@ -57,17 +57,16 @@ class Relinker:
         return evolve(self.new, links=tuple(links), inputs=inputs, outputs=outputs)
 
     @cached_property
-    def _thinned(self) -> set[int]:
-        """The gains of the links that lose edges."""
+    def _gains_losing_edges(self) -> set[int]:
         return {wire.gain for wire in wires(self.old) if not self._lasting(wire.edges()).all()}
 
     def _links(self, wire: Wire, link: Link) -> Iterator[Link]:
         ends = (link.source, self.sends[wire.sources]), (link.target, self.receives[wire.targets])
-        if wire.gain in self._thinned and self.values is not None:
+        if wire.gain in self._gains_losing_edges and self.values is not None:
             edges = self._moved(wire)
             edges = evolve(edges, weight=edges.weight * self.values[wire.gain])
             yield from self._of_edges(edges[edges.weight != 0], Link(link.source, link.target))
-        elif self._shares[ends[1][1]].max() == 1 and all(
+        elif self._merged_counts[ends[1][1]].max() == 1 and all(
             np.array_equal(self._match(p), at) for p, at in ends
         ):
             yield link
@@ -75,13 +74,13 @@ class Relinker:
             yield from self._of_edges(self._moved(wire), link)
 
     @cached_property
-    def _shares(self) -> Array:
+    def _merged_counts(self) -> Array:
         return np.bincount(self.receives[self.receives != GONE], minlength=self.new.size + 1)
 
     def _lasting(self, edges: Edges) -> Array:
         kept = (self.sends[edges.source] != GONE) & (self.receives[edges.target] != GONE)
-        if self.piece is not None:
-            first, second = self.piece[edges.source], self.piece[edges.target]
+        if self.subsystem is not None:
+            first, second = self.subsystem[edges.source], self.subsystem[edges.target]
             kept &= (first != second) | (first == GONE)
         return np.asarray(kept)
 
@@ -90,7 +89,7 @@ class Relinker:
         edges = evolve(edges, source=self.sends[edges.source], target=self.receives[edges.target])[
             self._lasting(edges)
         ]
-        return merged(evolve(edges, weight=edges.weight / self._shares[edges.target]))
+        return merged(evolve(edges, weight=edges.weight / self._merged_counts[edges.target]))
 
     def _match(self, paths: Paths) -> Array:
         with suppress(NestedError):
@@ -174,17 +173,3 @@ def redeclared(old: Blanket, new: Layout, wanted: Mapping[str, Array], hints: li
                     left = np.setdiff1d(left, found)
         roles[role] = (*paths, *paths_of(new, distinct(left)))
     return Blanket(**roles)
-
-
-def carried_over(old: Layout, new: Layout, children: list[Array]) -> Array:
-    """The old address behind each new one, or ``GONE``, given those of the new children."""
-    own = [GONE if name.startswith("#") else old.slots.get(name, GONE) for name in new.slots]
-    return joined([np.array(own, np.int64), *children])
-
-
-def destinations(origin: Array, size: int) -> Array:
-    """The inverse of ``carried_over``. One more entry, at the end, takes ``GONE`` to itself."""
-    moved = np.full(size + 1, GONE)
-    moved[origin] = np.arange(len(origin))
-    moved[GONE] = GONE
-    return moved

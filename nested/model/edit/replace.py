@@ -1,19 +1,18 @@
 """Swap parts of a model, keeping the links to them and every other value."""
 
-from typing import cast
+from __future__ import annotations
+
+from collections.abc import Iterator
 
 import numpy as np
-from attrs import evolve
+from attrs import frozen
 
-from nested._util.arrays import Array, joined, ranges
+from nested._util.arrays import Array
 from nested._util.errors import NestedError
+from nested.model.edit.traversal import Rewritten, traverse
 from nested.model.layout import Assembly, Copies, Layout
 from nested.model.paths.grammar import ANY, Index, Step, parse_path, path_list
 from nested.model.paths.select import picked, select
-from nested.model.validate import validated
-
-# The layout after the swap, and the start and old size of each part that was swapped.
-Swapped = tuple[Layout, Array, Array]
 
 
 def replaced(
@@ -22,44 +21,45 @@ def replaced(
     if not select(layout, path).particles:
         raise NestedError(f"{path!r} is not a particle. To change a value, use set.")
     try:
-        new, starts, sizes = _swap(layout, parse_path(path), part)
+        new = traverse(layout, _Replace(parse_path(path), part))
     except NestedError as error:
         raise NestedError(f"Cannot replace {path!r}. {error}") from None
-    kept = np.delete(values, ranges(starts, sizes))
-    fresh = np.zeros(new.size, bool)
-    fresh[ranges(_moved(starts, sizes, part), np.full(len(starts), part.size))] = True
-    new_values = np.empty(new.size)
-    new_values[fresh], new_values[~fresh] = np.tile(part_values, len(starts)), kept
-    return new, new_values
+    new_values, inserted = values.take(new.origin, mode="clip"), new.origin < 0
+    new_values[inserted] = np.tile(part_values, np.count_nonzero(inserted) // (part.size or 1))
+    return new.layout, new_values
 
 
-def _moved(starts: Array, sizes: Array, part: Layout) -> Array:
-    """Where the swapped parts start afterwards."""
-    growth = part.size - sizes
-    return np.asarray(starts + np.cumsum(growth) - growth)
+@frozen(eq=False)
+class _Replace:
+    """Puts ``part`` at the end of the ``steps``, numbered by the size of what stood there."""
 
+    steps: tuple[Step, ...]
+    part: Layout
 
-def _swap(layout: Layout, steps: tuple[Step, ...], part: Layout) -> Swapped:
-    if not steps and (isinstance(part, Copies) or not isinstance(layout, Copies)):
-        return part, np.array([0]), np.array([layout.size])
-    chosen, rest = _chosen(layout, steps)
-    starts, sizes = [], []
-    changed: dict[int, Layout] = {}
-    entered = np.isin(np.arange(len(layout.offsets)), chosen)
-    for child, positions in layout.positions.items():
-        if len(at := positions[entered[positions]]):
-            new_child, inner_starts, inner_sizes = _swap(child, rest, part)
-            starts.append(np.add.outer(layout.offsets[at], inner_starts).ravel())
-            sizes.append(np.tile(inner_sizes, len(at)))
-            changed |= dict.fromkeys(at.tolist(), new_child)
-    order = np.argsort(joined(starts))
-    all_starts, all_sizes = joined(starts)[order], joined(sizes)[order]
-    if not len(order):
-        return layout, all_starts, all_sizes
-    new = with_children(layout, changed)
-    if isinstance(layout, Assembly):
-        _refuse_lost_ends(layout, new, all_starts, all_sizes, part)
-    return validated(new), all_starts, all_sizes
+    @property
+    def key(self) -> int:
+        return len(self.steps)
+
+    def _ends_at(self, layout: Layout) -> bool:
+        return not self.steps and (isinstance(self.part, Copies) or not isinstance(layout, Copies))
+
+    def children(self, layout: Layout) -> Iterator[tuple[list[int], _Replace]]:
+        if self._ends_at(layout):
+            return
+        chosen, rest = _chosen(layout, self.steps)
+        entered = np.isin(np.arange(len(layout.offsets)), chosen)
+        for positions in layout.positions.values():
+            if at := positions[entered[positions]].tolist():
+                yield at, _Replace(rest, self.part)
+
+    def apply(self, old: Layout, new: Rewritten) -> Rewritten:
+        if self._ends_at(old):
+            return Rewritten(self.part, np.full(self.part.size, ~old.size))
+        if new.layout.size == old.size and new.origin.min(initial=0) == 0:
+            return Rewritten(old, new.origin)  # the path matches nothing in here
+        if isinstance(old, Assembly):
+            _refuse_lost_ends(old, new, self.part.size)
+        return new
 
 
 def _chosen(layout: Layout, steps: tuple[Step, ...]) -> tuple[list[int], tuple[Step, ...]]:
@@ -72,30 +72,21 @@ def _chosen(layout: Layout, steps: tuple[Step, ...]) -> tuple[list[int], tuple[S
     return [at for at, name in enumerate(names) if steps[0] in (name, ANY)], steps[1:]
 
 
-def with_children(layout: Layout, changed: dict[int, Layout]) -> Layout:
-    children = [changed.get(at) or layout.child(at) for at in range(len(layout.offsets) - 1)]
-    if isinstance(layout, Assembly):
-        return evolve(layout, parts=dict(zip(layout.parts, children, strict=True)))
-    variants: dict[Layout, int] = {}
-    which = np.array([variants.setdefault(child, len(variants)) for child in children], np.int32)
-    return evolve(cast(Copies, layout), variants=tuple(variants), which=which)
-
-
-def _refuse_lost_ends(
-    old: Assembly, new: Layout, starts: Array, sizes: Array, part: Layout
-) -> None:
+def _refuse_lost_ends(old: Assembly, new: Rewritten, size: int) -> None:
     """A path with ``*`` or a repeat would skip a new part that lacks the name, without a word."""
+    starts = np.flatnonzero(new.origin < 0)[:: size or 1]
+    old_sizes = ~new.origin[starts]
+    old_stops = starts + size - np.cumsum(size - old_sizes)
     ends = [end for link in old.links for end in (link.source, link.target)]
     ends += old.outputs.values()
-    new_starts = _moved(starts, sizes, part)
     for path in dict.fromkeys(path for end in ends for path in path_list(end, "A path")):
-        before = _holds_match(old, path, starts, starts + sizes)
-        if (before & ~_holds_match(new, path, new_starts, new_starts + part.size)).any():
+        before = _holds_match(old, path, old_stops - old_sizes, old_stops)
+        if (before & ~_holds_match(new.layout, path, starts, starts + size)).any():
             raise NestedError(
                 f"That would lose a connection: nothing in the new part matches {path!r}."
             )
 
 
-def _holds_match(layout: Layout, path: str, starts: Array, ends: Array) -> Array:
+def _holds_match(layout: Layout, path: str, starts: Array, stops: Array) -> Array:
     addresses = select(layout, path).names
-    return np.searchsorted(addresses, ends) > np.searchsorted(addresses, starts)
+    return np.searchsorted(addresses, stops) > np.searchsorted(addresses, starts)

@@ -10,7 +10,8 @@ from attrs import frozen
 
 from nested._util.arrays import Array
 from nested._util.errors import NestedError
-from nested.model.edit.rebuilding import rebuilt
+from nested.model.edit.rebuilding import EditMarked
+from nested.model.edit.traversal import traverse
 from nested.model.flatten import census
 from nested.model.layout import Assembly, Layout
 from nested.model.links.link import Link
@@ -57,4 +58,4 @@ class LinkNumbers:
             )
             return {"links": tuple(links)}
 
-        return rebuilt(layout, self.marks, edit)
+        return traverse(layout, EditMarked(self.marks, edit)).layout

@@ -55,8 +55,8 @@ class Edges:
         return Edges(source, target, gain, weight, delay)
 
     @staticmethod
-    def join(pieces: Iterable[Edges]) -> Edges:
-        listed = [piece for piece in pieces if len(piece)]
+    def join(batches: Iterable[Edges]) -> Edges:
+        listed = [batch for batch in batches if len(batch)]
         return Edges(*(joined(getattr(p, column.name) for p in listed) for column in fields(Edges)))
 
 
@@ -134,7 +134,7 @@ def _same_pattern(first: Any, second: Any) -> bool:
 
 def edges_of(listed: Iterable[Wire]) -> Edges:
     """The edges of some wires, in order. Runs of single edges are converted together."""
-    pieces = []
+    batches = []
     for single, run in groupby(listed, lambda wire: wire.is_single):
         if single:
             rows = [
@@ -144,10 +144,10 @@ def edges_of(listed: Iterable[Wire]) -> Edges:
             ]
             source, target, gain, weight, delay = map(np.array, zip(*rows, strict=True))
             ends = source.astype(np.int32), target.astype(np.int32), gain.astype(np.int32)
-            pieces.append(Edges(*ends, weight, delay))
+            batches.append(Edges(*ends, weight, delay))
         else:
-            pieces += [wire.edges() for wire in run]
-    return Edges.join(pieces)
+            batches += [wire.edges() for wire in run]
+    return Edges.join(batches)
 
 
 @per_layout

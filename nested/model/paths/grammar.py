@@ -28,7 +28,7 @@ Step = str | Index
 _INTEGER = r"-?[0-9]{1,18}"
 _TOKEN = re.compile(
     rf"""(?P<dot>\.)?(?P<name>{NAME}|\*)
-    |\[\s*(?:"(?P<double>(?:[^"\\]|\\.)*)"\s*|'(?P<single>[^']*)'\s*|(?P<bare>[^\[\]"']+))\]""",
+    |\[\s*(?:"(?P<double>(?:[^"\\]|\\.)*)"\s*|'(?P<single>[^']*)'\s*|(?P<plain>[^\[\]"']+))\]""",
     re.VERBOSE,
 )
 
@@ -57,7 +57,7 @@ def _index(token: re.Match[str], path: str) -> Index:
             return Index(json.loads(f'"{token["double"]}"', strict=False))
         except ValueError as error:
             raise NestedError(f"The path {path!r} has a bad escape. Write \\\\ for \\.") from error
-    text = token["bare"].strip()
+    text = token["plain"].strip()
     if re.fullmatch(_INTEGER, text):
         return Index(int(text))
     bounds = [bound.strip() for bound in text.replace(ANY, ":").split(":")]

@@ -18,7 +18,7 @@ from nested._util.hashing import mix, text_hashes
 from nested._util.text import counted
 from nested.blankets.graph.nodes import nodes_of
 from nested.blankets.graph.weights import Weighted
-from nested.blankets.partitions import INTERNAL
+from nested.blankets.roles import INTERNAL
 from nested.model.links.link import is_sparse
 from nested.zoom.coarse import Tiling
 
@@ -72,7 +72,7 @@ class Communities:
 
 
 def _colours(matrix: Any) -> Array:
-    """Hashes of ever wider neighbourhoods. Integer sums do not depend on their order."""
+    """Colour refinement (Weisfeiler-Leman). Integer sums do not depend on their order."""
     edges, colours = matrix.tocoo(), np.zeros(matrix.shape[0], np.uint64)
     weights, kinds = edges.data.astype(np.float32).view(np.uint32).astype(np.uint64), 0
     for _ in range(REFINEMENTS):

@@ -18,12 +18,12 @@ from nested.linear.eigen.eigenvalues import levels_of
 from nested.linear.linearisation import linearise
 from nested.linear.terms import Terms
 from nested.model.build import compose
-from nested.model.edit.replace import with_children
+from nested.model.edit.traversal import with_children
 from nested.model.layout import copies_of
 from nested.model.links.link import Link
 from nested.model.particle import Particle
 from nested.zoom.discover.discovery import Communities, couplings
-from nested.zoom.reduce.cores import mode_unit
+from nested.zoom.reduce.reduced_models import mode_unit
 
 DENSE_SIZE = 200
 LARGEST_PARTICLE = 4000
@@ -114,7 +114,7 @@ def renormalise(
         raise NestedError(
             f"The fixed point is not stable: a mode has the eigenvalue {slowest:.4g}."
         )
-    units = scipy.sparse.diags_array(sizes := _units(near.terms), format="csr")
+    units = scipy.sparse.diags_array(sizes := _balancing(near.terms), format="csr")
     jacobian = (scipy.sparse.diags_array(1 / sizes) @ jacobian @ units).tocsr()
     noise = near.terms.noise[near.terms.is_state] / sizes
     system = _System(jacobian, noise, each, each, units, _mode(jacobian, slowest))
@@ -134,8 +134,8 @@ def renormalise(
     return levels
 
 
-def _units(terms: Terms) -> Array:
-    """Along a one-sided chain, projecting in the states' own units would make up slow modes."""
+def _balancing(terms: Terms) -> Array:
+    """Diagonal balancing. Without it, projecting a one-sided chain gives spurious slow modes."""
     levels = levels_of(terms.loops)[terms.is_state]
     if np.ptp(levels) > STEEPEST:
         raise NestedError(
@@ -175,6 +175,7 @@ def _gathered(system: _System, resolution: float, seed: int) -> Array:
 
 
 def _reduced(system: _System, gathered: Array, modes: int, discrete: bool) -> _System:
+    """A Galerkin projection on to an orthonormal basis of each particle's slow modes."""
     owner = gathered[system.owner]
     if (largest := np.bincount(owner).max()) > LARGEST_PARTICLE:
         raise NestedError(
@@ -213,7 +214,7 @@ def _slow_basis(block: Array, slowest: Array, modes: int, discrete: bool) -> Arr
     for vector in (slowest, *slow.T):
         if basis.shape[1] < modes:
             parts = np.c_[vector.real, vector.imag] / max(np.linalg.norm(vector), 1e-300)
-            for _ in range(2):  # once leaves rounding errors along the basis
+            for _ in range(2):  # Gram-Schmidt, repeated to remove its rounding errors
                 parts -= basis @ (basis.T @ parts)
             directions, sizes, _ = scipy.linalg.svd(parts, full_matrices=False)
             basis = np.c_[basis, directions[:, sizes > 1e-7]]

@@ -24,28 +24,29 @@ SLOW = 0.2  # radians in a step; a faster mode must be stable under Euler's sche
 class StateSpace:
     """``drift @ x + inputs @ u + noise @ white`` is the rate of x, or its next value.
 
-    Outputs are ``outputs @ x + direct @ u``. States come in order of their ``worth``.
+    Outputs are ``outputs @ x + direct @ u``. States come in falling ``importance``: their Hankel
+    singular values or, for modes, their time constants.
     """
 
     drift: Array
     inputs: Array
     outputs: Array
     noise: Array
-    worth: Array
+    importance: Array
     direct: Array | None = None
-    steady: Array | None = None  # the gain through the states, which truncation must keep
+    steady: Array | None = None  # the DC gain through the states, which truncation must keep
 
     def truncated(self, count: int, discrete: bool, dt: float) -> StateSpace:
         """The first states, less any mode that would grow, or that the step could not follow."""
         right, left = np.eye(len(self.drift), count), np.eye(count, len(self.drift))
 
-        def sound(value: Any) -> Any:
+        def stable(value: Any) -> Any:
             z = value * dt
             followed = (abs(1 + z + z * z / 2) < 1) & ((abs(1 + z) < 1) | (abs(z) < SLOW))
             return abs(value) < 1 if discrete else followed & (np.real(value) < 0)
 
-        if not sound(np.linalg.eigvals(block := self.drift[:count, :count])).all():
-            form, turn, kept = scipy.linalg.schur(block, sort=lambda a, b: sound(complex(a, b)))
+        if not stable(np.linalg.eigvals(block := self.drift[:count, :count])).all():
+            form, turn, kept = scipy.linalg.schur(block, sort=lambda a, b: stable(complex(a, b)))
             apart = (
                 scipy.linalg.solve_sylvester(
                     form[:kept, :kept], -form[kept:, kept:], form[:kept, kept:]
@@ -59,19 +60,19 @@ class StateSpace:
             left @ self.inputs,
             self.outputs @ right,
             left @ self.noise,
-            self.worth @ right**2,
+            self.importance @ right**2,
             self.direct,
         )
         return (
             cut
             if self.steady is None or not cut.inputs.size
-            else cut._steadied(self.steady, discrete)
+            else cut._with_dc_gain(self.steady, discrete)
         )
 
-    def _steadied(self, steady: Array, discrete: bool) -> StateSpace:
+    def _with_dc_gain(self, steady: Array, discrete: bool) -> StateSpace:
         """The least change of the inputs' or the outputs' weights. It adds no direct route."""
         resolvent = np.linalg.pinv(discrete * np.eye(len(self.drift)) - self.drift, 1e-14)
-        missed, root = steady - self.outputs @ resolvent @ self.inputs, np.sqrt(self.worth)
+        missed, root = steady - self.outputs @ resolvent @ self.inputs, np.sqrt(self.importance)
         if len(steady) >= steady.shape[1]:
             change = missed @ np.linalg.pinv(resolvent @ self.inputs / root[:, None], 1e-7) / root
             return evolve(self, outputs=self.outputs + change)
@@ -88,13 +89,15 @@ def balanced(samples: Samples, accuracy: float, most: int) -> StateSpace:
     response, weight = gains * np.outer(rows, columns), 1.0
     if spectra.any():
         shaped = (
-            _shaping(samples, spectra * np.outer(noises, noises), accuracy)
+            _shaping_filter(samples, spectra * np.outer(noises, noises), accuracy)
             * (rows / noises)[:, None]
         )
         weight = 2 / np.exp(np.log(rows / noises).mean())  # an error in power is twice as large
         response = np.concatenate([response, weight * shaped], axis=2)
     markov = np.fft.irfft(response, axis=0)
-    drift, inputs, outputs, worth = _realised(markov[1 : len(samples.omega)], accuracy / 100, most)
+    drift, inputs, outputs, importance = _realisation(
+        markov[1 : len(samples.omega)], accuracy / 100, most
+    )
     steady, direct = gains[0].real, None
     if discrete:
         direct = np.where(
@@ -114,13 +117,13 @@ def balanced(samples: Samples, accuracy: float, most: int) -> StateSpace:
         inputs[:, :count] / columns,
         outputs / rows[:, None],
         inputs[:, count:] / weight,
-        worth,
+        importance,
         direct,
         steady,
     )
 
 
-def _realised(markov: Array, floor: float, most: int) -> tuple[Array, Array, Array, Array]:
+def _realisation(markov: Array, floor: float, most: int) -> tuple[Array, Array, Array, Array]:
     """From the impulse response ``[step, output, input]``, with the Hankel singular values."""
     _, outputs, inputs = markov.shape
     rows, columns = (min(len(markov) // 2, LARGEST_HANKEL // max(1, n)) for n in (outputs, inputs))
@@ -129,13 +132,18 @@ def _realised(markov: Array, floor: float, most: int) -> tuple[Array, Array, Arr
     hankel, shifted = both[: rows * outputs], both[outputs:]
     if not hankel.any():
         return np.zeros((0, 0)), np.zeros((0, inputs)), np.zeros((outputs, 0)), np.zeros(0)
-    left, worth, right = _leading(hankel, min(most, MOST_STATES), floor)
-    left, right = left / np.sqrt(worth), right.T / np.sqrt(worth)
-    return left.T @ (shifted @ right), (right[:inputs] * worth).T, left[:outputs] * worth, worth
+    left, importance, right = _truncated_svd(hankel, min(most, MOST_STATES), floor)
+    left, right = left / np.sqrt(importance), right.T / np.sqrt(importance)
+    return (
+        left.T @ (shifted @ right),
+        (right[:inputs] * importance).T,
+        left[:outputs] * importance,
+        importance,
+    )
 
 
-def _leading(matrix: Array, most: int, floor: float) -> tuple[Array, Array, Array]:
-    """Singular triplets down to a floor, from a random sketch that grows until it reaches it."""
+def _truncated_svd(matrix: Array, most: int, floor: float) -> tuple[Array, Array, Array]:
+    """Singular triplets down to a floor, by a randomised SVD whose rank grows to reach it."""
     rng, count = np.random.default_rng(0), min(64, most + 16)
     while True:
         sketch = matrix @ rng.standard_normal((matrix.shape[1], min(count, *matrix.shape)))
@@ -147,17 +155,17 @@ def _leading(matrix: Array, most: int, floor: float) -> tuple[Array, Array, Arra
         count = min(4 * count, most + 16)
 
 
-def _shaping(samples: Samples, spectra: Array, accuracy: float) -> Array:
+def _shaping_filter(samples: Samples, spectra: Array, accuracy: float) -> Array:
     """A causal filter, with no direct route, that turns white noise into this spectrum."""
     omega, unit = samples.omega[:, None, None], np.eye(spectra.shape[1])
     if samples.system.terms.discrete:
-        return np.asarray(_factor(spectra + accuracy * unit) * np.exp(-1j * omega))
+        return np.asarray(_spectral_factor(spectra + accuracy * unit) * np.exp(-1j * omega))
     turned = 1 + 1j * omega / samples.pivot
     flattened = spectra * np.abs(turned) ** 2 + accuracy * unit
-    return np.asarray(_factor(flattened) / turned)
+    return np.asarray(_spectral_factor(flattened) / turned)
 
 
-def _factor(spectra: Array) -> Array:
+def _spectral_factor(spectra: Array) -> Array:
     """Wilson's (1972) Newton iteration for the causal square root of a spectrum."""
     count, unit = len(spectra) - 1, np.eye(spectra.shape[1])
     factor = np.linalg.cholesky(np.fft.irfft(spectra, axis=0)[0]) + np.zeros_like(spectra)

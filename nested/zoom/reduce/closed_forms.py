@@ -13,30 +13,34 @@ from nested.model.flatten import link_edges
 from nested.model.particle import Particle
 from nested.model.paths.kinds import OUTPUT, PARAMETER, STATE, kinds
 from nested.model.paths.streams import counterparts
-from nested.zoom.reduce.jobs import Job
 from nested.zoom.reduce.outcomes import Attempt, Unsuitable, count_states
+from nested.zoom.reduce.problems import ReductionProblem
 from nested.zoom.reduce.trials import Conditions, Trial
-from nested.zoom.surgery import Surgery
+from nested.zoom.restructuring import Restructuring
 
 
-def closed_form(job: Job, conditions: Conditions, most: int | None) -> Iterator[Attempt]:
-    supplied = getattr(job.part.layout, "closed_form", None)
+def closed_form(
+    problem: ReductionProblem, conditions: Conditions, most: int | None
+) -> Iterator[Attempt]:
+    supplied = getattr(problem.part.layout, "closed_form", None)
     if supplied is None:
         raise Unsuitable("it supplies no closed form")
-    small = _started_like(Particle(supplied[0], np.array(supplied[1])), job.part)
-    if count_states(small) > (most or job.states):
+    small = _started_like(Particle(supplied[0], np.array(supplied[1])), problem.part)
+    if count_states(small) > (most or problem.states):
         raise Unsuitable(f"its closed form has {count_states(small):,} states")
     try:
-        job.ports_in(small)
+        problem.ports_in(small)
     except NestedError as fault:
         raise Unsuitable(f"its closed form lacks a variable that is needed. {fault}") from None
-    trial, surgery = Trial(job, conditions, shared=True), Surgery.on(job.part)
-    rungs = list(trial.ladder(silenced(job.part), silenced(small), conditions.tolerance))
-    (_, error), (amplitude, _), surgery.swaps[""] = rungs[0], rungs[-1], small
-    if is_noisy(job.part) or is_noisy(small):
-        unrest, amplitude = trial.within_noise(job.part, small, amplitude)
-        error = max(error, unrest)
-    yield Attempt(surgery, count_states(small), error, amplitude, trial.steps * conditions.dt)
+    trial, plan = Trial(problem, conditions, shared=True), Restructuring.of(problem.part)
+    errors = list(
+        trial.errors_by_amplitude(silenced(problem.part), silenced(small), conditions.tolerance)
+    )
+    (_, error), (amplitude, _), plan.replacements[""] = errors[0], errors[-1], small
+    if is_noisy(problem.part) or is_noisy(small):
+        stationary_error, amplitude = trial.under_noise(problem.part, small, amplitude)
+        error = max(error, stationary_error)
+    yield Attempt(plan, count_states(small), error, amplitude, trial.steps * conditions.dt)
 
 
 def _started_like(small: Particle, full: Particle) -> Particle:

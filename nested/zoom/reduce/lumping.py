@@ -17,12 +17,12 @@ from nested.model.edit.noises import is_noisy, noise_addresses, silenced
 from nested.model.flatten import census, link_edges
 from nested.model.layout import Copies, Layout, per_layout
 from nested.model.paths.kinds import OBSERVER, STATE, kinds, state_addresses
-from nested.zoom.reduce.jobs import Job
 from nested.zoom.reduce.outcomes import Attempt, Unsuitable, count_states
+from nested.zoom.reduce.problems import ReductionProblem
 from nested.zoom.reduce.trials import Conditions, Trial, slowest_time
-from nested.zoom.surgery import REMOVED, Surgery
+from nested.zoom.restructuring import REMOVED, Restructuring
 
-LEAST_GAIN = 0.75  # lumps that keep more of the states than this are not worth a trial
+LEAST_GAIN = 0.75  # lumps that keep more of the states than this are not importance a trial
 
 
 @per_layout
@@ -30,11 +30,14 @@ def _repeats(layout: Layout) -> bool:
     return (isinstance(layout, Copies) and layout.count > 1) or any(map(_repeats, layout.positions))
 
 
-class Lumping:
-    """Each of ``blocks`` has a row for each copy of one innermost repeat, with its addresses."""
+class LumpingReductor:
+    """Lumps the copies of each innermost repeat.
 
-    def __init__(self, job: Job, conditions: Conditions) -> None:
-        self.job, self.conditions, layout = job, conditions, job.part.layout
+    Each of ``blocks`` has a row for each copy of one such repeat, with its addresses.
+    """
+
+    def __init__(self, problem: ReductionProblem, conditions: Conditions) -> None:
+        self.problem, self.conditions, layout = problem, conditions, problem.part.layout
         self.blocks: list[Array] = []
         for part, bases in census(layout).items():
             for child, at in part.positions.items() if isinstance(part, Copies) else ():
@@ -49,23 +52,28 @@ class Lumping:
         if not self.blocks:
             raise Unsuitable("it has no repeat of like units")
         self._edges = link_edges(layout)
-        self._pinned = np.zeros(layout.size, bool)
-        self._pinned[np.r_[job.kept, job.ports.inputs, job.ports.outputs]] = True
+        self._must_stay = np.zeros(layout.size, bool)
+        self._must_stay[np.r_[problem.kept, problem.ports.inputs, problem.ports.outputs]] = True
 
-    def _fixed(self, rows: Array) -> Array:
+    def _merge_class(self, rows: Array) -> Array:
         """Equal for copies that may merge: those with the same roles, and no port."""
-        unique = np.where(self._pinned[rows].any(axis=1), rows[:, 0] + 1, 0).astype(np.uint64)
-        endless = _bits(
-            np.where(np.isinf(self.job.part.values[rows]), self.job.part.values[rows], 0)
+        unique = np.where(self._must_stay[rows].any(axis=1), rows[:, 0] + 1, 0).astype(np.uint64)
+        infinite = _bits(
+            np.where(np.isinf(self.problem.part.values[rows]), self.problem.part.values[rows], 0)
         )
-        return np.asarray(mix(unique + _row_hash(self.job.alike[rows] + endless)))
+        return np.asarray(mix(unique + _row_hash(self.problem.alike[rows] + infinite)))
 
     @cached_property
     def exact(self) -> list[Array]:
-        """For each block, the coarsest classes of copies that stay identical for ever."""
-        values, edges = self.job.part.values, self._edges
+        """For each block, the coarsest classes of copies that stay identical for ever.
+
+        That is the coarsest equitable partition, found by colour refinement.
+        """
+        values, edges = self.problem.part.values, self._edges
         colours, count = mix(np.arange(len(values), dtype=np.uint64)), 0
-        own = [mix(self._fixed(rows) + _row_hash(_bits(values[rows]))) for rows in self.blocks]
+        own = [
+            mix(self._merge_class(rows) + _row_hash(_bits(values[rows]))) for rows in self.blocks
+        ]
         gains = _bits(values[edges.gain]) + mix(_bits(edges.delay))
         names = np.where(self._in_block[edges.gain], 0, edges.gain).astype(np.uint64)
         while True:
@@ -85,13 +93,15 @@ class Lumping:
     @cached_property
     def _in_block(self) -> Array:
         return (
-            np.bincount(joined(rows.ravel() for rows in self.blocks), minlength=len(self._pinned))
+            np.bincount(
+                joined(rows.ravel() for rows in self.blocks), minlength=len(self._must_stay)
+            )
             > 0
         )
 
     def clusters(self, count: int) -> list[Array]:
-        """At most about this many in each block, by parameters, initial values and total input."""
-        values, edges, found = self.job.part.values, self._edges, []
+        """About this many in each block, by k-means on parameters, initial values and input."""
+        values, edges, found = self.problem.part.values, self._edges, []
         fed = np.bincount(edges.target, edges.weight * values[edges.gain], len(values))
         for rows, exact in zip(self.blocks, self.exact, strict=True):
             if exact.max() < count:
@@ -101,75 +111,77 @@ class Lumping:
             features = features / np.maximum(np.abs(features).mean(axis=0), 1e-300)
             with warnings.catch_warnings(action="ignore"):  # of clusters that end up empty
                 labels = kmeans2(features, count, 20, minit="++", seed=0)[1].astype(np.uint64)
-            found.append(np.unique(mix(self._fixed(rows) + labels), return_inverse=True)[1])
+            found.append(np.unique(mix(self._merge_class(rows) + labels), return_inverse=True)[1])
         return found
 
-    def surgery(self, classes: list[Array]) -> Surgery:
+    def restructuring(self, classes: list[Array]) -> Restructuring:
         """A lump has its first member's path, their mean values, and the noise of their mean."""
-        surgery, values = Surgery.on(self.job.part), self.job.part.values
-        noises, written = noise_addresses(self.job.part.layout)
+        plan, values = Restructuring.of(self.problem.part), self.problem.part.values
+        noises, written = noise_addresses(self.problem.part.layout)
         if written:
             raise Unsuitable("a lump's noise cannot be scaled where it is an expression")
         for rows, labels in zip(self.blocks, classes, strict=True):
             _, first, labels, sizes = np.unique(
                 labels, return_index=True, return_inverse=True, return_counts=True
             )
-            surgery.marks[rows] = REMOVED
-            surgery.marks[rows[first]], surgery.image[rows] = 0, rows[first][labels]
+            plan.marks[rows] = REMOVED
+            plan.marks[rows[first]], plan.merged_into[rows] = 0, rows[first][labels]
             is_noise, totals = np.isin(rows[0], noises), np.zeros((len(sizes), rows.shape[1]))
             np.add.at(totals, labels, np.where(is_noise, values[rows] ** 2, values[rows]))
             totals[:, is_noise] = np.sqrt(totals[:, is_noise])
             same = np.ones(totals.shape, bool)
             np.logical_and.at(same, labels, values[rows] == values[rows[first]][labels])
-            surgery.values[rows[first]] = np.where(
+            plan.values[rows[first]] = np.where(
                 same & ~is_noise, values[rows[first]], totals / sizes[:, None]
             )
-        return surgery
+        return plan
 
     def states(self, classes: list[Array]) -> int:
-        flags = kinds(self.job.part.layout)
+        flags = kinds(self.problem.part.layout)
         lost = (
             (len(own) - 1 - own.max()) * np.count_nonzero(flags[rows[0]] & STATE)
             for rows, own in zip(self.blocks, classes, strict=True)
         )
-        return self.job.states - int(sum(lost))
+        return self.problem.states - int(sum(lost))
 
     @cached_property
     def _long_trial(self) -> Trial:
-        return Trial(self.job, self.conditions, slowest_time(self.job, self.conditions))
+        return Trial(self.problem, self.conditions, slowest_time(self.problem, self.conditions))
 
     def attempt(self, classes: list[Array]) -> Attempt:
-        surgery, full = self.surgery(classes), self.job.part
+        plan, full = self.restructuring(classes), self.problem.part
         exact = all(a.max() == b.max() for a, b in zip(classes, self.exact, strict=True))
         small, trial = (
-            surgery.done()[0],
-            Trial(self.job, self.conditions) if exact else self._long_trial,
+            plan.applied()[0],
+            Trial(self.problem, self.conditions) if exact else self._long_trial,
         )
-        rungs = trial.ladder(silenced(full), silenced(small), self.conditions.tolerance)
-        amplitude, error = next(rungs)
-        amplitude = math.inf if exact else max([amplitude, *(larger for larger, _ in rungs)])
+        errors = trial.errors_by_amplitude(
+            silenced(full), silenced(small), self.conditions.tolerance
+        )
+        amplitude, error = next(errors)
+        amplitude = math.inf if exact else max([amplitude, *(larger for larger, _ in errors)])
         if is_noisy(full) and error <= self.conditions.tolerance and not is_linear(full.layout):
-            unrest, amplitude = trial.within_noise(full, small, amplitude)
-            error = max(error, unrest)
+            stationary_error, amplitude = trial.under_noise(full, small, amplitude)
+            error = max(error, stationary_error)
         duration = math.inf if exact else trial.steps * self.conditions.dt
-        return Attempt(surgery, count_states(small), error, amplitude, duration)
+        return Attempt(plan, count_states(small), error, amplitude, duration)
 
     def attempts(self, most: int | None) -> Iterator[Attempt]:
         """Ever finer ones or, given the most states, the finest that fits."""
-        if is_timed(self.job.part.layout) and self.conditions.steps is None:
+        if is_timed(self.problem.part.layout) and self.conditions.steps is None:
             # Copies that differ might show it only after any run that is tried.
-            if self.states(self.exact) > (most or self.job.states * LEAST_GAIN):
+            if self.states(self.exact) > (most or self.problem.states * LEAST_GAIN):
                 raise Unsuitable("its equations read t. Give the duration= for which it must hold")
             yield self.attempt(self.exact)
             return
-        finest, ladder, count = max(int(own.max()) + 1 for own in self.exact), [], 1
+        finest, counts, count = max(int(own.max()) + 1 for own in self.exact), [], 1
         while count < finest:
-            ladder.append(count)
+            counts.append(count)
             count = count + 1 if most and count < 32 else max(count + 1, count * 3 // 2)
         fitting = None
-        for count in (*ladder, finest):
+        for count in (*counts, finest):
             classes = self.clusters(count)
-            if self.states(classes) > (most or self.job.states * LEAST_GAIN):
+            if self.states(classes) > (most or self.problem.states * LEAST_GAIN):
                 break
             fitting = classes
             if not most:

@@ -19,7 +19,7 @@ from nested.zoom.boundaries import Ports
 FEWEST_POINTS = 64
 MOST_POINTS = 4096
 LARGEST_HANKEL = 4096
-FAINT = 1e-6  # a port this weak beside the strongest is not scaled up any further
+FAINT = 1e-6  # a port this weak relative to the strongest is not scaled up any further
 
 
 @frozen(eq=False)
@@ -66,7 +66,7 @@ class OpenSystem:
 
     @cached_property
     def direct(self) -> Terms:
-        """The routes from input to output with no state in them. Inputs are numbered first."""
+        """The feedthrough: routes from input to output with no state. Inputs come first."""
         terms, count = self.terms, len(self.inputs) + len(self.outputs)
         passing = terms.where(~terms.is_state[terms.source] & ~terms.is_state[terms.target])
         ends, read = terms.size + np.arange(count), ~terms.is_state[self.outputs]
@@ -116,8 +116,8 @@ class OpenSystem:
 class Samples:
     """A system's response at even steps around half of the unit circle.
 
-    In continuous time the circle is ``z = (pivot + s)/(pivot - s)``, a map that keeps a system
-    balanced. Its last point stands for an infinite frequency.
+    In continuous time that is by the bilinear transform ``z = (pivot + s)/(pivot - s)``,
+    which keeps a system balanced. Its last point stands for an infinite frequency.
     """
 
     system: OpenSystem
@@ -176,7 +176,7 @@ class Samples:
         return max(float(np.linalg.norm(own)) for own in late)
 
     def error(self, other: OpenSystem, most: int) -> float:
-        """The worst over frequency beside the peak: of the gains, of each port, of the noise."""
+        """The relative H-infinity error: the worst of the gains, each port and the noise."""
         some = slice(None, -1, max(1, (len(self.omega) - 1) // most))
         (gains, spectra), (rows, columns, noises) = other.at(self.omega[some]), self.scales
         return max(

@@ -12,14 +12,14 @@ from nested._util.errors import NestedError
 from nested._util.text import counted
 from nested.model.particle import Particle
 from nested.model.paths.kinds import state_addresses
-from nested.zoom.surgery import Surgery
+from nested.zoom.restructuring import Restructuring
 
 LINES_SHOWN = 12
 
 
 @frozen(eq=False)
 class Attempt:
-    surgery: Surgery
+    plan: Restructuring
     states: int
     error: float
     amplitude: float

@@ -8,8 +8,8 @@ from nested._util.errors import NestedError
 from nested.linear.eigen.arnoldi import growth
 from nested.linear.eigen.realisations import Realisation
 from nested.zoom.reduce.balanced import StateSpace
-from nested.zoom.reduce.cores import real_modes
 from nested.zoom.reduce.open_systems import OpenSystem
+from nested.zoom.reduce.reduced_models import real_modes
 
 LARGEST = 4000
 
@@ -36,11 +36,11 @@ def slow_modes(system: OpenSystem) -> StateSpace:
     order = np.argsort(-growth(values, False), kind="stable")
     inverse = np.linalg.pinv(basis)[order]
     noise = inverse * terms.noise[states[own]]
-    worth = 1 / np.maximum(-values.real[order], 1e-300)
+    importance = 1 / np.maximum(-values.real[order], 1e-300)
     return StateSpace(
         blocks[np.ix_(order, order)],
         inverse @ inputs[own],
         outputs[:, own] @ basis[:, order],
         noise,
-        worth,
+        importance,
     )

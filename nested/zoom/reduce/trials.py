@@ -1,4 +1,4 @@
-"""Run a part and its stand-in side by side, and see how far they differ."""
+"""Estimate the error of a reduced model, by running it beside the full one."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ from nested.linear.eigen.arnoldi import growth
 from nested.linear.linearisation import Linearisation, linearise
 from nested.model.particle import Particle
 from nested.simulation.run import DivergenceError, simulate
-from nested.zoom.reduce.jobs import Job
 from nested.zoom.reduce.open_systems import FAINT
 from nested.zoom.reduce.outcomes import Unsuitable
+from nested.zoom.reduce.problems import ReductionProblem
 
 STEPS = 4000
 MOST_STEPS = 100_000
@@ -25,10 +25,10 @@ MOST_SAMPLES = 2000
 TONES = 24
 PULSE = 40  # steps from its peak to 1/e of that
 SMALL = 2.0**-10
-RUNGS = 8
-RESTING_STEPS = 10  # times those of a probe, for noise to show its size
+AMPLITUDES = 8
+STATIONARY_LENGTHS = 10  # in lengths of a test signal, so that the moments settle
 BATCHES = 16
-CHANCE = 4  # standard errors
+SIGNIFICANCE = 4  # standard errors
 
 
 @frozen(eq=False)
@@ -42,7 +42,7 @@ class Conditions:
     steps: int | None
 
 
-def _probes(steps: int, inputs: int) -> list[Array]:
+def _test_signals(steps: int, inputs: int) -> list[Array]:
     """Tones from the length of the run up to what the step follows well, pulses, and steps."""
     rng, times = np.random.default_rng(0), np.arange(steps)[:, None]
     angles = times * np.geomspace(2 * np.pi / steps, 0.1, TONES)
@@ -57,38 +57,42 @@ def _probes(steps: int, inputs: int) -> list[Array]:
     ]
 
 
-def at_rest(
-    job: Job, conditions: Conditions, model: Particle, delays: bool = True
+def linearised(
+    problem: ReductionProblem, conditions: Conditions, model: Particle, delays: bool = True
 ) -> Linearisation:
     """The part, or a model that stands for it, under its steady inputs."""
-    steady = dict(zip(job.names[0], conditions.levels, strict=True))
+    steady = dict(zip(problem.names[0], conditions.levels, strict=True))
     return linearise(model, inputs=steady, delays=delays)
 
 
-def slowest_time(job: Job, conditions: Conditions) -> float:
-    """The part's longest time constant at rest, or 0 if it has no stable rest."""
+def slowest_time(problem: ReductionProblem, conditions: Conditions) -> float:
+    """The part's longest time constant, or 0 if it has no stable fixed point."""
     with suppress(NestedError):
-        near = at_rest(job, conditions, job.part, delays=job.part.discrete)
-        rate = float(growth(near.leading_eigenvalues(1), job.part.discrete)[0])
+        near = linearised(problem, conditions, problem.part, delays=problem.part.discrete)
+        rate = float(growth(near.leading_eigenvalues(1), problem.part.discrete)[0])
         return -1 / rate if rate < 0 else 0.0
     return 0.0
 
 
 class Trial:
-    """With ``shared``, errors are taken beside the widest range of any output."""
+    """With ``shared``, errors are relative to the widest range of any output."""
 
     def __init__(
-        self, job: Job, conditions: Conditions, slowest: float = 0.0, shared: bool = False
+        self,
+        problem: ReductionProblem,
+        conditions: Conditions,
+        slowest: float = 0.0,
+        shared: bool = False,
     ) -> None:
-        self.job, self.conditions, self._shared = job, conditions, shared
+        self.problem, self.conditions, self._shared = problem, conditions, shared
         self.steps = conditions.steps or int(
             min(max(STEPS, 10 * slowest / conditions.dt), MOST_STEPS)
         )
         self._known: dict[tuple[Particle, float, int], Array] = {}
-        self._probes = _probes(self.steps, len(conditions.levels))
+        self._test_signals = _test_signals(self.steps, len(conditions.levels))
 
     def _outputs(self, model: Particle, steps: int, signals: Array) -> Array:
-        inputs, outputs = self.job.names
+        inputs, outputs = self.problem.names
         dt, period = self.conditions.dt, max(1, steps // MOST_SAMPLES)
         stimuli = dict(zip(inputs, signals.T, strict=True))
         try:
@@ -109,8 +113,8 @@ class Trial:
     def error(self, full: Particle, small: Particle, amplitude: float) -> float:
         """The worst difference in an output, over the range that it covers. Neither has noise."""
         errors = []
-        for at, probe in enumerate(self._probes):
-            signals, key = self.conditions.levels + amplitude * probe, (full, amplitude, at)
+        for at, signal in enumerate(self._test_signals):
+            signals, key = self.conditions.levels + amplitude * signal, (full, amplitude, at)
             if key not in self._known:
                 self._known[key] = self._outputs(full, self.steps, signals)
             wanted, found = self._known[key], self._outputs(small, self.steps, signals)
@@ -121,36 +125,40 @@ class Trial:
             errors.append((np.abs(found - wanted) / np.maximum(spans, floor)).max())
         return float(np.nan_to_num(np.max(errors), nan=math.inf, posinf=math.inf))
 
-    def ladder(
+    def errors_by_amplitude(
         self, full: Particle, small: Particle, tolerance: float
     ) -> Iterator[tuple[float, float]]:
-        """The amplitude that is needed and its error, then larger ones while they are within."""
+        """The amplitude that is needed and its error, then larger ones within the tolerance."""
         amplitude = self.conditions.amplitude or SMALL
         error = self.error(full, small, amplitude)
         if error > tolerance and not self.conditions.amplitude:  # the part's units may be small
             amplitude, error = SMALL**2, self.error(full, small, SMALL**2)
         yield amplitude, error
-        for _ in range(RUNGS * bool(len(self.conditions.levels) and error <= tolerance)):
+        for _ in range(AMPLITUDES * bool(len(self.conditions.levels) and error <= tolerance)):
             if (error := self.error(full, small, amplitude := 4 * amplitude)) > tolerance:
                 return
             yield amplitude, error
 
-    def within_noise(self, full: Particle, small: Particle, most: float) -> tuple[float, float]:
-        """The error at rest, and the largest steady shift of the inputs that keeps it within."""
-        error, held, shift = self.unrest(full, small), 0.0, self.conditions.amplitude or SMALL
+    def under_noise(self, full: Particle, small: Particle, most: float) -> tuple[float, float]:
+        """The stationary error, and the largest shift of the inputs that keeps it in tolerance."""
+        error, held, shift = (
+            self.stationary_error(full, small),
+            0.0,
+            self.conditions.amplitude or SMALL,
+        )
         try:
-            for _ in range(RUNGS if len(self.conditions.levels) else 0):
+            for _ in range(AMPLITUDES if len(self.conditions.levels) else 0):
                 if shift > most:
                     break
-                self.unrest(full, small, shift, 2)
+                self.stationary_error(full, small, shift, 2)
                 held, shift = shift, 4 * shift
         except Unsuitable:
             if held < self.conditions.amplitude:
                 raise
         return error, held
 
-    def unrest(
-        self, full: Particle, small: Particle, shift: float = 0.0, lengths: int = RESTING_STEPS
+    def stationary_error(
+        self, full: Particle, small: Particle, shift: float = 0.0, lengths: int = STATIONARY_LENGTHS
     ) -> float:
         """How far means and spreads differ beyond chance, under steady inputs and with noise.
 
@@ -162,16 +170,16 @@ class Trial:
         slack = 1e-3 * spans + 1e-9 * np.abs(wanted).max(axis=0)
         (ours, our_noise), (theirs, their_noise) = _moments(wanted), _moments(found)
         gaps = np.abs(ours - theirs) - slack
-        beyond = np.maximum(gaps - CHANCE * np.hypot(our_noise, their_noise), 0).max(axis=0)
+        beyond = np.maximum(gaps - SIGNIFICANCE * np.hypot(our_noise, their_noise), 0).max(axis=0)
         errors = beyond / np.maximum(spans.max() if self._shared else spans, 1e-300)
         alike = (gaps[0] <= ours[1]) & (gaps[1] <= np.maximum(ours[1], theirs[1]) / 2)
         alike &= errors <= self.conditions.tolerance
         if alike.all():
             return float(errors.max())
-        at = int(alike.argmin())
+        at, outputs = int(alike.argmin()), self.problem.names[1]
         sizes = [f"{own[0, at]:.3g} ± {own[1, at]:.2g}" for own in (ours, theirs)]
         raise Unsuitable(
-            f"left alone, {self.job.names[1][at]} is {sizes[0]} in full and {sizes[1]} reduced, "
+            f"left alone, {outputs[at]} is {sizes[0]} in full and {sizes[1]} reduced, "
             f"an error of {errors[at]:.1%} or more: the part oscillates, spikes, or is not linear "
             "over the range of its noise"
         )

@@ -13,9 +13,9 @@ from nested._util.arrays import Array, distinct, joined, shifted
 from nested._util.errors import NestedError
 from nested._util.hashing import mix
 from nested.blankets.checks import promised_roles
-from nested.blankets.partitions import ACTIVE, INTERNAL
 from nested.blankets.promises import THROUGH
-from nested.model.edit.relinking import GONE, destinations
+from nested.blankets.roles import ACTIVE, INTERNAL
+from nested.model.edit.traversal import GONE, destinations
 from nested.model.flatten import census, link_edges
 from nested.model.layout import Copies, Layout
 from nested.model.links.wires import Edges
@@ -38,7 +38,7 @@ from nested.zoom.reduce.outcomes import count_states
 MOST_DEFAULT_OUTPUTS = 16
 
 
-class Site(NamedTuple):
+class Location(NamedTuple):
     """A particle within a model, and the address at which it starts."""
 
     path: str
@@ -51,14 +51,14 @@ class Site(NamedTuple):
 
 
 @frozen(eq=False)
-class Job:
-    """Arrays run over the addresses of ``part``.
+class ReductionProblem:
+    """A part to reduce, and what a reduction must preserve. Arrays run over its addresses.
 
     Attributes:
         kept: The variables that must keep their paths.
-        mixable: Equal for states that a linear reduction may mix.
+        mixable: Equal for states that a linear projection may combine.
         alike: Equal for states that have one role in every blanket.
-        absorbs: Whether the links across the part's edge may go into it.
+        absorbs: Whether the reduced model may take in the links across the part's boundary.
     """
 
     part: Particle
@@ -101,19 +101,21 @@ class Job:
 
 
 @frozen(eq=False)
-class Placed:
-    """A job, the path in the model at which its paths start, and the model's address for each."""
+class LocatedProblem:
+    """A problem, with the path and the addresses that its part has in the whole model."""
 
-    job: Job
+    problem: ReductionProblem
     name: str
-    site: str
+    prefix: str
     addresses: Array
     feeding: Edges  # the edges into its inputs
     blankets: tuple[str, ...]  # those that keep its states apart
     observed: int  # the number of its variables that observers read
 
 
-class Planner:
+class ProblemBuilder:
+    """Cuts parts out of one model, whose edges and roles it lists once."""
+
     def __init__(self, model: Particle, kept: Array) -> None:
         self.model, self._kept, layout = model, kept, model.layout
         self._edges = edges = link_edges(layout)
@@ -125,13 +127,13 @@ class Planner:
         for part, bases in census(layout).items():
             if part.blanket:
                 at = shifted(bases, np.arange(part.size))
-                self._alike[at] = _stirred(
+                self._alike[at] = _refined(
                     self._alike[at], np.tile(promised_roles(part), len(bases))
                 )
 
-    def placed(self, name: str, site: Site, inside: Array, around: bool) -> Placed:
-        """``inside`` marks addresses of the site. ``around`` says that it is all but some part."""
-        (path, layout, start), window = site, site.window
+    def located(self, name: str, location: Location, inside: Array, around: bool) -> LocatedProblem:
+        """``inside`` marks the location's addresses. If ``around``, that is all but some part."""
+        (path, layout, start), window = location, location.window
         inside = inside & (kinds(layout) & OBSERVER == 0)
         edges, marked = self._edges_at(window), np.zeros(self.model.layout.size, bool)
         marked[window] = inside
@@ -150,9 +152,9 @@ class Planner:
             part, origin = isolated(part, inside, ports.far_inputs, ports.far_outputs)
         moved, (mixable, blankets) = (
             destinations(origin, layout.size),
-            self._classes(site, inside, around),
+            self._classes(location, inside, around),
         )
-        job = Job(
+        problem = ReductionProblem(
             part,
             ports.at(origin, moved),
             moved[kept - start],
@@ -164,7 +166,7 @@ class Planner:
         watched = marked[edges.source] & (kinds(self.model.layout)[edges.target] & OBSERVER > 0)
         addresses = np.where(origin == GONE, GONE, origin + start)
         observed = len(distinct(edges.source[watched]))
-        return Placed(job, name, path, addresses, feeding, blankets, observed)
+        return LocatedProblem(problem, name, path, addresses, feeding, blankets, observed)
 
     def _edges_at(self, window: slice) -> Edges:
         found = (
@@ -173,19 +175,21 @@ class Planner:
         )
         return self._edges[distinct(joined(found))]
 
-    def _classes(self, site: Site, inside: Array, around: bool) -> tuple[Array, tuple[str, ...]]:
+    def _classes(
+        self, location: Location, inside: Array, around: bool
+    ) -> tuple[Array, tuple[str, ...]]:
         """A blanket around the part keeps its roles apart.
 
         One of the part's own need not, if all its states are internal or active: it can be
         declared again at the part's outputs.
         """
-        _, layout, start = site
+        _, layout, start = location
         classes, states, names = (
             np.zeros(layout.size, np.uint64),
             inside & (kinds(layout) & STATE > 0),
             [],
         )
-        for path, holder, base, own in _holders(self.model.layout, site, inside, around):
+        for path, holder, base, own in _holders(self.model.layout, location, inside, around):
             roles, low = np.full(layout.size, THROUGH + 1), max(base, start)
             span = promised_roles(holder)[low - base : start + layout.size - base]
             simple = np.isin(
@@ -193,16 +197,16 @@ class Planner:
             ).all()
             roles[low - start : low - start + len(span)] = INTERNAL if own and simple else span
             if len(distinct(roles[states])) > 1:
-                classes = _stirred(classes, roles)
+                classes = _refined(classes, roles)
                 names.append(path)
         return classes, tuple(names)
 
 
 def _holders(
-    root: Layout, site: Site, inside: Array, around: bool
+    root: Layout, location: Location, inside: Array, around: bool
 ) -> Iterator[tuple[str, Layout, int, bool]]:
     """The particles with a blanket that hold the part or, if it is around another, hold that."""
-    _, layout, start = site
+    _, layout, start = location
     if around:
         marked = np.r_[0, np.cumsum(inside)]
         for part, bases in census(root).items():
@@ -220,7 +224,8 @@ def _holders(
             )
 
 
-def _stirred(classes: Array, roles: Array) -> Array:
+def _refined(classes: Array, roles: Array) -> Array:
+    """Split each class by role. Classes are hashes, of which only equality matters."""
     return np.asarray(mix(classes + roles.astype(np.uint64) + np.uint64(1)))
 
 
@@ -253,9 +258,9 @@ def _default_outputs(name: str, layout: Layout, inside: Array) -> Array:
     return np.asarray(outputs[inside[outputs]])
 
 
-def site_of(root: Layout, first: int, last: int) -> Site:
+def smallest_holder(root: Layout, first: int, last: int) -> Location:
     """The smallest particle, other than a repeat, that holds two addresses."""
-    around = (Site(*holder) for holder in lineage(root, first))
+    around = (Location(*holder) for holder in lineage(root, first))
     holders = [s for s in around if s.window.stop > last and not isinstance(s.layout, Copies)]
     if not holders:
         raise NestedError("A bare repeat has nowhere to keep a reduced part. Compose it first.")

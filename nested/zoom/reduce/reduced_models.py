@@ -24,7 +24,7 @@ def mode_unit(discrete: bool, dt: float | None, noisy: bool) -> Particle:
     return unit(equation, inputs=["drive"], noise={"x": 0} if noisy else None, dt=dt)
 
 
-def core(small: StateSpace, system: OpenSystem, dt: float) -> Particle:
+def reduced_model(small: StateSpace, system: OpenSystem, dt: float) -> Particle:
     """Signals enter at ``senses.signal``, drive the ``modes``, and leave at ``acts.value``."""
     port, discrete = (
         unit("value = signal + offset", params={"offset": 0}, inputs=["signal"]),
