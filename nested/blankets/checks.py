@@ -11,9 +11,10 @@ from nested._util.errors import NestedError, listing
 from nested._util.text import counted
 from nested.blankets.graph.nodes import ModelNodes, Nodes, nodes_of
 from nested.blankets.graph.wiring import full_links, wiring_of
-from nested.blankets.partitions import EXTERNAL, INTERNAL, ROLES, Partition, require_partition
+from nested.blankets.partitions import Partition, require_partition
 from nested.blankets.promises import THROUGH, UNSHIELDED, Promise
 from nested.blankets.reports import Breaches, Report, Tally, Verdict
+from nested.blankets.roles import EXTERNAL, INTERNAL, ROLES
 from nested.model.flatten import census
 from nested.model.layout import Layout, per_layout
 from nested.model.particle import Particle
@@ -67,9 +68,8 @@ def _check_declared(nodes: ModelNodes, collector: _ViolationCollector) -> Report
         tally = Tally(len(bases), broken, vacuous)
         by_scale[particle.scale] = by_scale.get(particle.scale, Tally()) + tally
     total = sum(by_scale.values(), Tally())
-    return Report(
-        total.verdict, by_scale, collector.room >= 0, _summary(total, hollow), collector.found
-    )
+    complete = collector.room >= 0
+    return Report(total.verdict, by_scale, complete, _summary(total, hollow), collector.found)
 
 
 def _summary(total: Tally, hollow: int) -> str:

@@ -15,7 +15,7 @@ from attrs import frozen
 
 from nested._util.arrays import Array, distinct, find, joined, shifted
 from nested.blankets.graph.wiring import NO_LINK, Adjacency, Wiring, pair, unpair
-from nested.blankets.partitions import ACTIVE, EXTERNAL, INTERNAL, SENSORY
+from nested.blankets.roles import ACTIVE, EXTERNAL, INTERNAL, SENSORY
 
 THROUGH = 4  # the role of a variable that is looked through
 VARIABLES_AT_ONCE = 2**16
@@ -60,10 +60,8 @@ class Promise:
         for rule, first in product(_RULES, range(0, len(self.bases), batch)):
             instances = np.arange(first, min(first + batch, len(self.bases)))
             offsets = np.flatnonzero(np.isin(self.roles, rule.near))
-            searchers, starts = (
-                np.repeat(instances, len(offsets)),
-                shifted(self.bases[instances], offsets),
-            )
+            searchers = np.repeat(instances, len(offsets))
+            starts = shifted(self.bases[instances], offsets)
             outward = self.wiring.children if rule.forward else self.wiring.parents
             route, stops = self._explore(outward, searchers, starts)
             owners, offenders = unpair(stops[np.isin(self.role(*unpair(stops)), rule.far)])

@@ -16,8 +16,8 @@ from nested._util.arrays import Array
 from nested._util.errors import NestedError
 from nested._util.text import counted
 from nested.blankets.graph.nodes import ModelNodes, Nodes
-from nested.blankets.partitions import ROLES
 from nested.blankets.promises import Promise
+from nested.blankets.roles import ROLES
 from nested.model.layout import Assembly, Layout
 from nested.model.paths.grammar import join
 from nested.model.paths.naming import lineage

@@ -5,7 +5,7 @@ from typing import Any
 from attrs import asdict, frozen
 
 import nested
-from nested.blankets.partitions import ROLES
+from nested.blankets.roles import ROLES
 
 VIOLATIONS_LISTED = 1000
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import nested
 from nested._util.files import checked_path
-from nested.blankets.partitions import ROLES
+from nested.blankets.roles import ROLES
 from nested.cli.check import checked
 from nested.cli.loading import load_model, load_model_or_run, load_source, values_by_path
 from nested.cli.report import PAGE, STEPS, report, write_page

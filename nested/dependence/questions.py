@@ -13,14 +13,8 @@ from nested._util.arrays import Array, whole_number
 from nested._util.errors import NestedError, culprit
 from nested.blankets.checks import assigned_roles, check, declared_partition
 from nested.blankets.graph.nodes import ModelNodes
-from nested.blankets.partitions import (
-    ACTIVE,
-    EXTERNAL,
-    INTERNAL,
-    SENSORY,
-    Partition,
-    require_partition,
-)
+from nested.blankets.partitions import Partition, require_partition
+from nested.blankets.roles import ACTIVE, EXTERNAL, INTERNAL, SENSORY
 from nested.dependence.data import history, instant
 from nested.dependence.data.batches import Batch
 from nested.dependence.data.recordings import Column, Recordings, RunTable, entries, spelled
@@ -230,10 +224,8 @@ def leak(
     """
     if near := linearised(source, confounds=confounds, nonlinear=nonlinear, lags=lags):
         return _leak_of_model(source, near, partition)
-    recordings, lags = (
-        Recordings(source, confounds),
-        None if lags is None else whole_number(lags, "lags"),
-    )
+    recordings = Recordings(source, confounds)
+    lags = None if lags is None else whole_number(lags, "lags")
     first = recordings.tables[0]
     roles = _required(partition, first.run.model if isinstance(first, RunTable) else None)
     sets: Any = roles.internal, roles.external, roles.blanket

@@ -162,10 +162,8 @@ def _from_grid(grid: Grid, time: str | None, header: bool | None, empty_rows: st
     if header or (time != "columns" and not is_text(grid.cells[0, 0])):
         grid = grid.with_header(header)
     top, side = texts(grid.cells[0]), texts(grid.cells[1:, 0])
-    named_rows, named_columns = (
-        2 * sum(map(is_text, side)) >= len(side) > 0,
-        any(map(is_text, top[1:] or top)),
-    )
+    named_rows = 2 * sum(map(is_text, side)) >= len(side) > 0
+    named_columns = any(map(is_text, top[1:] or top))
     timed = bool(_TIME.fullmatch(top[0]))
     if time is None and named_rows and not named_columns:
         time = "columns"

@@ -97,10 +97,8 @@ class _Curve:
     """The curve of fixed points. A *place* holds the states, then the parameter on ``[0, 1]``."""
 
     def __init__(self, system: System, path: str, start: float, stop: float) -> None:
-        layout, rule = (
-            system.model.layout,
-            "a fixed point is followed along a parameter or an input.",
-        )
+        layout = system.model.layout
+        rule = "a fixed point is followed along a parameter or an input."
         addresses = named(layout, [path], PARAMETER | INPUT, rule)
         is_input = kinds(layout)[addresses] & INPUT > 0
         self.inputs, self.parameters = addresses[is_input], addresses[~is_input]
@@ -299,13 +297,10 @@ def follow(
             curve, path, whole_number(steps, "steps"), whole_number(most, "folds")
         )
         found = [b for pair in pairwise(solutions) for b in _bifurcations(*pair)]
-    values, stable = (
-        np.array([s.value for s in solutions]),
-        np.array([not len(s.growing) for s in solutions]),
-    )
-    branch = Branch(
-        path, values, stable, tuple(found), system, np.array([s.point for s in solutions])
-    )
+    values = np.array([s.value for s in solutions])
+    stable = np.array([not len(s.growing) for s in solutions])
+    points = np.array([s.point for s in solutions])
+    branch = Branch(path, values, stable, tuple(found), system, points)
     if ending == "lost":
         raise LostBranchError(branch)
     if ending == "folds" and folds is None:

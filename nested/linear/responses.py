@@ -31,11 +31,8 @@ class Response:
     def batches(self, omega: Array) -> Iterator[tuple[slice, Array]]:
         """Slices of the angular frequencies, each with its ``[frequency, target, source]``."""
         size = self._terms.size
-        each = max(
-            1,
-            self.shape[0] * self.shape[1],
-            size**2 if self._dense else size * min(self.shape),
-        )
+        work = size**2 if self._dense else size * min(self.shape)
+        each = max(1, self.shape[0] * self.shape[1], work)
         length = max(1, VALUES_AT_ONCE // each)
         for start in range(0, len(omega), length):
             batch = slice(start, start + length)

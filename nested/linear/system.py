@@ -63,9 +63,7 @@ def _derivatives(written: Equations) -> _Derivatives:
 def _derivatives_by_unit(layout: Layout) -> list[tuple[_Derivatives, Array]]:
     """For each kind of unit, with the addresses at which its instances start."""
     units = census(layout).items()
-    return [
-        (_derivatives(part.equations), bases) for part, bases in units if isinstance(part, Unit)
-    ]
+    return [(_derivatives(part.equations), at) for part, at in units if isinstance(part, Unit)]
 
 
 def is_linear(layout: Layout) -> bool:

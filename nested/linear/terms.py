@@ -82,9 +82,7 @@ class Terms:
         tails, heads = (self.target, self.source) if upstream else (self.source, self.target)
         ends = np.r_[tails, np.full(len(starts), self.size)], np.r_[heads, starts]
         graph = scipy.sparse.csr_matrix((np.ones(len(ends[0])), ends), (self.size + 1,) * 2)
-        marked = np.zeros(self.size + 1, bool)
-        marked[breadth_first_order(graph, self.size, return_predecessors=False)] = True
-        return marked[:-1]
+        return reachable(graph, self.size)[:-1]
 
     @cached_property
     def loops(self) -> Terms:
@@ -187,3 +185,9 @@ def blocks_of(matrix: Any) -> Array:
     """Label the strongly connected components."""
     pattern = scipy.sparse.csr_matrix(matrix != 0)
     return np.asarray(connected_components(pattern, connection="strong")[1])
+
+
+def reachable(graph: Any, start: int) -> Array:
+    marked = np.zeros(graph.shape[0], bool)
+    marked[breadth_first_order(graph, start, return_predecessors=False)] = True
+    return marked

@@ -56,12 +56,9 @@ def _of_settings(settings: Settings, arrays: Arrays) -> dict[str, Any]:
         if not callable(stimulus):
             arrays[f"stimulus {at}"] = np.asarray(stimulus, float)
     numerics = settings.numerics
+    method = "heun" if numerics.scheme.name == "map" else numerics.scheme.name
     return {
-        "numerics": [
-            numerics.dt,
-            "heun" if numerics.scheme.name == "map" else numerics.scheme.name,
-            numerics.dtype,
-        ],
+        "numerics": [numerics.dt, method, numerics.dtype],
         "period": settings.period,
         "record": settings.record,
         "inputs": list(settings.inputs),
@@ -83,10 +80,8 @@ def _unshown(model: Particle, settings: Settings, keys: Array, data: Array) -> A
 def _of_run(run: Run, arrays: Arrays) -> dict[str, Any]:
     arrays |= _unshown(run.model, run._settings, run._columns.keys, run._data)
     if run._checkpoint:
-        arrays |= {
-            f"checkpoint {name}": np.atleast_1d(value)
-            for name, value in asdict(run._checkpoint).items()
-        }
+        for name, value in asdict(run._checkpoint).items():
+            arrays[f"checkpoint {name}"] = np.atleast_1d(value)
     return {"span": list(map(int, run._span))}
 
 
@@ -99,11 +94,8 @@ def _of_sweep(sweep: Sweep, arrays: Arrays) -> dict[str, Any]:
         arrays |= _unshown(job.model, job.settings, job.columns.keys, outcome.arrays[RECORDING])
     arrays |= {f"summary {at}": outcome.arrays[name] for at, name in enumerate(summaries or ())}
     grid = {"grid": points.grid, "is_list": points.is_list, "repeats": points.repeats}
-    return {
-        "steps": job.steps,
-        "axes": [axis.path for axis in points.axes],
-        "summaries": summaries,
-    } | grid
+    paths = [axis.path for axis in points.axes]
+    return {"steps": job.steps, "axes": paths, "summaries": summaries} | grid
 
 
 class _NotSaved:
@@ -147,15 +139,8 @@ def _run(model: Particle, settings: Settings, facts: dict[str, Any], arrays: Arr
     first, last = facts["span"]
     if settings.sample_count(first, last) != len(arrays["data"]):
         raise ValueError("its times do not fit its samples")
-    return Run(
-        model,
-        facts["seed"],
-        settings,
-        (first, last),
-        Columns(arrays["columns"]),
-        arrays["data"],
-        checkpoint,
-    )
+    columns = Columns(arrays["columns"])
+    return Run(model, facts["seed"], settings, (first, last), columns, arrays["data"], checkpoint)
 
 
 def _sweep(model: Particle, settings: Settings, facts: dict[str, Any], arrays: Arrays) -> Sweep:
@@ -165,13 +150,11 @@ def _sweep(model: Particle, settings: Settings, facts: dict[str, Any], arrays: A
         for p, own in zip(facts["axes"], rows, strict=True)
     )
     points = Points(axes, tuple(facts["grid"]), facts["is_list"], facts["repeats"])
-    job = SweepJob(
-        model, settings, facts["steps"], None if facts["summaries"] is None else _NotSaved("")
-    )
+    summary = None if facts["summaries"] is None else _NotSaved("")
+    job = SweepJob(model, settings, facts["steps"], summary)
     found = {name: arrays[f"summary {at}"] for at, name in enumerate(facts["summaries"] or ())}
     if job.summary is None:
         at = Columns(arrays["columns"]).find(job.columns.keys)
         found[RECORDING] = np.where(at >= 0, arrays["data"][..., at], np.nan)
-    return Sweep(
-        facts["seed"], job, points, PointResults(arrays["seeds"], arrays["failures"], found)
-    )
+    results = PointResults(arrays["seeds"], arrays["failures"], found)
+    return Sweep(facts["seed"], job, points, results)

@@ -176,25 +176,19 @@ def sweep(result: Sweep, values: Any = None, *, label: str = "", ax: Axes | None
         raise NestedError(f"This needs one or two swept axes, and values of shape {result.shape}.")
     ticks, names = [np.arange(points.grid[0])], ["point"]
     if not points.is_list:
-        single = [axis.values.shape[1] == 1 for axis in points.axes]
-        ticks = [
-            a.values[:, 0] if one else np.arange(len(a.values))
-            for a, one in zip(points.axes, single, strict=True)
-        ]
-        names = [
-            plain(a.path) + ("" if one else ", by position")
-            for a, one in zip(points.axes, single, strict=True)
-        ]
+        ticks, names = [], []
+        for axis in points.axes:
+            single = axis.values.shape[1] == 1
+            ticks.append(axis.values[:, 0] if single else np.arange(len(axis.values)))
+            names.append(plain(axis.path) + ("" if single else ", by position"))
     if 1 in points.grid[1:] or points.grid[:-1] == (1,):  # a map one cell wide is a curve
         longer = int(np.argmax(points.grid))
         ticks, names = [ticks[longer]], [names[longer]]
     values = np.ma.masked_invalid(np.reshape(values, (*map(len, ticks), -1)))
     order = np.ix_(*map(np.argsort, ticks))
-    mean, spread, ticks = (
-        values.mean(axis=-1)[order],
-        values.std(axis=-1)[order],
-        list(map(np.sort, ticks)),
-    )
+    mean = values.mean(axis=-1)[order]
+    spread = values.std(axis=-1)[order]
+    ticks = list(map(np.sort, ticks))
     if len(ticks) == 1:
         [line] = ax.plot(ticks[0], mean, marker=".")
         ax.fill_between(

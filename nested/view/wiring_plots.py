@@ -8,9 +8,10 @@ import numpy as np
 
 from nested._util.errors import NestedError
 from nested.blankets.graph.weights import NO_ROLE, weighted_roles
-from nested.blankets.partitions import ROLES, Partition
+from nested.blankets.partitions import Partition
 from nested.blankets.repair.grades import FORBIDDEN
 from nested.blankets.repair.thresholds import ThresholdCurve
+from nested.blankets.roles import ROLES
 from nested.view.axes import axes, legend, plain, require
 from nested.view.roles import COLOURS, FORBIDDEN_COLOUR, MARKERS
 

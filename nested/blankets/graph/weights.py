@@ -14,8 +14,9 @@ from nested._util.memory import require_memory
 from nested.blankets.checks import assigned_roles
 from nested.blankets.graph.nodes import NONE, Nodes, nodes_of
 from nested.blankets.graph.wiring import NO_LINK
-from nested.blankets.partitions import ROLES, Partition, require_partition
+from nested.blankets.partitions import Partition, require_partition
 from nested.blankets.promises import THROUGH
+from nested.blankets.roles import ROLES
 
 NO_ROLE = THROUGH
 EXTREME = 1e150  # factors are kept within this of 1, so that no edge is lost to underflow

@@ -13,9 +13,10 @@ from nested._util.errors import NestedError, listing
 from nested._util.text import counted
 from nested.blankets.graph.nodes import NONE, ConnectomeNodes, ModelNodes
 from nested.blankets.graph.weights import NO_ROLE, Edge, Weighted, weighted_roles
-from nested.blankets.partitions import ACTIVE, EXTERNAL, INTERNAL, ROLES, SENSORY, Partition
+from nested.blankets.partitions import Partition
 from nested.blankets.promises import UNSHIELDED, Promise
 from nested.blankets.reports import Verdict
+from nested.blankets.roles import ACTIVE, EXTERNAL, INTERNAL, ROLES, SENSORY
 
 FORBIDDEN = {
     f"{ROLES[source]}->{ROLES[target]}": (source, target)

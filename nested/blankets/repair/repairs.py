@@ -12,17 +12,10 @@ from nested._util.errors import NestedError, culprit, listing
 from nested._util.text import counted
 from nested.blankets.graph.nodes import ModelNodes, nodes_of
 from nested.blankets.graph.weights import Edge, Weighted, weighted_roles
-from nested.blankets.partitions import (
-    ACTIVE,
-    EXTERNAL,
-    INTERNAL,
-    SENSORY,
-    Partition,
-    partition_of,
-    whole_nodes,
-)
+from nested.blankets.partitions import Partition, partition_of, whole_nodes
 from nested.blankets.repair.grades import vacuous, weight_notes
 from nested.blankets.repair.separators import cover, families, separator
+from nested.blankets.roles import ACTIVE, EXTERNAL, INTERNAL, SENSORY
 
 
 @frozen(repr=False)

@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-from scipy.sparse.csgraph import breadth_first_order, connected_components, maximum_flow
+from scipy.sparse.csgraph import connected_components, maximum_flow
 
 from nested._util.arrays import Array
 from nested.blankets.graph.weights import Weighted
+from nested.linear.terms import reachable
 
 Arcs = tuple[Any, Any, int]  # tails, heads and their capacity
 
@@ -23,16 +24,14 @@ class _Cuts:
     """The minimum cuts of a network whose last two vertices are its source and sink."""
 
     def __init__(self, size: int, arcs: list[Arcs]) -> None:
-        tails, heads, capacity = np.hstack([np.broadcast_arrays(*own) for own in arcs]).astype(
-            np.int32
-        )
+        columns = np.hstack([np.broadcast_arrays(*own) for own in arcs])
+        tails, heads, capacity = columns.astype(np.int32)
         network = scipy.sparse.csr_array((capacity, (tails, heads)), (size, size))
-        self.residual = scipy.sparse.csr_array(
-            network - maximum_flow(network, size - 2, size - 1).flow
-        )
+        flow = maximum_flow(network, size - 2, size - 1).flow
+        self.residual = scipy.sparse.csr_array(network - flow)
         self.residual.eliminate_zeros()
-        self.smallest = _reached(self.residual, size - 2)
-        self.largest = ~_reached(self.residual.T, size - 1)
+        self.smallest = reachable(self.residual, size - 2)
+        self.largest = ~reachable(self.residual.T, size - 1)
 
     def sides(self, seeds: Array) -> Iterator[Array]:
         """Source sides of minimum cuts: the largest, the smallest, and some that hold a seed."""
@@ -42,13 +41,7 @@ class _Cuts:
         component = connected_components(self.residual, connection="strong")[1]
         # Of two seeds in different components, one cannot reach the other.
         for seed in seeds[np.unique(component[seeds], return_index=True)[1][:2]]:
-            yield self.smallest | _reached(self.residual, seed)
-
-
-def _reached(network: Any, start: int) -> Array:
-    marked = np.zeros(network.shape[0], bool)
-    marked[breadth_first_order(network, start, return_predecessors=False)] = True
-    return marked
+            yield self.smallest | reachable(self.residual, seed)
 
 
 def families(graph: Weighted) -> tuple[Array, Array]:

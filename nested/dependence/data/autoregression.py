@@ -100,10 +100,8 @@ def p_value(
         return float(fdtrc(terms, windows.count * terms, statistic))
     # One seed for all data would make one error in every test, instead of averaging out.
     rng = np.random.default_rng(zlib.crc32(f"{statistic:.4e}".encode()))
-    count, own = (
-        max(SURROGATES, math.ceil(SURROGATE_TERMS / terms)),
-        _prewhitening_filters(series, order),
-    )
+    count = max(SURROGATES, math.ceil(SURROGATE_TERMS / terms))
+    own = _prewhitening_filters(series, order)
     surrogates = (
         Windows([_surrogate(one, own, rng) for one in series], order) for _ in range(count)
     )

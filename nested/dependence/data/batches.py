@@ -79,11 +79,9 @@ class Batch:
         leverage = Leverage(self._bands, power(known, np.arange(given)))
         first, second = power(x[:, None], with_x), power(y[:, None], with_y)
         lengths = [np.einsum("tb,tb->t", leverage.weights, p)[:, None] for p in (first, second)]
-        first, second, scale = (
-            first / lengths[0],
-            second / lengths[1],
-            1 / np.sqrt(lengths[0] * lengths[1]),
-        )
+        first = first / lengths[0]
+        second = second / lengths[1]
+        scale = 1 / np.sqrt(lengths[0] * lengths[1])
         real, imaginary = real * scale, imaginary * scale
         cospectrum = leverage.weights * real
         weighted = cospectrum.sum(axis=1)

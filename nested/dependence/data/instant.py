@@ -112,10 +112,8 @@ def summarised(
         bounds = raw, raw
     elif not math.isnan(p_value):
         moved = (np.eye(len(joint)) - np.linalg.inv(joint)) / 2 @ spectra
-        squares, traces = (
-            np.einsum("bij,bji->b", moved, moved).real,
-            np.einsum("bii->b", moved).real,
-        )
+        squares = np.einsum("bij,bji->b", moved, moved).real
+        traces = np.einsum("bii->b", moved).real
         parts = restore * (bands.widths * squares - traces**2) / (bands.widths**2 - 1)
         doubt = (parts**2 / bands.widths).sum() / max(parts.sum() ** 2, 1e-300)
         bounds = interval(

@@ -12,10 +12,8 @@ CHANCE = 7  # over the root of the samples: 3.5 standard errors for Gaussian ser
 def ar1_residuals(rows: Array) -> Array:
     """The residuals of a first-order autoregression of each row, with a variance of 1."""
     power = np.maximum(np.einsum("it,it->i", rows, rows), 1e-300)
-    new = (
-        rows[:, 1:]
-        - (np.einsum("it,it->i", rows[:, 1:], rows[:, :-1]) / power)[:, None] * rows[:, :-1]
-    )
+    slopes = np.einsum("it,it->i", rows[:, 1:], rows[:, :-1]) / power
+    new = rows[:, 1:] - slopes[:, None] * rows[:, :-1]
     return np.asarray(new / np.maximum(new.std(axis=1, keepdims=True), 1e-150))
 
 

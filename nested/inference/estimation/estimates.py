@@ -12,7 +12,8 @@ from attrs import astuple, frozen
 from nested._util.arrays import Array, positive_number
 from nested._util.errors import NestedError, culprit
 from nested._util.text import counted
-from nested.blankets.partitions import ROLES, Partition, require_partition
+from nested.blankets.partitions import Partition, require_partition
+from nested.blankets.roles import ROLES
 from nested.dependence.data.autoregression import Windows
 from nested.dependence.data.recordings import Recordings, RunTable, entries
 from nested.dependence.gaussian import standardised, whiten
@@ -43,10 +44,8 @@ class Estimate(Particle):
 
     def in_data(self, partition: Partition) -> Partition:
         """A partition of the states, in the names of the recordings' columns."""
-        names, roles = (
-            dict(zip(self.states, self.channels, strict=True)),
-            require_partition(partition),
-        )
+        names = dict(zip(self.states, self.channels, strict=True))
+        roles = require_partition(partition)
         return Partition(
             *(
                 [names[s] for path in getattr(roles, role) for s in self.paths(path)]

@@ -103,10 +103,8 @@ class Lags:
         """A rotation by whole turns per sample looks like two modes that decay at one rate."""
         if rotations(drift):
             return True
-        white, past = (
-            np.linalg.inv(np.linalg.cholesky(self._innovations)),
-            np.linalg.cholesky(self._past),
-        )
+        white = np.linalg.inv(np.linalg.cholesky(self._innovations))
+        past = np.linalg.cholesky(self._past)
         gaps = (
             scipy.linalg.svdvals(white @ (self._transition - value * np.eye(len(drift))) @ past)[-2]
             for value in np.unique(np.linalg.eigvals(self._transition).real)
@@ -117,9 +115,8 @@ class Lags:
         """The edges that stand out on one branch of the logarithm."""
         own = np.eye(len(drift), dtype=bool)
         threshold = _threshold(alpha, len(drift) * (len(drift) - 1))
-        kept = own | (
-            np.abs(drift) > max(SCREENING, threshold - LEEWAY) * self._standard_errors(drift)
-        )
+        screen = max(SCREENING, threshold - LEEWAY)
+        kept = own | (np.abs(drift) > screen * self._standard_errors(drift))
         while True:
             drift, errors = self._fitted(drift * kept, kept)
             sd = np.zeros(drift.shape)
@@ -133,36 +130,23 @@ class Lags:
         reach = np.tensordot(weights, carried**2, 1)
         powers = np.linalg.solve(reach, self._innovations.diagonal())
         noise = np.sqrt(np.maximum(powers, 1e-3 * self._innovations.diagonal()))
-        return SparseDrift(drift, sd, noise), SharedNoise(
-            drift, errors, self._innovations, self.count, MISFIT
-        )
+        shared = SharedNoise(drift, errors, self._innovations, self.count, MISFIT)
+        return SparseDrift(drift, sd, noise), shared
 
     def _standard_errors(self, drift: Array) -> Array:
         """The standard errors of the whole logarithm, by Monte Carlo propagation."""
         values, vectors = np.linalg.eig(drift)
         weights, times = _nodes(drift)
-        slopes = np.einsum(
-            "q,qi,qj->ij",
-            weights,
-            np.exp(np.outer(1 - times, values)),
-            np.exp(np.outer(times, values)),
-        )
-        inverse, rng, total = (
-            np.linalg.inv(vectors),
-            np.random.default_rng(0),
-            np.zeros(drift.shape),
-        )
-        left, right = (
-            inverse @ np.linalg.cholesky(self._innovations),
-            np.linalg.inv(np.linalg.cholesky(self._past)) @ vectors,
-        )
+        late, early = np.exp(np.outer(1 - times, values)), np.exp(np.outer(times, values))
+        slopes = np.einsum("q,qi,qj->ij", weights, late, early)
+        inverse = np.linalg.inv(vectors)
+        rng = np.random.default_rng(0)
+        total = np.zeros(drift.shape)
+        left = inverse @ np.linalg.cholesky(self._innovations)
+        right = np.linalg.inv(np.linalg.cholesky(self._past)) @ vectors
         for _ in range(DRAWS):
-            total += (
-                np.real(
-                    vectors @ (left @ rng.standard_normal(drift.shape) @ right / slopes) @ inverse
-                )
-                ** 2
-            )
+            in_eigenbasis = left @ rng.standard_normal(drift.shape) @ right / slopes
+            total += np.real(vectors @ in_eigenbasis @ inverse) ** 2
         return np.asarray(np.sqrt(total / (DRAWS * self.count)))
 
     def _fitted(self, drift: Array, kept: Array) -> tuple[Array, Array]:
@@ -227,22 +211,17 @@ def by_same_time(series: list[Array], alpha: float, adjacent: Array | None = Non
     partial, plain = (
         m / np.sqrt(np.outer(m.diagonal(), m.diagonal())) for m in (precision, covariance)
     )
-    effective = _effective_samples([precision @ one for one in pieces]) * (
-        1 - (size + 1) / whole.shape[1]
-    )
+    share_left = 1 - (size + 1) / whole.shape[1]
+    effective = _effective_samples([precision @ one for one in pieces]) * share_left
     own = np.eye(size, dtype=bool)
     if adjacent is None:
         plain_scores = plain * np.sqrt(_effective_samples(pieces))
         adjacent = _undirected_edges(np.where(own, 0, -partial), effective, plain_scores, alpha)
     sparse = _selected_precision(covariance, adjacent)
-    carried = (
-        np.nanmean(np.hstack([one[:, 1:] * one[:, :-1] for one in series]), axis=1)
-        / covariance.diagonal()
-    )
-    rates = -np.log(np.clip(carried, 0.05, 1 - 1e-6)) * covariance.diagonal()
-    sd = np.sqrt(np.outer(sparse.diagonal(), sparse.diagonal()) * (1 + own) / effective) * (
-        sparse != 0
-    )
+    lagged = np.nanmean(np.hstack([one[:, 1:] * one[:, :-1] for one in series]), axis=1)
+    rates = -np.log(np.clip(lagged / covariance.diagonal(), 0.05, 1 - 1e-6)) * covariance.diagonal()
+    variance = np.outer(sparse.diagonal(), sparse.diagonal()) * (1 + own) / effective
+    sd = np.sqrt(variance) * (sparse != 0)
     return SparseDrift(-rates[:, None] * sparse, rates[:, None] * sd, np.sqrt(2 * rates))
 
 

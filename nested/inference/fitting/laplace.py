@@ -1,4 +1,7 @@
-"""Variational Laplace (Friston et al. 2007): a Gaussian posterior, and its free energy."""
+"""Variational Laplace (Friston et al. 2007): a Gaussian posterior, and its free energy.
+
+``h`` holds the log precision of each channel's noise, as in SPM.
+"""
 
 from __future__ import annotations
 
@@ -55,35 +58,31 @@ class Posterior:
         return self.to_gain <= STUCK
 
 
-def _weights(log_precisions: Array) -> Array:
-    return np.append(np.exp(log_precisions), 1.0)
+def _weights(h: Array) -> Array:
+    return np.append(np.exp(h), 1.0)
 
 
-def _energy(point: Array, found: Evaluation, log_precisions: Array) -> float:
-    return -float(_weights(log_precisions) @ found.squares + point @ point) / 2
+def _energy(point: Array, found: Evaluation, h: Array) -> float:
+    return -float(_weights(h) @ found.squares + point @ point) / 2
 
 
-def _precision(found: Evaluation, log_precisions: Array) -> Array:
-    return np.asarray(
-        np.tensordot(_weights(log_precisions), found.curvatures, 1)
-        + np.eye(found.gradients.shape[1])
-    )
+def _precision(found: Evaluation, h: Array) -> Array:
+    prior = np.eye(found.gradients.shape[1])
+    return np.asarray(np.tensordot(_weights(h), found.curvatures, 1) + prior)
 
 
-def _fit_noise(found: Evaluation, noise: Noise, log_precisions: Array) -> tuple[Array, Array]:
+def _fit_noise(found: Evaluation, noise: Noise, h: Array) -> tuple[Array, Array]:
     """The log precisions that suit the residuals, and the factor on their prior variances."""
     for _ in range(100):
-        covariance = np.linalg.inv(_precision(found, log_precisions))
+        covariance = np.linalg.inv(_precision(found, h))
         spreads = found.squares[:-1] + np.einsum("cij,ij->c", found.curvatures[:-1], covariance)
-        halves = np.exp(log_precisions) * spreads / 2
+        halves = np.exp(h) * spreads / 2
         shrinking = 1 / (1 + noise.variance * halves)
-        step = shrinking * (
-            noise.variance * (noise.counts / 2 - halves) - (log_precisions - noise.mean)
-        )
-        log_precisions = log_precisions + np.clip(step, -2, 2)
+        step = shrinking * (noise.variance * (noise.counts / 2 - halves) - (h - noise.mean))
+        h = h + np.clip(step, -2, 2)
         if np.abs(step).max(initial=0) < 1e-7:
             break
-    return log_precisions, shrinking
+    return h, shrinking
 
 
 def posterior(
@@ -95,38 +94,26 @@ def posterior(
     settled: float = SETTLED,
 ) -> tuple[Posterior, Evaluation]:
     """Levenberg-Marquardt from a point. ``evaluate`` gives ``None`` where a model fails."""
-    log_precisions, damping, used = noise.mean, 0.0, 0
+    h, damping, used = noise.mean, 0.0, 0
     while True:
-        log_precisions, shrinking = _fit_noise(found, noise, log_precisions)
-        precision, gradient = (
-            _precision(found, log_precisions),
-            _weights(log_precisions) @ found.gradients - point,
-        )
+        h, shrinking = _fit_noise(found, noise, h)
+        precision = _precision(found, h)
+        gradient = _weights(h) @ found.gradients - point
         to_gain = float(gradient @ np.linalg.solve(precision, gradient)) / 2
         if to_gain < settled or used >= iterations or damping > MOST_DAMPING:
             break
         step = np.linalg.solve(precision + damping * np.eye(len(point)), gradient)
         step /= max(1.0, np.abs(step).max() / 2)  # two prior standard deviations at most
         used, tried = used + 1, evaluate(point + step)
-        if tried and _energy(point + step, tried, log_precisions) > _energy(
-            point, found, log_precisions
-        ):
+        if tried and _energy(point + step, tried, h) > _energy(point, found, h):
             point, found, damping = point + step, tried, damping / 8
         else:
             damping = max(4 * damping, float(step @ gradient / (step @ step)))
-    penalty = np.divide(
-        (log_precisions - noise.mean) ** 2,
-        noise.variance,
-        out=np.zeros_like(log_precisions),
-        where=noise.variance > 0,
-    )
-    of_noise = (
-        noise.counts @ (log_precisions - np.log(2 * np.pi)) + (np.log(shrinking) - penalty).sum()
-    )
-    free_energy = (
-        _energy(point, found, log_precisions) + (of_noise - np.linalg.slogdet(precision)[1]) / 2
-    )
-    return Posterior(point, precision, log_precisions, float(free_energy), used, to_gain), found
+    squares = (h - noise.mean) ** 2
+    penalty = np.divide(squares, noise.variance, out=np.zeros_like(h), where=noise.variance > 0)
+    of_noise = noise.counts @ (h - np.log(2 * np.pi)) + (np.log(shrinking) - penalty).sum()
+    free_energy = _energy(point, found, h) + (of_noise - np.linalg.slogdet(precision)[1]) / 2
+    return Posterior(point, precision, h, float(free_energy), used, to_gain), found
 
 
 def reduced(full: Posterior, centre: Array, spread: Array) -> tuple[float, Array, Array]:
@@ -138,10 +125,8 @@ def reduced(full: Posterior, centre: Array, spread: Array) -> tuple[float, Array
     likelihood, pull = full.precision - unit, full.precision @ full.point
 
     def evidence(centre: Array, spread: Array) -> tuple[float, Array, Array]:
-        precision, left = (
-            unit + likelihood * np.outer(spread, spread),
-            spread * (pull - likelihood @ centre),
-        )
+        precision = unit + likelihood * np.outer(spread, spread)
+        left = spread * (pull - likelihood @ centre)
         point = np.linalg.solve(precision, left)
         at_centre = pull @ centre - centre @ likelihood @ centre / 2
         return at_centre + (left @ point - np.linalg.slogdet(precision)[1]) / 2, point, precision

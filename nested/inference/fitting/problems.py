@@ -151,17 +151,13 @@ class Problem:
     def evaluated(self, point: Array) -> Evaluation:
         """With slopes by forward differences, whose runs go side by side."""
         size, count = len(point), len(self.channels) + 1
-        squares, gradients, curvatures = (
-            np.zeros(count),
-            np.zeros((count, size)),
-            np.zeros((count, size, size)),
-        )
+        squares = np.zeros(count)
+        gradients = np.zeros((count, size))
+        curvatures = np.zeros((count, size, size))
         points = point + DIFFERENCE_STEP * np.eye(size + 1, size, -1)
         runs = self.predicted(points)
-        predictions, every_slope = (
-            [own[0] for own in runs],
-            [(o[1:] - o[0]) / DIFFERENCE_STEP for o in runs],
-        )
+        predictions = [own[0] for own in runs]
+        every_slope = [(o[1:] - o[0]) / DIFFERENCE_STEP for o in runs]
         for (_, part), predicted, slopes in zip(self.parts, predictions, every_slope, strict=True):
             if isinstance(part, Spectra):
                 at, terms = [-1], [np.array([own]) for own in part.likelihood(predicted, slopes)]
@@ -206,10 +202,8 @@ class Problem:
 
     def shaped(self, predicted: list[Array]) -> Any:
         """In the form in which the data were given."""
-        shaped, found = (
-            (part.shaped(own) for (_, part), own in zip(self.parts, predicted, strict=True)),
-            {},
-        )
+        shaped = (part.shaped(own) for (_, part), own in zip(self.parts, predicted, strict=True))
+        found = {}
         for name, condition in self.conditions.items():
             own = [next(shaped) for _ in _listed(condition.data)]
             found[name] = own if isinstance(condition.data, list) else own[0]

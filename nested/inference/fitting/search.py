@@ -171,9 +171,8 @@ class _MultiStart:
             linear = [steps[at, None, None] * own[unknowns[at]] for own in slopes]
             size, done = self._product(changes, changes), at.stop
             least = LEAST_COSINE * np.sqrt(size * self._product(linear, linear))
-            self.multimodal[
-                unknowns[at][(size > 1e-6) & (self._product(changes, linear) <= least)]
-            ] = True
+            nonlinear = (size > 1e-6) & (self._product(changes, linear) <= least)
+            self.multimodal[unknowns[at][nonlinear]] = True
             prior = (points[at] ** 2).sum(axis=1) - self.best.point @ self.best.point
             gains = self._product(changes, residuals) - (size + prior) / 2
             self.outdone |= bool((gains > STRONG_EVIDENCE).any())

@@ -161,10 +161,8 @@ class _ModelReader:
                 **traits,
             )
         if record["kind"] == "repeat":
-            variants, which = (
-                tuple(self.layouts[at] for at in record["variants"]),
-                self.array(record["which"]),
-            )
+            variants = tuple(self.layouts[at] for at in record["variants"])
+            which = self.array(record["which"])
             labels = record["labels"] and checked_labels(record["labels"])
             counts = {
                 len(own)

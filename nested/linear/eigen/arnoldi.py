@@ -124,14 +124,11 @@ class ArnoldiSearch:
         """A step of ``2 / reach``, by a Padé approximant of exp that damps the fastest modes."""
         if self.discrete:
             return lambda vector: np.asarray(self.loop.transition @ vector)
-        numerator, denominator = np.poly1d([4, 60, 360, 840]), np.poly1d([1, -16, 120, -480, 840])
+        top, bottom = np.poly1d([4, 60, 360, 840]), np.poly1d([1, -16, 120, -480, 840])
         rate = self.reach / 2
         fractions = [
-            (
-                -2 * rate * numerator(pole) / denominator.deriv()(pole),
-                self.loop.resolvent(pole * rate),
-            )
-            for pole in denominator.roots[denominator.roots.imag > 0]
+            (-2 * rate * top(pole) / bottom.deriv()(pole), self.loop.resolvent(pole * rate))
+            for pole in bottom.roots[bottom.roots.imag > 0]
         ]
         return lambda vector: np.sum([share * solve(vector) for share, solve in fractions], 0).real
 

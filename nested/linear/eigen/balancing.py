@@ -63,9 +63,8 @@ def _lu(loop: Terms, rate: complex) -> Any:
 
 
 def rescaled(terms: Terms, log_scales: Array) -> Terms:
-    return evolve(
-        terms, slope=terms.slope * np.exp(log_scales[terms.source] - log_scales[terms.target])
-    )
+    factors = np.exp(log_scales[terms.source] - log_scales[terms.target])
+    return evolve(terms, slope=terms.slope * factors)
 
 
 def _balance_one(loop: Terms, slowest: Callable[[Terms], complex]) -> Array:
@@ -90,10 +89,8 @@ def _imbalance_near(loop: Terms, rate: complex) -> Array:
         if np.ptp(imbalance) <= BALANCED:
             break
         # Scaling keeps the product of a cycle's weights, so it may only pile them onto one edge.
-        largest_growth = (
-            sizes + imbalance[loop.source] - imbalance[loop.target]
-        ).max() - sizes.max()
-        if np.ptp(imbalance) > 2 * largest_growth:
+        scaled = sizes + imbalance[loop.source] - imbalance[loop.target]
+        if np.ptp(imbalance) > 2 * (scaled.max() - sizes.max()):
             return imbalance
     return np.zeros(loop.size)
 

@@ -87,20 +87,17 @@ def _leading(terms: Terms, count: int, floor: float) -> Array:
     reach = _reach(loops)
     while True:
         small, large = _by_block(realise(loops, reach), max(QUICK_BLOCK, 8 * count))
-        found = [
-            _of_large(ArnoldiSearch(block, loops.discrete, reach), count, floor) for block in large
-        ]
+        searches = (ArnoldiSearch(block, loops.discrete, reach) for block in large)
+        found = [_of_large(search, count, floor) for search in searches]
         values = _padded(joined([small, *found]), terms)
         if loops.discrete or not (loops.delayed or large):
             return values[:count]
         # Discretising the delays adds spurious eigenvalues of high frequency.
         values = np.asarray(values[(np.abs(values.imag) <= reach) | (not loops.delayed)][:count])
         slowest = max(floor, values[-1].real) if len(values) == count else floor
-        needed = (
-            math.hypot(loops.highest_frequency(slowest), min(slowest, 0))
-            if slowest > -math.inf
-            else math.inf
-        )
+        needed = math.inf
+        if slowest > -math.inf:
+            needed = math.hypot(loops.highest_frequency(slowest), min(slowest, 0))
         if needed <= reach:
             return values
         reach = min(2 * reach, 1.2 * needed)

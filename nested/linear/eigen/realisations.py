@@ -89,7 +89,7 @@ def realise(terms: Terms, reach: float = 0.0) -> Realisation:
     lengths = np.zeros(terms.size)
     np.maximum.at(lengths, past.source, past.lag)
     counts, entries = (
-        _shift_registers(past, lengths) if terms.discrete else _collocation(past, lengths, reach)
+        _registers(past, lengths) if terms.discrete else _collocation(past, lengths, reach)
     )
     rows, columns, values = map(
         joined, zip((now.target, now.source, now.slope), *entries, strict=True)
@@ -103,7 +103,7 @@ def _first_nodes(counts: Array) -> Array:
     return np.asarray(len(counts) + np.cumsum(counts) - counts)
 
 
-def _shift_registers(past: Terms, lengths: Array) -> tuple[Array, list[Entries]]:
+def _registers(past: Terms, lengths: Array) -> tuple[Array, list[Entries]]:
     """A shift register for each source's earlier values."""
     counts = lengths.astype(np.int64)
     require_memory(

@@ -64,12 +64,8 @@ class SweepJob:
 
     def most_side_by_side(self) -> int:
         recording = 8 * self.samples * max(1, len(self.columns.keys))
-        return max(
-            1,
-            min(
-                BATCH_POINTS, BATCH_BYTES // self.plan.footprint, BATCH_RECORDING_BYTES // recording
-            ),
-        )
+        in_cache = BATCH_BYTES // self.plan.footprint
+        return max(1, min(BATCH_POINTS, in_cache, BATCH_RECORDING_BYTES // recording))
 
     def run(self, values: Array, seed: int, data: Array, columns: Columns) -> Run:
         model = Particle(self.model.layout, values)
@@ -152,18 +148,14 @@ def _recorded(
         if len(failed):
             points, first = np.unique(failed // layout.size, return_index=True)
             new = failures[points, 0] == FINISHED
-            failures[points[new], 0], failures[points[new], 1] = (
-                stepper.machine.step,
-                failed[first[new]] % layout.size,
-            )
+            failures[points[new], 0] = stepper.machine.step
+            failures[points[new], 1] = failed[first[new]] % layout.size
             stepper.machine.stop_watching(points)
             if (failures[:, 0] != FINISHED).all():
                 break
 
-    data, steps = (
-        _by_point(stepper, job.columns, job.samples),
-        job.settings.sample_steps(0, job.steps),
-    )
+    data = _by_point(stepper, job.columns, job.samples)
+    steps = job.settings.sample_steps(0, job.steps)
     for point in np.flatnonzero(failures[:, 0] != FINISHED):
         data[point, np.searchsorted(steps, failures[point, 0]) :] = np.nan
     return PointResults(seeds[:count], failures[:count], {RECORDING: data[:count]})
@@ -219,11 +211,9 @@ def _by_point(stepper: Stepper, columns: Columns, samples: int) -> Array:
 
 
 def _named(result: object) -> dict[str, Array]:
-    named: dict[str, Any] = (
-        {f"{SUMMARY} {k}": v for k, v in result.items()}
-        if isinstance(result, Mapping)
-        else {SUMMARY: result}
-    )
+    named: dict[str, Any] = {SUMMARY: result}
+    if isinstance(result, Mapping):
+        named = {f"{SUMMARY} {name}": value for name, value in result.items()}
     try:
         arrays = {
             name: np.ma.filled(value * 1.0, np.nan) if np.ma.is_masked(value) else np.asarray(value)

@@ -30,10 +30,8 @@ class Store:
         self._job, self._recorded = job, job.summary is None
         wanted = {"version": VERSION, "seed": checked_seed(seed), **describe(job)}
         try:
-            described, filled = (
-                (self._folder / MANIFEST).exists(),
-                any(self._folder.glob("points-*.npz")),
-            )
+            described = (self._folder / MANIFEST).exists()
+            filled = any(self._folder.glob("points-*.npz"))
         except OSError as error:
             raise NestedError(
                 f"Cannot read the store {str(folder)!r:.200}: {error.strerror}."

@@ -134,12 +134,8 @@ class _Collector:
         at = self._index.find(outcome.seeds)
         rows = slice(None) if (at >= 0).all() else at >= 0
         self.whole.failures[at[rows]] = outcome.failures[rows]
-        place(
-            self.whole.arrays,
-            len(self.done),
-            at[rows],
-            {n: a[rows] for n, a in outcome.arrays.items()},
-        )
+        arrays = {name: array[rows] for name, array in outcome.arrays.items()}
+        place(self.whole.arrays, len(self.done), at[rows], arrays)
         self.count += int((~self.done[at[rows]]).sum())
         self.done[at[rows]] = True
 
