@@ -11,12 +11,12 @@ from attrs import frozen
 
 from nested._util.arrays import Array
 from nested._util.text import counted
-from nested.blankets.checks import promised_roles
+from nested.blankets.checks import roles_by_address
 from nested.blankets.graph.nodes import particles_at
 from nested.blankets.graph.wiring import Wiring, wiring_of
 from nested.blankets.partitions import Partition, partition_of
-from nested.blankets.promises import THROUGH, Promise
 from nested.blankets.reports import LINES_SHOWN, link_names
+from nested.blankets.role_tables import THROUGH, RoleTable
 from nested.blankets.roles import ACTIVE, EXTERNAL, ROLES, SENSORY, blanket_inside
 from nested.model.layout import Copies, Layout
 from nested.model.particle import Particle, require_particle, require_scale
@@ -65,9 +65,9 @@ class RoleChanges(Mapping[str, RoleChange]):
         base, alone, whole = self._roles(path)
         nodes = np.flatnonzero(alone != THROUGH)
         names = paths_of(self._model.layout, base + nodes)
-        promise, links = Promise(self._wiring, whole, np.array([base])), {}
+        table, links = RoleTable(self._wiring, whole, np.array([base])), {}
         for at in np.flatnonzero(alone[nodes] != whole[nodes]):
-            gains = _causes(promise, alone, nodes[at : at + 1])
+            gains = _causes(table, alone, nodes[at : at + 1])
             links[names[at]] = link_names(self._model.layout, gains)
         return RoleChange(
             partition_of(names, alone[nodes]), partition_of(names, whole[nodes]), links
@@ -78,7 +78,7 @@ class RoleChanges(Mapping[str, RoleChange]):
         base = place_of(self._model.layout, path)[1]
         key = part.layout, (part.values != 0).tobytes()
         if key not in self._alone:
-            self._alone[key] = _derived(wiring_of(part), promised_roles(part.layout), 0)
+            self._alone[key] = _derived(wiring_of(part), roles_by_address(part.layout), 0)
         return base, self._alone[key], _derived(self._wiring, self._alone[key], base)
 
     @cached_property
@@ -99,21 +99,21 @@ def _derived(wiring: Wiring, promised: Array, base: int) -> Array:
 
     def find(roles: Array, own: tuple[int, ...], forward: bool, theirs: tuple[int, ...]) -> Array:
         # There and back from the particle, so that the cost does not grow with the whole.
-        neighbours = Promise(wiring, roles, np.array([base])).neighbours
+        neighbours = RoleTable(wiring, roles, np.array([base])).neighbours
         others = neighbours(base + np.flatnonzero(np.isin(roles, own)), forward, theirs)
         return neighbours(others, not forward, own) - base
 
     return blanket_inside(promised, find)
 
 
-def _causes(promise: Promise, alone: Array, node: Array) -> list[int]:
+def _causes(table: RoleTable, alone: Array, node: Array) -> list[int]:
     """A node becomes active by feeding the outside, or a node that has become sensory."""
-    base, sensing, gains = int(promise.bases[0]), promise.bases[0] + node, []
-    if promise.roles[node[0]] == ACTIVE:
-        gains = promise.links_between(0, sensing, promise.neighbours(sensing, True, (EXTERNAL,)))
-        sensing = promise.neighbours(sensing, True, (SENSORY,))
+    base, sensing, gains = int(table.bases[0]), table.bases[0] + node, []
+    if table.roles[node[0]] == ACTIVE:
+        gains = table.links_between(0, sensing, table.neighbours(sensing, True, (EXTERNAL,)))
+        sensing = table.neighbours(sensing, True, (SENSORY,))
     sensing = sensing[alone[sensing - base] != SENSORY]
-    gains += promise.links_between(0, promise.neighbours(sensing, False, (EXTERNAL,)), sensing)
+    gains += table.links_between(0, table.neighbours(sensing, False, (EXTERNAL,)), sensing)
     return sorted(set(gains))
 
 

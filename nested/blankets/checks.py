@@ -12,8 +12,8 @@ from nested._util.text import counted
 from nested.blankets.graph.nodes import ModelNodes, Nodes, nodes_of
 from nested.blankets.graph.wiring import full_links, wiring_of
 from nested.blankets.partitions import Partition, require_partition
-from nested.blankets.promises import THROUGH, UNSHIELDED, Promise
 from nested.blankets.reports import Breaches, Report, Tally, Verdict
+from nested.blankets.role_tables import THROUGH, UNSHIELDED, RoleTable
 from nested.blankets.roles import EXTERNAL, INTERNAL, ROLES
 from nested.model.flatten import census
 from nested.model.layout import Layout, per_layout
@@ -61,10 +61,10 @@ def _check_declared(nodes: ModelNodes, collector: _ViolationCollector) -> Report
         if particle.blanket is None:
             continue
         bases = _outside_observers(layout, particle, bases)
-        promise = Promise(nodes.wiring, promised_roles(particle), bases)
-        broken = collector.run(promise, particle)
-        vacuous = len(bases) - broken if len(bases) and promise.is_vacuous() else 0
-        hollow += (len(bases) - vacuous) * (INTERNAL not in promise.roles)
+        table = RoleTable(nodes.wiring, roles_by_address(particle), bases)
+        broken = collector.run(table, particle)
+        vacuous = len(bases) - broken if len(bases) and table.is_vacuous() else 0
+        hollow += (len(bases) - vacuous) * (INTERNAL not in table.roles)
         tally = Tally(len(bases), broken, vacuous)
         by_scale[particle.scale] = by_scale.get(particle.scale, Tally()) + tally
     total = sum(by_scale.values(), Tally())
@@ -91,7 +91,7 @@ def _outside_observers(layout: Layout, particle: Layout, bases: Array) -> Array:
 
 
 @per_layout
-def promised_roles(particle: Layout) -> Array:
+def roles_by_address(particle: Layout) -> Array:
     flags = kinds(particle)
     roles = np.where(flags & STATE, INTERNAL, THROUGH).astype(np.int8)
     for role, addresses in declared_roles(particle).items():
@@ -101,7 +101,7 @@ def promised_roles(particle: Layout) -> Array:
 
 
 def declared_partition(model: Particle) -> Partition:
-    roles = promised_roles(model.layout)
+    roles = roles_by_address(model.layout)
     return Partition(*(paths_of(model.layout, np.flatnonzero(roles == at)) for at in range(4)))
 
 
@@ -110,12 +110,12 @@ def _check_partition(nodes: Nodes, partition: Partition, collector: _ViolationCo
     lacking = [ROLES[role] for role in (INTERNAL, EXTERNAL) if role not in roles]
     verdict: Verdict = "holds"
     summary = "the partition obeys the flow rules"
-    promise = Promise(nodes.wiring, roles, np.zeros(1, int))
-    if collector.run(promise, None):
+    table = RoleTable(nodes.wiring, roles, np.zeros(1, int))
+    if collector.run(table, None):
         verdict, summary = "broken", "the partition breaks the flow rules"
     elif lacking:
         verdict, summary = "vacuous", f"the partition has no {' and no '.join(lacking)} node"
-    elif promise.is_vacuous():
+    elif table.is_vacuous():
         verdict, summary = "vacuous", UNSHIELDED
     return Report(verdict, {}, collector.room >= 0, summary, collector.found)
 
@@ -144,10 +144,10 @@ class _ViolationCollector:
         self.nodes, self.room = nodes, room
         self.found: list[Breaches] = []
 
-    def run(self, promise: Promise, particle: Layout | None) -> int:
+    def run(self, table: RoleTable, particle: Layout | None) -> int:
         """The number of instances that are broken."""
-        broken, batches = np.zeros(len(promise.bases), bool), []
-        for instances, edges in promise.breaches():
+        broken, batches = np.zeros(len(table.bases), bool), []
+        for instances, edges in table.breaches():
             broken[instances] = True
             while self.room >= 0 and (batch := next(edges, None)):
                 batches.append([column[: self.room] for column in batch])
@@ -155,5 +155,5 @@ class _ViolationCollector:
         if batches:
             columns = list(map(joined, zip(*batches, strict=True)))
             order = np.lexsort(columns[::-1])
-            self.found.append(Breaches(self.nodes, promise, particle, *(c[order] for c in columns)))
+            self.found.append(Breaches(self.nodes, table, particle, *(c[order] for c in columns)))
         return int(broken.sum())

@@ -16,7 +16,7 @@ from nested._util.arrays import Array
 from nested._util.errors import NestedError
 from nested._util.text import counted
 from nested.blankets.graph.nodes import ModelNodes, Nodes
-from nested.blankets.promises import Promise
+from nested.blankets.role_tables import RoleTable
 from nested.blankets.roles import ROLES
 from nested.model.layout import Assembly, Layout
 from nested.model.paths.grammar import join
@@ -29,10 +29,10 @@ VERDICT_COLOURS = {"holds": "#1a7f37", "broken": "#cf222e", "vacuous": "#9a6700"
 
 @frozen(eq=False)
 class Breaches:
-    """Forbidden edges of one promise. ``particle`` is ``None`` for a partition of the whole."""
+    """Forbidden edges of one blanket. ``particle`` is ``None`` for a partition of the whole."""
 
     nodes: Nodes
-    promise: Promise
+    table: RoleTable
     particle: Layout | None
     instances: Array
     sources: Array
@@ -41,13 +41,11 @@ class Breaches:
     def particle_path(self, instance: int) -> str:
         if self.particle is None or not isinstance(self.nodes, ModelNodes):
             return ""
-        holders = lineage(self.nodes.model.layout, int(self.promise.bases[instance]))
+        holders = lineage(self.nodes.model.layout, int(self.table.bases[instance]))
         return next(path for path, layout, _ in holders if layout == self.particle)
 
     def kinds(self) -> list[str]:
-        ends = (
-            self.promise.role(self.instances, at).tolist() for at in (self.sources, self.targets)
-        )
+        ends = (self.table.role(self.instances, at).tolist() for at in (self.sources, self.targets))
         return [f"{ROLES[source]}->{ROLES[target]}" for source, target in zip(*ends, strict=True)]
 
     def violations(self, chosen: Array) -> list[Violation]:
@@ -66,7 +64,7 @@ class Breaches:
         if not isinstance(self.nodes, ModelNodes):
             return ()
         ends = self.sources[at : at + 1], self.targets[at : at + 1]
-        gains = self.promise.links_between(self.instances[at], *ends)
+        gains = self.table.links_between(self.instances[at], *ends)
         return link_names(self.nodes.model.layout, gains)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from attrs import define, evolve, field, frozen
 
 from nested._util.arrays import Array, distinct, joined
-from nested.blankets.checks import promised_roles
+from nested.blankets.checks import roles_by_address
 from nested.blankets.roles import ACTIVE, INTERNAL, ROLES
 from nested.model.edit.editing import unused
 from nested.model.edit.relinking import Relinker, redeclared
@@ -210,7 +210,7 @@ class _Restructure:
         wanted = {role: [moved[at]] for role, at in declared_roles(old).items()}
         is_state = kinds(new.layout) & STATE > 0
         for number in distinct(subsystem[lost]):
-            roles = distinct(promised_roles(old)[lost[subsystem[lost] == number]])
+            roles = distinct(roles_by_address(old)[lost[subsystem[lost] == number]])
             if len(roles) > 1:
                 ports = (subsystem == number) & (marks & OUTPUT_PORT > 0)
                 wanted[ROLES[ACTIVE]].append(moved[ports])

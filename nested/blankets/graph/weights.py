@@ -15,7 +15,7 @@ from nested.blankets.checks import assigned_roles
 from nested.blankets.graph.nodes import NONE, Nodes, nodes_of
 from nested.blankets.graph.wiring import NO_LINK
 from nested.blankets.partitions import Partition, require_partition
-from nested.blankets.promises import THROUGH
+from nested.blankets.role_tables import THROUGH
 from nested.blankets.roles import ROLES
 
 NO_ROLE = THROUGH

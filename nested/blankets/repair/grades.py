@@ -14,8 +14,8 @@ from nested._util.text import counted
 from nested.blankets.graph.nodes import NONE, ConnectomeNodes, ModelNodes
 from nested.blankets.graph.weights import NO_ROLE, Edge, Weighted, weighted_roles
 from nested.blankets.partitions import Partition
-from nested.blankets.promises import UNSHIELDED, Promise
 from nested.blankets.reports import Verdict
+from nested.blankets.role_tables import UNSHIELDED, RoleTable
 from nested.blankets.roles import ACTIVE, EXTERNAL, INTERNAL, ROLES, SENSORY
 
 FORBIDDEN = {
@@ -141,8 +141,8 @@ def vacuous(graph: Weighted, roles: Array) -> list[str]:
         for role in (INTERNAL, EXTERNAL)
         if role not in roles
     ]
-    promise = Promise(graph.nodes.wiring, np.r_[roles, NO_ROLE][graph.owner], np.zeros(1, int))
-    return lacking or [f"The blanket is vacuous: {UNSHIELDED}."] * promise.is_vacuous()
+    table = RoleTable(graph.nodes.wiring, np.r_[roles, NO_ROLE][graph.owner], np.zeros(1, int))
+    return lacking or [f"The blanket is vacuous: {UNSHIELDED}."] * table.is_vacuous()
 
 
 def _role_notes(graph: Weighted, roles: Array, torn: Array) -> list[str]:

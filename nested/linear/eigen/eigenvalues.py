@@ -18,7 +18,7 @@ QUICK_BLOCK = 800  # nodes in one loop whose eigenvalues are all worked out in w
 LARGEST_BLOCK = 5000
 
 
-def levels_of(loops: Terms) -> Array:
+def balancing_scales(loops: Terms) -> Array:
     """The log scales of the variables under which the leading eigenvalues are well conditioned."""
     return balance(loops, _slowest_rate)
 
@@ -38,7 +38,7 @@ def _reach(loops: Terms) -> float:
 
 
 def _balanced_loops(terms: Terms) -> Terms:
-    return rescaled(terms.loops, levels_of(terms.loops))
+    return rescaled(terms.loops, balancing_scales(terms.loops))
 
 
 def all_eigenvalues(terms: Terms) -> Array:

@@ -14,7 +14,7 @@ from nested._util.arrays import Array, positive_number, whole_number
 from nested._util.errors import NestedError
 from nested._util.text import counted
 from nested.linear.eigen.arnoldi import growth
-from nested.linear.eigen.eigenvalues import levels_of
+from nested.linear.eigen.eigenvalues import balancing_scales
 from nested.linear.linearisation import linearise
 from nested.linear.terms import Terms
 from nested.model.build import compose
@@ -136,7 +136,7 @@ def renormalise(
 
 def _balancing(terms: Terms) -> Array:
     """Diagonal balancing. Without it, projecting a one-sided chain gives spurious slow modes."""
-    levels = levels_of(terms.loops)[terms.is_state]
+    levels = balancing_scales(terms.loops)[terms.is_state]
     if np.ptp(levels) > STEEPEST:
         raise NestedError(
             "The model is a chain so long and one-sided that its slowest mode spans more than a "

@@ -12,8 +12,8 @@ from attrs import frozen
 from nested._util.arrays import Array, distinct, joined, shifted
 from nested._util.errors import NestedError
 from nested._util.hashing import mix
-from nested.blankets.checks import promised_roles
-from nested.blankets.promises import THROUGH
+from nested.blankets.checks import roles_by_address
+from nested.blankets.role_tables import THROUGH
 from nested.blankets.roles import ACTIVE, INTERNAL
 from nested.model.edit.traversal import GONE, destinations
 from nested.model.flatten import census, link_edges
@@ -128,7 +128,7 @@ class ProblemBuilder:
             if part.blanket:
                 at = shifted(bases, np.arange(part.size))
                 self._alike[at] = _refined(
-                    self._alike[at], np.tile(promised_roles(part), len(bases))
+                    self._alike[at], np.tile(roles_by_address(part), len(bases))
                 )
 
     def located(self, name: str, location: Location, inside: Array, around: bool) -> LocatedProblem:
@@ -191,9 +191,9 @@ class ProblemBuilder:
         )
         for path, holder, base, own in _holders(self.model.layout, location, inside, around):
             roles, low = np.full(layout.size, THROUGH + 1), max(base, start)
-            span = promised_roles(holder)[low - base : start + layout.size - base]
+            span = roles_by_address(holder)[low - base : start + layout.size - base]
             simple = np.isin(
-                promised_roles(holder)[state_addresses(holder)], (INTERNAL, ACTIVE, THROUGH)
+                roles_by_address(holder)[state_addresses(holder)], (INTERNAL, ACTIVE, THROUGH)
             ).all()
             roles[low - start : low - start + len(span)] = INTERNAL if own and simple else span
             if len(distinct(roles[states])) > 1:

@@ -41,7 +41,7 @@ _RULES = (
 
 
 @frozen(eq=False)
-class Promise:
+class RoleTable:
     """The roles that a blanket claims, for one instance. Instances start at ``bases``."""
 
     wiring: Wiring
