@@ -1,8 +1,9 @@
-"""The four roles of Hipólito et al. 2021, and their derivation around a chosen inside."""
+"""A partition of nodes into the four roles, given by hand or derived around a chosen inside."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import compress
 from typing import Any
 
@@ -12,9 +13,7 @@ from attrs import field, frozen
 from nested._util.arrays import Array
 from nested._util.errors import NestedError, culprit, listing
 from nested.blankets.graph.nodes import NONE, Nodes, nodes_of
-
-ROLES = ("internal", "active", "sensory", "external")
-INTERNAL, ACTIVE, SENSORY, EXTERNAL = range(4)
+from nested.blankets.roles import ROLES, blanket_outside, finder, no_blanket
 
 
 def _node_set(nodes: Any) -> frozenset[Any]:
@@ -81,18 +80,8 @@ def partition(model_or_graph: Any, internal: Any, scale: str = "state") -> Parti
     Partition(internal=['post.w'], active=['post.v'], sensory=['pre.v'], external=['pre.w'])
     """
     nodes = nodes_of(model_or_graph, scale)
-    return partition_of(nodes.names, roles_around(nodes, whole_nodes(nodes, internal)))
-
-
-def roles_around(nodes: Nodes, inside: Array) -> Array:
-    return derived_roles(inside, lambda marked, backward: _neighbours(nodes, marked, backward))
-
-
-def derived_roles(inside: Array, neighbours: Callable[[Array, bool], Array]) -> Array:
-    """``neighbours(marked, backward)`` marks the children, or the parents, of marked nodes."""
-    autonomous = inside | neighbours(inside, False)
-    roles = [inside, autonomous, neighbours(autonomous, True)]
-    return np.select(roles, [INTERNAL, ACTIVE, SENSORY], EXTERNAL)
+    inside, find = whole_nodes(nodes, internal), finder(partial(_neighbours, nodes))
+    return partition_of(nodes.names, blanket_outside(no_blanket(inside), find))
 
 
 def partition_of(names: Sequence[Any], roles: Array) -> Partition:

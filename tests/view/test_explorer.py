@@ -7,7 +7,7 @@ from playwright.sync_api import sync_playwright
 
 import nested
 import scales
-from nested.blankets.partitions import ROLES
+from nested.blankets.roles import ROLES
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on the PATH")
