@@ -232,6 +232,12 @@ class Copies(Layout):
     def child_name(self, position: int) -> str:
         return label_index(self.labels[position]) if self.labels else f"[{position}]"
 
+    def subset(self, positions: Array) -> Copies:
+        """The copies at some positions, with their labels and none of the repeat's own traits."""
+        used, which = np.unique(self.which[positions], return_inverse=True)
+        labels = self.labels and tuple(self.labels[at] for at in positions)
+        return Copies(tuple(self.variants[at] for at in used), which.astype(np.int32), labels)
+
 
 def copies_of(layout: Layout, count: int, labels: tuple[str, ...] | None = None) -> Copies:
     return Copies((layout,), np.zeros(count, np.int32), labels)

@@ -101,14 +101,8 @@ def _grouped(part: Layout, members: dict[str, list[int]], scale: str) -> Rewritt
 
 
 def _some_copies(copies: Copies, positions: Array, scale: str) -> Copies:
-    used, which = np.unique(copies.which[positions], return_inverse=True)
-    return Copies(
-        tuple(copies.variants[at] for at in used),
-        which.astype(np.int32),
-        copies.labels and tuple(copies.labels[at] for at in positions),
-        scale=scale,
-        origins=tuple(np.array(origins_of(copies, positions)).tolist()),
-    )
+    origins = tuple(np.array(origins_of(copies, positions)).tolist())
+    return evolve(copies.subset(positions), scale=scale, origins=origins)
 
 
 @frozen(eq=False)

@@ -103,10 +103,8 @@ def zoom_in(
 
 
 def _recorded(run: Run, model: Particle, sources: Array) -> tuple[list[str], Array]:
-    names, at = (
-        paths_of(model.layout, sources),
-        counterparts(model.layout, run.model.layout)[sources],
-    )
+    names = paths_of(model.layout, sources)
+    at = counterparts(model.layout, run.model.layout)[sources]
     faulty = np.array(names)[(at < 0) | (kinds(run.model.layout)[at] & VARIABLE == 0)]
     if (name := culprit(faulty)) is not None:
         raise NestedError(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -28,7 +29,7 @@ from nested.model.paths.kinds import (
 )
 from nested.model.paths.naming import paths_of
 from nested.model.paths.select import place_of
-from nested.simulation.run import read_addresses, simulate
+from nested.simulation.run import read_addresses
 from nested.simulation.settings import make_numerics, steps_in
 from nested.zoom.boundaries import spanned
 from nested.zoom.reduce.closed_forms import closed_form
@@ -41,7 +42,7 @@ from nested.zoom.reduce.problems import (
     ReductionProblem,
     smallest_holder,
 )
-from nested.zoom.reduce.trials import STEPS, Conditions
+from nested.zoom.reduce.trials import STEPS, Conditions, trial_run
 from nested.zoom.restructuring import Restructuring
 
 METHODS = ("closed form", "balanced", "lumping", "modes")
@@ -96,64 +97,47 @@ def zoom_out(
         tolerance = positive_number(tolerance, "tolerance")
     amplitude = 0.0 if amplitude is None else positive_number(amplitude, "amplitude")
     system = System(model, inputs, 0.0, True)
-    dt = (
-        (model.dt or _step_for(system))
-        if dt is None
-        else make_numerics(model, dt, "heun", "float64").dt
-    )
-    steps = (
-        None
-        if duration is None
-        else steps_in(positive_number(duration, "duration"), dt, "duration")
-    )
-    kept = joined(
-        [
-            *(variables(layout, own).names for own in path_list(keep, "keep")),
-            named(layout, list(inputs or ()), INPUT, ""),
-        ]
-    )
-    parts = list(
-        _parts(ProblemBuilder(model, distinct(kept)), path, scale, path_list(around, "around"))
-    )
+    if dt is None:
+        dt = model.dt or _step_for(system)
+    else:
+        dt = make_numerics(model, dt, "heun", "float64").dt
+    duration = None if duration is None else positive_number(duration, "duration")
+    steps = None if duration is None else steps_in(duration, dt, "duration")
+    kept = [variables(layout, own).names for own in path_list(keep, "keep")]
+    kept.append(named(layout, list(inputs or ()), INPUT, ""))
+    builder = ProblemBuilder(model, distinct(joined(kept)))
+    parts = list(_parts(builder, path, scale, path_list(around, "around")))
     if not parts:
         raise NestedError("There is no state to zoom out of, observers aside.")
 
     alike: dict[object, list[tuple[LocatedProblem, Array, float]]] = {}
-    for located, (levels, size) in zip(
-        parts, _operating_inputs(model, system, inputs, parts, dt), strict=True
-    ):
-        alike.setdefault((located.problem.key, levels.tobytes()), []).append(
-            (located, levels, size)
-        )
+    operating = _operating_inputs(model, system, inputs, parts, dt)
+    for part, (levels, size) in zip(parts, operating, strict=True):
+        alike.setdefault((part.problem.key, levels.tobytes()), []).append((part, levels, size))
     plan, reductions = Restructuring.of(model), {}
     for same in alike.values():
         first, levels, _ = same[0]
-        conditions = Conditions(
-            levels, max(amplitude, *(size for *_, size in same)), dt, tolerance, steps
-        )
+        largest = max(amplitude, *(size for *_, size in same))
+        conditions = Conditions(levels, largest, dt, tolerance, steps)
         attempt, reduction = _reduced(first, conditions, method, states)
-        for located, *_ in same:
-            reductions[located.name] = reduction
+        for part, *_ in same:
+            reductions[part.name] = reduction
             if attempt:
-                plan.add(attempt.plan, located.addresses, located.prefix)
+                plan.add(attempt.plan, part.addresses, part.prefix)
     if all(reduction.method == "kept" for reduction in reductions.values()):
         name, reduction = next(iter(reductions.items()))
         raise NestedError(f"Cannot zoom out of {name or 'the model'}: {reduction.note}.")
     small = plan.applied()[0]
     _require_blankets(model, small)
-    return Zoom(
-        small,
-        {located.name: reductions[located.name] for located in parts},
-        partial(_lumps, model, plan.merged_into),
-    )
+    in_order = {part.name: reductions[part.name] for part in parts}
+    return Zoom(small, in_order, partial(_lumps, model, plan.merged_into))
 
 
 def _lumps(model: Particle, merged_into: Array) -> dict[str, str]:
     states = state_addresses(model.layout)
     merged = states[np.bincount(merged_into)[merged_into[states]] > 1]
-    return dict(
-        zip(*(paths_of(model.layout, at) for at in (merged, merged_into[merged])), strict=True)
-    )
+    members, lumps = (paths_of(model.layout, at) for at in (merged, merged_into[merged]))
+    return dict(zip(members, lumps, strict=True))
 
 
 def _step_for(system: System) -> float:
@@ -211,27 +195,13 @@ def _operating_inputs(
             path: (lambda _, value=value: value) if np.ndim(value) else value
             for path, value in (inputs or {}).items()
         }
-        run = simulate(
-            model,
-            STEPS * dt,
-            dt=dt,
-            every=10 * dt,
-            record=names,
-            inputs=steady,
-            seed=0,
-            progress=False,
-        )
+        run = trial_run(model, STEPS, 10, dt, names, steady)
         early, signals = np.array_split(read_addresses(run, "", sources), 2)
         centre = signals.mean(axis=0)
-        try:
+        spread = 2 * np.ptp(signals, axis=0) + np.ptp(early, axis=0) / 10 + 1e-12
+        with suppress(NestedError):
             rest = fixed_point(system, model.values)[sources]
-            if (
-                np.abs(rest - centre)
-                <= 2 * np.ptp(signals, axis=0) + np.ptp(early, axis=0) / 10 + 1e-12
-            ).all():
-                centre = rest
-        except NestedError:
-            pass
+            centre = rest if (np.abs(rest - centre) <= spread).all() else centre
     for part in parts:
         ports, edges = part.addresses[part.problem.ports.inputs], part.feeding
         weights = np.zeros((len(ports), len(sources)))
@@ -242,10 +212,8 @@ def _operating_inputs(
         np.add.at(weights, at, edges.weight * model.values[edges.gain])
         used = np.flatnonzero(weights.any(axis=0))
         deviations = (signals[:, used] - centre[used]) @ weights[:, used].T
-        yield (
-            weights @ centre + system.drive[ports] * ~direct,
-            float(np.abs(deviations).max(initial=0)),
-        )
+        levels = weights @ centre + system.drive[ports] * ~direct
+        yield levels, float(np.abs(deviations).max(initial=0))
 
 
 def _attempts(
@@ -273,16 +241,8 @@ def _reduced(
         try:
             for one in _attempts(problem, conditions, name, most):
                 if one.error <= conditions.tolerance and math.isfinite(one.error):
-                    return one, Reduction(
-                        shown,
-                        one.states,
-                        problem.states,
-                        one.error,
-                        levels,
-                        one.amplitude,
-                        one.duration,
-                        one.note,
-                    )
+                    sizes, limits = (one.states, problem.states), (one.amplitude, one.duration)
+                    return one, Reduction(shown, *sizes, one.error, levels, *limits, one.note)
                 if best is None or one.error < best.error:
                     best = one
                     reasons[shown] = (

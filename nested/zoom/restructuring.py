@@ -232,12 +232,10 @@ def _lumped(old: Layout, copies: Copies, merged_into: Array) -> Copies:
     if (lumps == np.arange(copies.count)).all():
         return copies
     count = int(np.flatnonzero(np.diff(copies.offsets)).max(initial=0)) + 1
-    used, which = np.unique(copies.which[:count], return_inverse=True)
     return evolve(
-        copies,
-        variants=tuple(copies.variants[at] for at in used),
-        which=which.astype(np.int32),
-        labels=copies.labels and copies.labels[:count],
+        copies.subset(np.arange(count)),
+        scale=copies.scale,
+        observer=copies.observer,
         origins=copies.origins and copies.origins[:count],
         lumps=tuple((lumps if copies.lumps is None else lumps[list(copies.lumps)]).tolist()),
     )

@@ -33,14 +33,8 @@ def attach(
         return attach(compose({"model": inner}), parts, links)
     every_link = (*layout.links, *links)
     names = dict.fromkeys(link.name for link in every_link if link.name)
-    refuse_clashes(
-        {
-            "a part": layout.parts,
-            "a variable": layout.own.inputs,
-            "a new part": parts,
-            "a link": names,
-        }
-    )
+    taken = {"a part": layout.parts, "a variable": layout.own.inputs}
+    refuse_clashes({**taken, "a new part": parts, "a link": names})
 
     def edit(*_: object) -> dict[str, object]:
         new: dict[str, Layout] = {name: part.layout for name, part in parts.items()}

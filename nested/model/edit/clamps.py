@@ -103,10 +103,8 @@ class _Change:
                 )
             source = (source - leaf("name", name)) / number(self.tau)
         draft.params.append(share_name)
-        trees, share = (
-            draft.flows if name in draft.flows else draft.definitions,
-            leaf("name", share_name),
-        )
+        trees = draft.flows if name in draft.flows else draft.definitions
+        share = leaf("name", share_name)
         trees[name] = (ONE - share) * trees[name] + share * source
 
     def _of_assembly(self, part: Assembly, marks: Array, top: bool) -> dict[str, object]:

@@ -86,9 +86,8 @@ class Relinker:
 
     def _moved(self, wire: Wire) -> Edges:
         edges = wire.edges()
-        edges = evolve(edges, source=self.sends[edges.source], target=self.receives[edges.target])[
-            self._lasting(edges)
-        ]
+        edges = edges[self._lasting(edges)]
+        edges = evolve(edges, source=self.sends[edges.source], target=self.receives[edges.target])
         return merged(evolve(edges, weight=edges.weight / self._merged_counts[edges.target]))
 
     def _match(self, paths: Paths) -> Array:
@@ -109,10 +108,8 @@ class Relinker:
         for at in range(layer.max(initial=-1) + 1):
             own = edges[layer == at]
             ends = self._listed(like.source, own.source), self._listed(like.target, own.target)
-            columns, rows = (
-                lookup(self._match(p), a)
-                for p, a in zip(ends, (own.source, own.target), strict=True)
-            )
+            columns = lookup(self._match(ends[0]), own.source)
+            rows = lookup(self._match(ends[1]), own.target)
             yield link_of(*ends, rows, columns, own.weight, own.delay, like.name)
 
 
@@ -127,10 +124,8 @@ def merged(edges: Edges) -> Edges:
         if again or np.bincount(np.cumsum(pair)[first]).max() <= MOST_DELAYS:
             return evolve(edges[first], weight=np.add.reduceat(edges.weight, first))
         which, sizes = np.cumsum(pair) - 1, np.abs(edges.weight) + 1e-300
-        edges = evolve(
-            edges,
-            delay=(np.bincount(which, sizes * edges.delay) / np.bincount(which, sizes))[which],
-        )
+        mean_delays = np.bincount(which, sizes * edges.delay) / np.bincount(which, sizes)
+        edges = evolve(edges, delay=mean_delays[which])
     return edges
 
 

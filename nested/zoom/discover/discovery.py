@@ -33,10 +33,8 @@ class Communities:
     """A graph with its nodes in an order that their wiring gives, and their names break ties."""
 
     def __init__(self, matrix: Any, names: Sequence[Any], seed: int) -> None:
-        self._order, self._seed = (
-            np.lexsort((text_hashes(map(str, names)), _colours(matrix))),
-            whole_number(seed, "seed", 0) % 2**64,
-        )
+        self._order = np.lexsort((text_hashes(map(str, names)), _colours(matrix)))
+        self._seed = whole_number(seed, "seed", 0) % 2**64
         both = scipy.sparse.csr_array(matrix + matrix.T)[self._order][:, self._order]
         both.sort_indices()
         both.data /= both.data.max(initial=0) or 1

@@ -102,10 +102,8 @@ def renormalise(
     array([32])
     """
     near, modes = linearise(model, delays=delays), whole_number(modes, "modes")
-    resolution, tolerance = (
-        positive_number(resolution, "resolution"),
-        positive_number(tolerance, "tolerance"),
-    )
+    resolution = positive_number(resolution, "resolution")
+    tolerance = positive_number(tolerance, "tolerance")
     if len(near.states) < 2:
         raise NestedError("There must be at least two states to gather.")
     jacobian, [slowest] = near.jacobian, near.leading_eigenvalues(1)

@@ -47,13 +47,8 @@ class StateSpace:
 
         if not stable(np.linalg.eigvals(block := self.drift[:count, :count])).all():
             form, turn, kept = scipy.linalg.schur(block, sort=lambda a, b: stable(complex(a, b)))
-            apart = (
-                scipy.linalg.solve_sylvester(
-                    form[:kept, :kept], -form[kept:, kept:], form[:kept, kept:]
-                )
-                if kept
-                else np.zeros((0, count))
-            )
+            blocks = form[:kept, :kept], -form[kept:, kept:], form[:kept, kept:]
+            apart = scipy.linalg.solve_sylvester(*blocks) if kept else np.zeros((0, count))
             right, left = right @ turn[:, :kept], np.c_[np.eye(kept), apart] @ turn.T @ left
         cut = StateSpace(
             left @ self.drift @ right,
@@ -63,11 +58,9 @@ class StateSpace:
             self.importance @ right**2,
             self.direct,
         )
-        return (
-            cut
-            if self.steady is None or not cut.inputs.size
-            else cut._with_dc_gain(self.steady, discrete)
-        )
+        if self.steady is None or not cut.inputs.size:
+            return cut
+        return cut._with_dc_gain(self.steady, discrete)
 
     def _with_dc_gain(self, steady: Array, discrete: bool) -> StateSpace:
         """The least change of the inputs' or the outputs' weights. It adds no direct route."""
@@ -88,10 +81,8 @@ def balanced(samples: Samples, accuracy: float, most: int) -> StateSpace:
         rows = noises
     response, weight = gains * np.outer(rows, columns), 1.0
     if spectra.any():
-        shaped = (
-            _shaping_filter(samples, spectra * np.outer(noises, noises), accuracy)
-            * (rows / noises)[:, None]
-        )
+        shaped = _shaping_filter(samples, spectra * np.outer(noises, noises), accuracy)
+        shaped = shaped * (rows / noises)[:, None]
         weight = 2 / np.exp(np.log(rows / noises).mean())  # an error in power is twice as large
         response = np.concatenate([response, weight * shaped], axis=2)
     markov = np.fft.irfft(response, axis=0)
@@ -107,20 +98,11 @@ def balanced(samples: Samples, accuracy: float, most: int) -> StateSpace:
     else:
         unit, root = np.eye(len(drift)), np.sqrt(2 * samples.pivot)
         inverse = np.linalg.inv(drift + unit)
-        drift, inputs, outputs = (
-            samples.pivot * inverse @ (drift - unit),
-            root * inverse @ inputs,
-            root * outputs @ inverse,
-        )
-    return StateSpace(
-        drift,
-        inputs[:, :count] / columns,
-        outputs / rows[:, None],
-        inputs[:, count:] / weight,
-        importance,
-        direct,
-        steady,
-    )
+        drift = samples.pivot * inverse @ (drift - unit)
+        inputs = root * inverse @ inputs
+        outputs = root * outputs @ inverse
+    inputs, noise = inputs[:, :count] / columns, inputs[:, count:] / weight
+    return StateSpace(drift, inputs, outputs / rows[:, None], noise, importance, direct, steady)
 
 
 def _realisation(markov: Array, floor: float, most: int) -> tuple[Array, Array, Array, Array]:
@@ -134,12 +116,8 @@ def _realisation(markov: Array, floor: float, most: int) -> tuple[Array, Array, 
         return np.zeros((0, 0)), np.zeros((0, inputs)), np.zeros((outputs, 0)), np.zeros(0)
     left, importance, right = _truncated_svd(hankel, min(most, MOST_STATES), floor)
     left, right = left / np.sqrt(importance), right.T / np.sqrt(importance)
-    return (
-        left.T @ (shifted @ right),
-        (right[:inputs] * importance).T,
-        left[:outputs] * importance,
-        importance,
-    )
+    drift = left.T @ (shifted @ right)
+    return drift, (right[:inputs] * importance).T, left[:outputs] * importance, importance
 
 
 def _truncated_svd(matrix: Array, most: int, floor: float) -> tuple[Array, Array, Array]:

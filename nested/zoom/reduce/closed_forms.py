@@ -52,7 +52,5 @@ def _started_like(small: Particle, full: Particle) -> Particle:
         (flags[edges.target] & OUTPUT > 0) & (flags[edges.source] & STATE > 0) & (edges.weight == 1)
     ]
     same[edges.source] = same[edges.target]
-    return Particle(
-        small.layout,
-        np.where((same >= 0) & (flags & (STATE | PARAMETER) > 0), point[same], small.values),
-    )
+    shared = (same >= 0) & (flags & (STATE | PARAMETER) > 0)
+    return Particle(small.layout, np.where(shared, point[same], small.values))

@@ -89,13 +89,8 @@ class LinearReductor:
             _, holder, start = smallest_holder(layout, *np.flatnonzero(inside)[[0, -1]])
             within = np.zeros(layout.size, bool)
             within[start : start + holder.size] = problem.absorbs
-            ports = ports_of(
-                edges,
-                inside,
-                problem.ports.inputs,
-                problem.ports.outputs,
-                within & (numbers == GONE),
-            )
+            given = problem.ports.inputs, problem.ports.outputs
+            ports = ports_of(edges, inside, *given, within & (numbers == GONE))
             _require_few(ports)
             own = ("inside", "inputs", "outputs")
             same = all(
@@ -166,11 +161,8 @@ class LinearReductor:
         error, plan, small, slowest = self._checked(counts, len(self._samples.omega))
         trial = Trial(self.problem, self.conditions, slowest)
         # With a number of states and no tolerance, the range ends where the error doubles.
-        tolerance = (
-            self.conditions.tolerance
-            if self.conditions.tolerance < math.inf
-            else max(2 * error, 1e-3)
-        )
+        if math.isinf(tolerance := self.conditions.tolerance):
+            tolerance = max(2 * error, 1e-3)
         errors = trial.errors_by_amplitude(
             silenced(self._near.model), silenced(self._linearised(small).model), tolerance
         )
@@ -178,10 +170,8 @@ class LinearReductor:
         if not self._near.exact:
             # A rough model differs in any case, so the part is compared with its linearisation.
             close = error <= min(0.2, self.conditions.tolerance)
-            error = max(
-                error,
-                trial.stationary_error(self.problem.part, small if close else self._near.model),
-            )
+            compared = small if close else self._near.model
+            error = max(error, trial.stationary_error(self.problem.part, compared))
             within += errors
         amplitude = math.inf if self._near.exact else within[-1][0]
         starts = (self._near.model.values, self.problem.part.values)

@@ -92,12 +92,8 @@ class LumpingReductor:
 
     @cached_property
     def _in_block(self) -> Array:
-        return (
-            np.bincount(
-                joined(rows.ravel() for rows in self.blocks), minlength=len(self._must_stay)
-            )
-            > 0
-        )
+        addresses = joined(rows.ravel() for rows in self.blocks)
+        return np.bincount(addresses, minlength=len(self._must_stay)) > 0
 
     def clusters(self, count: int) -> list[Array]:
         """About this many in each block, by k-means on parameters, initial values and input."""
@@ -151,10 +147,8 @@ class LumpingReductor:
     def attempt(self, classes: list[Array]) -> Attempt:
         plan, full = self.restructuring(classes), self.problem.part
         exact = all(a.max() == b.max() for a, b in zip(classes, self.exact, strict=True))
-        small, trial = (
-            plan.applied()[0],
-            Trial(self.problem, self.conditions) if exact else self._long_trial,
-        )
+        small = plan.applied()[0]
+        trial = Trial(self.problem, self.conditions) if exact else self._long_trial
         errors = trial.errors_by_amplitude(
             silenced(full), silenced(small), self.conditions.tolerance
         )

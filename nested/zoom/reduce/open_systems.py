@@ -99,10 +99,8 @@ class OpenSystem:
 
     def through_states(self, omega: Array, gains: Array, spectra: Array) -> tuple[Array, Array]:
         """Without the direct routes, and without the delays that ports can keep."""
-        gains, (before, after) = (
-            gains.copy(),
-            (np.exp(1j * np.outer(omega, d)) for d in self.delays),
-        )
+        gains = gains.copy()
+        before, after = (np.exp(1j * np.outer(omega, d)) for d in self.delays)
         if not self.terms.discrete:
             direct = self.direct
             at: Any = slice(None), direct.target - len(self.inputs), direct.source
@@ -129,10 +127,8 @@ class Samples:
     @staticmethod
     def of(system: OpenSystem, dt: float, accuracy: float) -> Samples:
         """As many as the response needs to die away, within a limit."""
-        pivot, discrete = (
-            1.0 if system.terms.discrete else _pivot(system, dt),
-            system.terms.discrete,
-        )
+        pivot = 1.0 if system.terms.discrete else _pivot(system, dt)
+        discrete = system.terms.discrete
 
         def frequencies(count: int) -> Array:
             angles = np.pi * np.arange(count + 1) / count
@@ -149,12 +145,8 @@ class Samples:
             require_memory(200.0 * count * ports**2, "The part's response", "Keep fewer variables.")
             omega = frequencies(count)
             both = zip((found.gains, found.spectra), system.at(omega[1::2]), strict=True)
-            found = Samples(
-                system,
-                pivot,
-                omega,
-                *(np.insert(old, np.arange(1, len(old)), new, 0) for old, new in both),
-            )
+            finer = (np.insert(old, np.arange(1, len(old)), new, 0) for old, new in both)
+            found = Samples(system, pivot, omega, *finer)
         return found
 
     @cached_property

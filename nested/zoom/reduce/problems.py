@@ -70,13 +70,8 @@ class ReductionProblem:
 
     @cached_property
     def key(self) -> object:
-        arrays = (
-            self.part.values,
-            self.ports.inside,
-            self.ports.inputs,
-            self.ports.outputs,
-            self.kept,
-        )
+        ports = self.ports
+        arrays = self.part.values, ports.inside, ports.inputs, ports.outputs, self.kept
         classes = (np.unique(own, return_inverse=True)[1] for own in (self.mixable, self.alike))
         return self.part.layout, *(own.tobytes() for own in (*arrays, *classes))
 
@@ -93,10 +88,8 @@ class ReductionProblem:
         """The same ports in a model that stands for the part."""
         inputs, outputs = (named(other.layout, own, VARIABLE, "") for own in self.names)
         inside = np.ones(other.layout.size, bool)
-        inside[inputs], inside[outputs] = (
-            self.ports.inside[self.ports.inputs],
-            self.ports.inside[self.ports.outputs],
-        )
+        inside[inputs] = self.ports.inside[self.ports.inputs]
+        inside[outputs] = self.ports.inside[self.ports.outputs]
         return Ports(inside, inputs, outputs)
 
 
@@ -139,29 +132,19 @@ class ProblemBuilder:
         marked[window] = inside
         kept = self._kept[marked[self._kept]]
         flags, (inputs, outputs) = kinds(self.model.layout)[kept], _interface(layout, around)
-        given = (
-            np.r_[kept[flags & INPUT > 0], start + inputs],
-            np.r_[kept[flags & INPUT == 0], start + outputs],
-        )
-        whole = ports_of(edges, marked, *given, ~marked if around else None)
+        inputs = np.r_[kept[flags & INPUT > 0], start + inputs]
+        outputs = np.r_[kept[flags & INPUT == 0], start + outputs]
+        whole = ports_of(edges, marked, inputs, outputs, ~marked if around else None)
         ports = Ports(inside, whole.inputs - start, whole.outputs - start)
         if not len(ports.outputs):
             ports = Ports(inside, ports.inputs, _default_outputs(name, layout, inside))
         part, origin = Particle(layout, self.model.values[window]), np.arange(layout.size)
         if not inside.all():
             part, origin = isolated(part, inside, ports.far_inputs, ports.far_outputs)
-        moved, (mixable, blankets) = (
-            destinations(origin, layout.size),
-            self._classes(location, inside, around),
-        )
-        problem = ReductionProblem(
-            part,
-            ports.at(origin, moved),
-            moved[kept - start],
-            mixable[origin],
-            self._alike[window][origin],
-            around,
-        )
+        moved = destinations(origin, layout.size)
+        mixable, blankets = self._classes(location, inside, around)
+        ports, alike = ports.at(origin, moved), self._alike[window][origin]
+        problem = ReductionProblem(part, ports, moved[kept - start], mixable[origin], alike, around)
         feeding = edges[~marked[edges.source] & marked[edges.target]]
         watched = marked[edges.source] & (kinds(self.model.layout)[edges.target] & OBSERVER > 0)
         addresses = np.where(origin == GONE, GONE, origin + start)
@@ -184,11 +167,9 @@ class ProblemBuilder:
         declared again at the part's outputs.
         """
         _, layout, start = location
-        classes, states, names = (
-            np.zeros(layout.size, np.uint64),
-            inside & (kinds(layout) & STATE > 0),
-            [],
-        )
+        classes = np.zeros(layout.size, np.uint64)
+        states = inside & (kinds(layout) & STATE > 0)
+        names = []
         for path, holder, base, own in _holders(self.model.layout, location, inside, around):
             roles, low = np.full(layout.size, THROUGH + 1), max(base, start)
             span = roles_by_address(holder)[low - base : start + layout.size - base]
@@ -216,12 +197,8 @@ def _holders(
         return
     for path, holder, base in lineage(root, start):
         if holder.blanket and holder.height >= layout.height:
-            yield (
-                path,
-                holder,
-                base,
-                holder.height == layout.height and bool(inside[: len(layout.slots)].all()),
-            )
+            is_own = holder.height == layout.height and bool(inside[: len(layout.slots)].all())
+            yield path, holder, base, is_own
 
 
 def _refined(classes: Array, roles: Array) -> Array:

@@ -26,10 +26,8 @@ def mode_unit(discrete: bool, dt: float | None, noisy: bool) -> Particle:
 
 def reduced_model(small: StateSpace, system: OpenSystem, dt: float) -> Particle:
     """Signals enter at ``senses.signal``, drive the ``modes``, and leave at ``acts.value``."""
-    port, discrete = (
-        unit("value = signal + offset", params={"offset": 0}, inputs=["signal"]),
-        system.terms.discrete,
-    )
+    port = unit("value = signal + offset", params={"offset": 0}, inputs=["signal"])
+    discrete = system.terms.discrete
     parts, links = {}, []
     for name, offsets in (("senses", -system.levels[0]), ("acts", system.levels[1])):
         if len(offsets):
@@ -41,15 +39,11 @@ def reduced_model(small: StateSpace, system: OpenSystem, dt: float) -> Particle:
             parts["modes"] = parts["modes"].set({"x.noise": noise})
         full = np.count_nonzero(drift, axis=0) > 2
         if full.any():  # these columns come first
-            links.append(
-                Link(f"modes[:{full.sum()}].x", "modes.drive", drift[:, full], float(discrete))
-            )
+            columns = f"modes[:{full.sum()}].x"
+            links.append(Link(columns, "modes.drive", drift[:, full], float(discrete)))
         if not full.all():
-            links.append(
-                Link(
-                    "modes.x", "modes.drive", scipy.sparse.csr_array(drift * ~full), float(discrete)
-                )
-            )
+            sparse = scipy.sparse.csr_array(drift * ~full)
+            links.append(Link("modes.x", "modes.drive", sparse, float(discrete)))
         links.append(Link("modes.x", "acts.signal", outputs))
         if inputs.size:
             links.append(Link("senses.value", "modes.drive", inputs, float(discrete)))

@@ -25,11 +25,9 @@ def slow_modes(system: OpenSystem) -> StateSpace:
     readout = Realisation(matrix, driven, np.zeros(0, int)).readout
     column = np.cumsum(driven) - 1
     flows, outputs = (matrix[states] @ readout).toarray(), readout[system.outputs].toarray()
-    drift, inputs, outputs = (
-        flows[:, column[states]],
-        flows[:, column[system.inputs]],
-        outputs[:, column[states]],
-    )
+    drift = flows[:, column[states]]
+    inputs = flows[:, column[system.inputs]]
+    outputs = outputs[:, column[states]]
     sensory = inputs.any(axis=1)
     own = np.flatnonzero(sensory | outputs.any(axis=0) | drift[sensory].any(axis=0))
     values, basis, blocks = real_modes(drift[np.ix_(own, own)])
@@ -37,10 +35,5 @@ def slow_modes(system: OpenSystem) -> StateSpace:
     inverse = np.linalg.pinv(basis)[order]
     noise = inverse * terms.noise[states[own]]
     importance = 1 / np.maximum(-values.real[order], 1e-300)
-    return StateSpace(
-        blocks[np.ix_(order, order)],
-        inverse @ inputs[own],
-        outputs[:, own] @ basis[:, order],
-        noise,
-        importance,
-    )
+    inputs, outputs = inverse @ inputs[own], outputs[:, own] @ basis[:, order]
+    return StateSpace(blocks[np.ix_(order, order)], inputs, outputs, noise, importance)

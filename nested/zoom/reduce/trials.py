@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 from attrs import frozen
@@ -14,7 +15,7 @@ from nested._util.errors import NestedError
 from nested.linear.eigen.arnoldi import growth
 from nested.linear.linearisation import Linearisation, linearise
 from nested.model.particle import Particle
-from nested.simulation.run import DivergenceError, simulate
+from nested.simulation.run import DivergenceError, Run, simulate
 from nested.zoom.reduce.open_systems import FAINT
 from nested.zoom.reduce.outcomes import Unsuitable
 from nested.zoom.reduce.problems import ReductionProblem
@@ -74,6 +75,14 @@ def slowest_time(problem: ReductionProblem, conditions: Conditions) -> float:
     return 0.0
 
 
+def trial_run(
+    model: Particle, steps: int, period: int, dt: float, record: list[str], inputs: Any
+) -> Run:
+    """A seeded, silent run that is sampled every ``period`` steps."""
+    options: dict[str, Any] = {"record": record, "inputs": inputs, "seed": 0, "progress": False}
+    return simulate(model, steps * dt, dt=dt, every=period * dt, **options)
+
+
 class Trial:
     """With ``shared``, errors are relative to the widest range of any output."""
 
@@ -93,19 +102,9 @@ class Trial:
 
     def _outputs(self, model: Particle, steps: int, signals: Array) -> Array:
         inputs, outputs = self.problem.names
-        dt, period = self.conditions.dt, max(1, steps // MOST_SAMPLES)
-        stimuli = dict(zip(inputs, signals.T, strict=True))
+        stimuli, period = dict(zip(inputs, signals.T, strict=True)), max(1, steps // MOST_SAMPLES)
         try:
-            run = simulate(
-                model,
-                steps * dt,
-                dt=dt,
-                every=period * dt,
-                record=outputs,
-                inputs=stimuli,
-                seed=0,
-                progress=False,
-            )
+            run = trial_run(model, steps, period, self.conditions.dt, outputs, stimuli)
         except DivergenceError:
             return np.full((1, len(outputs)), np.nan)
         return np.column_stack([run[name] for name in outputs])
@@ -141,11 +140,9 @@ class Trial:
 
     def under_noise(self, full: Particle, small: Particle, most: float) -> tuple[float, float]:
         """The stationary error, and the largest shift of the inputs that keeps it in tolerance."""
-        error, held, shift = (
-            self.stationary_error(full, small),
-            0.0,
-            self.conditions.amplitude or SMALL,
-        )
+        error = self.stationary_error(full, small)
+        held = 0.0
+        shift = self.conditions.amplitude or SMALL
         try:
             for _ in range(AMPLITUDES if len(self.conditions.levels) else 0):
                 if shift > most:
