@@ -15,6 +15,7 @@ from nested.model.edit.cuts import cut, scale_links
 from nested.model.links.gains import gains
 from nested.model.links.link import Link
 from nested.model.particle import Particle
+from nested.simulation.functions import flow_function, step_function
 from nested.simulation.run import DivergenceError, Run, simulate
 from nested.simulation.sweeps.result import Sweep
 from nested.simulation.sweeps.sweep import sweep
@@ -117,6 +118,7 @@ __all__ = [
     "estimate",
     "explore",
     "fit",
+    "flow_function",
     "follow",
     "gains",
     "grade",
@@ -141,6 +143,7 @@ __all__ = [
     "scale_links",
     "separate",
     "simulate",
+    "step_function",
     "sweep",
     "threshold_curve",
     "unit",

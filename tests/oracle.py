@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 
 from nested._util.hashing import mix
-from nested.equations.operations import evaluate
+from nested.equations.evaluation import evaluate
 from nested.model.flatten import census, link_edges
 from nested.model.paths.kinds import variables
 from nested.model.paths.naming import paths_of

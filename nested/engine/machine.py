@@ -2,137 +2,217 @@
 
 from __future__ import annotations
 
+from itertools import chain
+from typing import Any
+
 import numpy as np
+from attrs import asdict, evolve, frozen
 
 from nested._util.arrays import Array, find
-from nested.engine import driver, noise
-from nested.engine.arguments import ChunkArgs, ConstantArgs, GroupArgs, KernelArgs, LevelArgs
-from nested.engine.codegen.tables import Table, aligned_zeros, round_up
-from nested.engine.plan.delays import set_past
-from nested.engine.plan.dense import dense_routine
-from nested.engine.plan.gather import gather_routine
+from nested.engine.codegen.kernel import StepFunctions
+from nested.engine.codegen.routines import c_function, routine
+from nested.engine.kernels.records import (
+    FEED,
+    RECALL,
+    REFRESH,
+    SHARE_BITS,
+    ConstantRecord,
+    GroupRecord,
+    LevelRecord,
+    MachineRecord,
+    MovesRecord,
+    PiecesRecord,
+    Records,
+    TeamRecord,
+    address_of,
+    aligned_zeros,
+    round_up,
+)
 from nested.engine.plan.plan import Plan
-from nested.engine.plan.storage import PORT, REGIONS, Placed
-from nested.engine.team import team_table, together
+from nested.engine.plan.storage import PORT, REGIONS, PlacedGroup
+from nested.engine.team import team_of, together
 
 NEVER = np.iinfo(np.int64).max
+
+
+@frozen
+class Traffic:
+    """How stimuli come in and samples go out. ``MachineRecord`` has fields of the same names."""
+
+    stimulus_moves: Records[MovesRecord]
+    step_stride: int
+    stage_stride: int
+    record_moves: Records[MovesRecord]
+    sample_width: int
+    period: int
+    last_step: int
+
+
+def compile_plan(plan: Plan) -> None:
+    """All that it may need, whatever its weights."""
+    needed = {
+        "driver.drive": True,
+        "links.sparse_product": plan.linked,
+        "links.dense_product": plan.linked,
+        "delays.renew": plan.delays,
+        "noise.draw": plan.streams.count,
+    }
+    for function in chain(*(own.all for own in plan.kernel.functions), filter(needed.get, needed)):
+        routine(function, plan.numerics.dtype)
 
 
 class Machine:
     """``values`` holds the values of each point in turn, and ``seeds`` a seed for each."""
 
     def __init__(
-        self,
-        plan: Plan,
-        values: Array,
-        seeds: Array,
-        origin: int,
-        stimulus: Table,
-        record: Table,
-        workers: int,
+        self, plan: Plan, values: Array, seeds: Array, origin: int, traffic: Traffic, workers: int
     ) -> None:
+        compile_plan(plan)
         storage, dtype = plan.storage, plan.numerics.dtype
-        self.plan, self.values, self.workers = plan, values, workers
+        self.plan, self.values = plan, values
         self.origin = self.step = origin
-        self.memory = aligned_zeros(storage.extent, dtype)
+        self.memory = aligned_zeros(plan.extent, dtype)
         self.regions = {region: self.memory[storage.origins[region] :] for region in REGIONS}
-        self.delays = plan.delays.bound(values, dtype) if plan.delays else None
+        self.driver = c_function(routine("driver.drive", dtype), "iiiiifii")
         self._failed_at = np.array([NEVER])
-        self._routine = plan.program.compiled()
-        self._groups = [self._group(placed) for placed in storage.placed]
-        if plan.program.linked:  # whichever of these the present weights need
-            gather_routine(dtype), dense_routine(dtype)
-        levels = [
-            LevelArgs(Table(*(one.bound(values, dtype) for one in sums)), len(sums), relays)
-            for sums, relays in zip(plan.exchange.sums, plan.exchange.relays, strict=True)
+        self._left_limits = bool(plan.delays and plan.delays.left_shift)
+        self._groups = list(map(self._group, storage.placed, plan.kernel.functions))
+        self._sums = [
+            Records(*(one.bound(values, dtype) for one in own)) for own in plan.exchange.sums
         ]
-        self._table = Table(
-            KernelArgs(
-                groups=Table(*self._groups),
-                scheme=plan.numerics.scheme.table(plan.numerics.dt),
-                memory=self.memory,
-                signals=self.regions["signal"],
-                signal_width=storage.widths["signal"],
-                ports=self.regions["port"],
-                port_width=storage.widths["port"],
-                origin=origin,
-                failed_at=self._failed_at,
-                staged=bool(levels),
-                clears=any(plan.exchange.sums) or plan.program.stimulated,
-                left_limits=bool(self.delays and self.delays.left_shift),
-                levels=Table(*levels),
-                level_count=len(levels),
-                delays=Table(self.delays) if self.delays else None,
-                noise=self._noise(seeds) if plan.program.noisy else None,
-                stimulus_moves=stimulus,
-                record_moves=record,
-                team=team_table(workers),
+        stimulated = bool(len(plan.stimulated_ports))
+        shared = asdict(traffic, recurse=False) | {
+            "failed_at": self._failed_at,
+            "origin": origin,
+            "stages": plan.numerics.scheme.stages,
+            "staged": bool(self._sums),
+            "signals": storage.origins["signal"],
+            "signal_width": storage.widths["signal"],
+            "ports": storage.origins["port"],
+            "port_width": storage.widths["port"],
+            "sum_scratch": plan.sum_scratch,
+            "feeds": bool(self._sums or plan.delays or stimulated),
+            "clears_ports": any(plan.exchange.sums) or bool(stimulated and plan.delays),
+            "linked": plan.linked,
+            "level_count": len(self._sums),
+            "delayed": bool(plan.delays),
+            "delays": Records(*([plan.delays.bound(values, dtype)] if plan.delays else [])),
+            "keeps_left_limits": self._left_limits,
+            "noisy": bool(plan.streams.count),
+            "noise": Records(plan.streams.bound(seeds, dtype)),
+            "stimulated": stimulated,
+        }
+        self.workers = [self._worker(team, shared) for team in team_of(workers)]
+
+    def _group(self, placed: PlacedGroup, functions: StepFunctions) -> GroupRecord:
+        group, dtype, storage = placed.group, self.plan.numerics.dtype, self.plan.storage
+        padded = round_up(placed.count, group.body.lanes)
+        watched = aligned_zeros(padded, dtype)
+        watched[: placed.count] = 1
+        addresses = (
+            np.array([routine(one, dtype) for one in own], np.int64) for own in functions.pieces
+        )
+        return GroupRecord(
+            advance=routine(functions.advance, dtype) if functions.advance else 0,
+            feed_through=routine(functions.feed_through, dtype) if functions.feed_through else 0,
+            pieces=Records(*(PiecesRecord(own, len(own)) for own in addresses)),
+            states=0 if group.body.lagged else len(group.states),
+            stages=self.plan.numerics.scheme.stages,
+            functions=np.array([function.address for function in group.functions], np.int64),
+            first=0,
+            stop=padded,
+            stride=placed.stride,
+            port_width=storage.widths["port"],
+            keeps_left_limit=self._left_limits,
+            scheme=self.plan.numerics.stages,
+            constants=Records(
+                *(self._constant(placed, row, padded) for row in range(len(group.constants)))
+            ),
+            numbers=np.array(group.numbers, float),
+            watched=watched,
+            **{region: storage.origins[region] + placed.starts[region] for region in REGIONS},
+        )
+
+    def _constant(self, placed: PlacedGroup, row: int, padded: int) -> ConstantRecord:
+        values = placed.group.constant(row, self.values)
+        uniform = (values == values[0]).all()
+        held = aligned_zeros(placed.group.body.lanes if uniform else padded, self.memory.dtype)
+        with np.errstate(over="ignore"):
+            held[:] = values[0]
+            if not uniform:
+                held[: placed.count] = values
+        return ConstantRecord(held, 0 if uniform else -1)
+
+    def _worker(self, team: TeamRecord, shared: dict[str, Any]) -> Records[MachineRecord]:
+        """It is told only of the groups in which it has copies."""
+        moving, others, own = list[GroupRecord](), list[GroupRecord](), {}
+        for at, (placed, group) in enumerate(
+            zip(self.plan.storage.placed, self._groups, strict=True)
+        ):
+            body = placed.group.body
+            first, stop = (
+                (group.stop // body.lanes * bound >> SHARE_BITS) * body.lanes
+                for bound in (team.low, team.high)
+            )
+            if first < stop:
+                own[at] = group if team.workers == 1 else evolve(group, first=first, stop=stop)
+                if group.advance:
+                    (moving if body.takes_steps else others).append(own[at])
+        levels = []
+        for sums, listed in zip(self._sums, self.plan.exchange.feedthrough, strict=True):
+            mine = Records(*(evolve(own[at], passes=passes) for at, passes in listed if at in own))
+            levels.append(LevelRecord(sums, len(sums), mine, len(mine), bool(listed)))
+        return Records(
+            MachineRecord(
+                team=Records(team),
+                groups=Records(*moving, *others),
+                group_count=len(moving) + len(others),
+                moving_count=len(moving),
+                levels=Records(*levels),
+                **shared,
             )
         )
 
-    def _group(self, placed: Placed) -> GroupArgs:
-        group, dtype = placed.group, self.memory.dtype
-        lanes = group.body.lanes
-        padded = round_up(placed.count, lanes)
-        constants = []
-        for index in range(len(group.constants)):
-            values = group.constant(index, self.values)
-            uniform = (values == values[0]).all()
-            row = aligned_zeros(lanes if uniform else padded, dtype)
-            with np.errstate(over="ignore"):
-                row[:] = values[0]
-                if not uniform:
-                    row[: placed.count] = values
-            constants.append(ConstantArgs(row, 0 if uniform else -1))
-        watch = aligned_zeros(padded, dtype)
-        watch[: placed.count] = 1
-        blocks = {region: self.regions[region][placed.starts[region] :] for region in REGIONS}
-        return GroupArgs(
-            padded // lanes, placed.stride, constants=Table(*constants), watch=watch, **blocks
-        )
-
-    def _noise(self, seeds: Array) -> Table:
-        plan, storage = self.plan, self.plan.storage
-        keys = np.zeros(storage.used["noise"], np.uint64)
-        keys[plan.noise_slots] = noise.stream_keys(seeds[plan.noise_points], plan.noise_paths)
-        return noise.noise_table(keys, self.regions["noise"], storage.widths["noise"])
-
-    def call(self, task: int, chunk: ChunkArgs) -> None:
-        table, self._failed_at[0] = Table(chunk), NEVER
+    def call(self, task: int, stop: int, stimuli: Array, samples: Array) -> None:
+        """From the present step."""
+        self._failed_at[0] = NEVER
+        arrays = map(address_of, (stimuli, samples))
+        args = address_of(self.memory), task, self.step, stop, float(self.step), *arrays
         self.step = together(
-            self.workers,
-            lambda worker: self._routine(
-                self._table.address, task, table.address, worker=worker, workers=self.workers
-            ),
+            len(self.workers), lambda at: self.driver(self.workers[at].address, *args)
         )
+
+    def prepare(self, task: int, stimuli: Array) -> None:
+        """A task that takes no step."""
+        self.call(task, self.step, stimuli, self.memory)
 
     @property
     def failed(self) -> bool:
         return bool(self._failed_at[0] != NEVER)
 
-    def start(self, chunk: ChunkArgs) -> None:
+    def start(self, stimuli: Array) -> None:
         """Set up time 0, and a past in which every variable had its value at time 0.
 
         A variable may read the past of others, so this goes round until nothing changes. It
         ends because every loop has a state in it.
         """
-        storage = self.plan.storage
+        storage, delays = self.plan.storage, self.plan.delays
         keys, slots = storage.contents("state")
         lagged = keys >= PORT * storage.size
         self.memory[slots[~lagged]] = self.values[keys[~lagged]]
         lag_sources = storage.slots("signal", keys[lagged] % storage.size)
         signals, left = np.split(self.regions["signal"][: 2 * storage.widths["signal"]], 2)
-        self.call(driver.CARRY, chunk)
+        self.prepare(REFRESH, stimuli)
         while True:
             left[:] = signals
-            if self.delays and self.plan.delays:
-                set_past(self.delays, self.regions["signal"][self.plan.delays.slots, None])
+            if delays:
+                delays.set_past(self.memory, self.regions["signal"][delays.slots, None])
             if lagged.any():
                 self.memory[slots[lagged]] = signals[lag_sources]
-                self.call(driver.CARRY, chunk)
-            self.call(driver.RECALL, chunk)
-            self.call(driver.FEED, chunk)
-            if not (self.delays or lagged.any()) or np.array_equal(left, signals, equal_nan=True):
+                self.prepare(REFRESH, stimuli)
+            self.prepare(RECALL, stimuli)
+            self.prepare(FEED, stimuli)
+            if not (delays or lagged.any()) or np.array_equal(left, signals, equal_nan=True):
                 return
 
     def not_finite(self) -> Array:
@@ -143,6 +223,6 @@ class Machine:
 
     def stop_watching(self, points: Array) -> None:
         """Let these points of a sweep run on, whatever becomes of their states."""
-        for placed, args in zip(self.plan.storage.placed, self._groups, strict=True):
+        for placed, group in zip(self.plan.storage.placed, self._groups, strict=True):
             owners = placed.group.bundle.bases[:, 0] // self.plan.model_size
-            args.watch[: placed.count][find(points, owners) >= 0] = 0
+            group.watched[: placed.count][find(points, owners) >= 0] = 0

@@ -5,13 +5,13 @@ Noise is one increment for the whole step, with its amplitude taken at the start
 scheme converges to the Itô solution.
 """
 
+from functools import cached_property
 from typing import Any
 
-import numpy as np
 from attrs import frozen
 
-from nested._util.arrays import Array
 from nested._util.errors import NestedError, suggestion
+from nested.engine.kernels.records import Records, StageRecord
 
 # A few ulp, which puts a stage inside its step, on the right side of any jump on the grid.
 NUDGE = 2.0**-50
@@ -30,24 +30,36 @@ class Scheme:
     @property
     def nudges(self) -> list[float]:
         inward = {0.0: 1 + NUDGE, 1.0: 1 - NUDGE}
-        return [1.0 if self is MAP else inward.get(node, 1.0) for node in self.nodes]
+        return [1.0 if self in (MAP, FLOW) else inward.get(node, 1.0) for node in self.nodes]
 
     def time(self, step: Any, stage: int, dt: float) -> Any:
         return (step + self.nodes[stage]) * (dt * self.nudges[stage])
-
-    def table(self, dt: float) -> Array:
-        """A row for each stage, with the columns named below."""
-        reach = [*self.nodes[1:], self.weights[-1]]
-        scaled = (np.multiply(column, dt) for column in (self.nudges, reach, self.weights))
-        return np.column_stack([self.nodes, *scaled, np.full(self.stages, dt**-0.5)])
 
     def __reduce__(self) -> Any:
         return "MAP" if self is MAP else (scheme_named, (self.name,))
 
 
-NODE, TICK, REACH, WEIGHT, NOISE_SCALE = COLUMNS = range(5)
+@frozen
+class Numerics:
+    scheme: Scheme
+    dt: float
+    dtype: str
+
+    @cached_property
+    def stages(self) -> Records[StageRecord]:
+        scheme, dt = self.scheme, self.dt
+        reaches = [*scheme.nodes[1:], scheme.weights[-1]]
+        rows = zip(scheme.nodes, scheme.nudges, reaches, scheme.weights, strict=True)
+        return Records(
+            *(
+                StageRecord(at, nudge * dt, reach * dt, weight * dt, dt**-0.5)
+                for at, nudge, reach, weight in rows
+            )
+        )
+
 
 MAP = Scheme("map", (0.0,), (1.0,))
+FLOW = Scheme("flow", (0.0,), (0.0,))  # it takes no step, and only shows the derivatives
 _SCHEMES = {
     "euler": Scheme("euler", (0.0,), (1.0,)),
     "heun": Scheme("heun", (0.0, 1.0), (1 / 2, 1 / 2)),

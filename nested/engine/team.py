@@ -1,4 +1,4 @@
-"""Several threads inside one kernel. Each takes a fixed share of every loop."""
+"""The threads that share a run."""
 
 from __future__ import annotations
 
@@ -8,16 +8,11 @@ import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
-from llvmlite import ir
 
-from nested.engine.arguments import TeamArgs
-from nested.engine.codegen.code import Code, Variable
-from nested.engine.codegen.tables import CACHE_LINE, Reader, Table, aligned_zeros
-from nested.engine.codegen.values import I32, I64, Int
-
-SPINS = 2000
+from nested.engine.kernels.records import CACHE_LINE, SHARE_BITS, TeamRecord, aligned_zeros
 
 
 def usable_cores(limit: int | None) -> int:
@@ -26,8 +21,10 @@ def usable_cores(limit: int | None) -> int:
     return min(cores, limit or cores)
 
 
-def team_table(workers: int) -> Table:
-    return Table(TeamArgs(workers, aligned_zeros(CACHE_LINE // 8, np.int64), _give_way()))
+def team_of(workers: int) -> list[TeamRecord]:
+    arrivals = aligned_zeros(CACHE_LINE // 8, np.int64)
+    bounds = [(worker << SHARE_BITS) // workers for worker in range(workers + 1)]
+    return [TeamRecord(workers, *share, arrivals, _give_way()) for share in pairwise(bounds)]
 
 
 @cache
@@ -54,18 +51,3 @@ def _lead(workers: int, work: Callable[[int], int]) -> int:
     with ThreadPoolExecutor(workers - 1) as pool:
         others = pool.map(work, range(1, workers))
         return [work(0), *others][0]
-
-
-def emit_barrier(code: Code) -> Code:
-    """``barrier(team)`` returns once every worker has called it."""
-    team, builder = Reader(code, TeamArgs, code.table), code.builder
-    arrivals = builder.bitcast(team.array("arrivals", I64).raw, I64.as_pointer())
-    ticket = Int(builder, builder.atomic_rmw("add", arrivals, I64(1), "acq_rel"))
-    goal, spins = (ticket // team["workers"] + 1) * team["workers"], Variable(code.integer(0))
-    with code.while_() as proceed:
-        proceed(Int(builder, builder.load_atomic(arrivals, "acquire", 8, typ=I64)) < goal)
-        spins.set(spins.get() + 1)
-        with code.when(spins.get() > SPINS):
-            signature = ir.FunctionType(I32, []).as_pointer()
-            builder.call(builder.inttoptr(team["give_way"].raw, signature), [])
-    return code.finish()

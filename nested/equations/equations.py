@@ -13,6 +13,7 @@ from attrs import astuple, field, frozen
 
 from nested._util.errors import NestedError, suggestion
 from nested.equations.expression import Expr, leaf, leaves, number, rewrite, spell, substitute
+from nested.equations.jitted import JittedFunction
 from nested.equations.parse import NAME, RESERVED, parse_expression
 from nested.equations.singularities import remove_singularities
 
@@ -39,6 +40,16 @@ class Equations:
         if self.source:  # the text is smaller, and finds the equations that are parsed already
             return parse_equations, self.source
         return Equations, astuple(self, recurse=False)
+
+    @property
+    def functions(self) -> tuple[JittedFunction, ...]:
+        return self.source[4:]
+
+    @cached_property
+    def timed(self) -> bool:
+        """Whether any equation reads ``t``."""
+        trees = (*self.flows.values(), *self.definitions.values(), *self.noise.values())
+        return bool(leaves(trees, "time"))
 
     @cached_property
     def slots(self) -> dict[str, int]:
@@ -102,12 +113,13 @@ def parse_equations(
     params: tuple[str, ...],
     inputs: tuple[str, ...],
     noise: tuple[tuple[str, str | None], ...],
+    *functions: JittedFunction,
 ) -> Equations:
     """Parse a unit. An amplitude of ``None`` stands for a number, which becomes a parameter."""
     if len(text) > MAX_TEXT:
         raise NestedError(f"The equations have {len(text)} characters; the limit is {MAX_TEXT}.")
-    source = text, params, inputs, noise
-    statements = [_parse_statement(statement) for statement in _statements(text)]
+    source = text, params, inputs, noise, *functions
+    statements = [_parse_statement(statement, functions) for statement in _statements(text)]
     if not statements:
         raise NestedError("A unit needs at least one equation, such as 'dx/dt = -x'.")
     roles = _roles(statements, params, inputs)
@@ -132,7 +144,7 @@ def parse_equations(
             amplitudes[state] = leaf("name", params[-1])
         else:
             where = f"The noise of {state}"
-            amplitudes[state] = bound(parse_expression(amplitude, where), where)
+            amplitudes[state] = bound(parse_expression(amplitude, where, functions), where)
 
     lagged = "map" in forms or leaves(definitions.values(), "lag")
     discrete = False if "flow" in forms else True if lagged else None
@@ -163,7 +175,7 @@ def _statements(text: str) -> Iterator[str]:
         yield pending.strip()
 
 
-def _parse_statement(text: str) -> _Statement:
+def _parse_statement(text: str, functions: tuple[JittedFunction, ...]) -> _Statement:
     left = _LEFT_SIDE.match(text)
     if not left or not left.lastgroup:
         raise NestedError(
@@ -171,7 +183,7 @@ def _parse_statement(text: str) -> _Statement:
             "with nothing else on the left. To continue over several lines, use brackets."
         )
     where = f"In {left[0].rstrip('=').strip()}"
-    tree = parse_expression(text[left.end() :], where)
+    tree = parse_expression(text[left.end() :], where, functions)
     return _Statement(left.lastgroup, left[left.lastgroup], tree, where)
 
 

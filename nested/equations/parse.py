@@ -4,11 +4,13 @@ import ast
 import math
 import re
 import warnings
+from collections.abc import Iterable
 from functools import reduce
 
 from nested._util.errors import NestedError, suggestion
 from nested.equations.expression import TIME, ZERO, Expr, call, leaf, number
-from nested.equations.operations import FUNCTIONS
+from nested.equations.jitted import JittedFunction
+from nested.equations.operations import BY_SYNTAX, FUNCTIONS
 
 NAME = r"[^\W\d]\w*"
 MAX_LAG = 1000
@@ -16,23 +18,17 @@ MAX_LAG = 1000
 _WORD = re.compile(rf"(?<![\w.]){NAME}")
 _KEYWORDS = {"if", "else", "and", "or", "not"}
 RESERVED = {"t", *_KEYWORDS}
-_ARITHMETIC: dict[type, str] = {
-    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Mod: "mod", ast.Pow: "pow"
-}  # fmt: skip
-_COMPARISONS: dict[type, tuple[str, bool]] = {
-    ast.Lt: ("lt", False), ast.LtE: ("le", False), ast.Gt: ("lt", True), ast.GtE: ("le", True),
-    ast.Eq: ("eq", False), ast.NotEq: ("ne", False),
-}  # fmt: skip
+_MIRRORED: dict[type, type[ast.AST]] = {ast.Gt: ast.Lt, ast.GtE: ast.LtE}
 _OTHER_SPELLINGS = {"ln": "log", "power": "pow", "minimum": "min", "maximum": "max"} | {
     f"arc{name[1:]}": name for name in ("asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh")
 }
 
 
-def parse_expression(text: str, where: str) -> Expr:
+def parse_expression(text: str, where: str, functions: Iterable[JittedFunction] = ()) -> Expr:
     """Parse the right side of an equation. ``where`` opens any error message."""
     if "^" in text:
         raise NestedError(f"{where}: '^' is not a power. Write '**', as in v**3.")
-    reader = _Reader(where)
+    reader = _Reader(where, functions)
     source = _WORD.sub(reader.disguise, " ".join(text.split()))
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -51,8 +47,8 @@ def parse_expression(text: str, where: str) -> Expr:
 
 
 class _Reader:
-    def __init__(self, where: str) -> None:
-        self.where = where
+    def __init__(self, where: str, functions: Iterable[JittedFunction]) -> None:
+        self.where, self.functions = where, {function.name: function for function in functions}
         self.names: list[str] = []
 
     def disguise(self, word: re.Match[str]) -> str:
@@ -82,8 +78,8 @@ class _Reader:
             case ast.Name():
                 name = self.name(node)
                 return TIME if name == "t" else leaf("name", name)
-            case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
-                return call(_ARITHMETIC[type(op)], self.read(left), self.read(right))
+            case ast.BinOp(left, op, right) if type(op) in BY_SYNTAX:
+                return call(BY_SYNTAX[type(op)], self.read(left), self.read(right))
             case ast.UnaryOp(ast.USub(), operand):
                 inner = self.read(operand)
                 return number(-inner.value) if inner.op == "number" else -inner
@@ -92,7 +88,7 @@ class _Reader:
             case ast.UnaryOp(ast.Not(), operand):
                 return call("eq", self.read(operand), ZERO)
             case ast.BoolOp(op, values):
-                return _chain("and" if isinstance(op, ast.And) else "or", *map(self.read, values))
+                return _chain(BY_SYNTAX[type(op)], *map(self.read, values))
             case ast.Compare():
                 return self.comparison(node)
             case ast.IfExp(test, body, orelse):
@@ -111,27 +107,27 @@ class _Reader:
         sides = [self.read(side) for side in (node.left, *node.comparators)]
         tests = []
         for op, left, right in zip(node.ops, sides, sides[1:], strict=False):
-            name, swapped = _COMPARISONS[type(op)]
-            tests.append(call(name, right, left) if swapped else call(name, left, right))
+            name = BY_SYNTAX[_MIRRORED.get(type(op), type(op))]
+            tests.append(call(name, *((right, left) if type(op) in _MIRRORED else (left, right))))
         return _chain("and", *tests)
 
     def function(self, node: ast.Call, name: str, args: list[Expr]) -> Expr:
-        name = _OTHER_SPELLINGS.get(name, name)
-        if name not in FUNCTIONS:
+        own = self.functions.get(name)
+        name = name if own else _OTHER_SPELLINGS.get(name, name)
+        if not own and name not in FUNCTIONS:
             hint = "; "
             if len(args) == 1 and TIME in (args[0], *args[0].args[:1]):
                 hint = (
                     ". For a delay, use a link to an input; for a signal, an input and a "
                     "stimulus. Otherwise, "
                 )
-            raise self.fault(
-                node, f"calls unknown function {name!r}{hint}{suggestion(name, FUNCTIONS)}"
-            )
-        if name in ("min", "max") and len(args) > 2:
+            nearest = suggestion(name, [*self.functions, *FUNCTIONS])
+            raise self.fault(node, f"calls unknown function {name!r}{hint}{nearest}")
+        if not own and name in ("min", "max") and len(args) > 2:
             return _chain(name, *args)
-        if len(args) != FUNCTIONS[name][0]:
-            raise self.fault(node, f"has {len(args)} arguments; {name} takes {FUNCTIONS[name][0]}.")
-        return call(name, *args)
+        if len(args) != (arity := (own or FUNCTIONS[name]).arity):
+            raise self.fault(node, f"has {len(args)} arguments; {name} takes {arity}.")
+        return call("apply", leaf("function", own), *args) if own else call(name, *args)
 
     def lag(self, node: ast.Subscript, moment: ast.expr) -> int:
         match moment:

@@ -1,14 +1,7 @@
 """From a tree back to text that parses to the same tree."""
 
 from nested.equations.expression import Expr, walk
-
-_LOOSE, _SUM, _PRODUCT, _SIGNED, _POWER, _ATOM = range(6)
-_INFIX = {
-    "add": (" + ", _SUM), "sub": (" - ", _SUM),
-    "mul": ("*", _PRODUCT), "div": ("/", _PRODUCT), "mod": (" % ", _PRODUCT), "pow": ("**", _POWER),
-    "lt": (" < ", _LOOSE), "le": (" <= ", _LOOSE), "eq": (" == ", _LOOSE), "ne": (" != ", _LOOSE),
-    "and": (" and ", _LOOSE), "or": (" or ", _LOOSE),
-}  # fmt: skip
+from nested.equations.operations import ATOM, LOOSE, OPERATIONS, POWER, SIGNED
 
 Phrase = tuple[str, int]  # text, and how tightly it binds
 
@@ -24,20 +17,31 @@ def _phrase(node: Expr, args: list[Phrase]) -> Phrase:
     match node.op:
         case "number":
             text = repr(node.value).removesuffix(".0")
-            return text, _SIGNED if text.startswith("-") else _ATOM
+            return text, SIGNED if text.startswith("-") else ATOM
         case "name":
-            return node.value, _ATOM
+            return node.value, ATOM
         case "lag":
-            return "{}[t-{}]".format(*node.value), _ATOM
+            return "{}[t-{}]".format(*node.value), ATOM
         case "time":
-            return "t", _ATOM
-        case "neg":
-            return f"-{_within(args[0], _POWER)}", _SIGNED
-        case op if op in _INFIX:
-            sign, strength = _INFIX[op]
-            left = _within(args[0], strength + (strength in (_LOOSE, _POWER)))
-            return f"{left}{sign}{_within(args[1], strength + 1)}", strength
-    return f"{node.op}({', '.join(text for text, _ in args)})", _ATOM
+            return "t", ATOM
+        case "function":
+            return node.value.name, ATOM
+        case "apply":
+            return call_phrase(args[0][0], args[1:])
+    return operation_phrase(node.op, args)
+
+
+def operation_phrase(op: str, args: list[Phrase]) -> Phrase:
+    if op == "neg":
+        return f"-{_within(args[0], POWER)}", SIGNED
+    if not (infix := OPERATIONS[op].infix):
+        return call_phrase(op, args)
+    left = _within(args[0], infix.strength + (infix.strength in (LOOSE, POWER)))
+    return f"{left}{infix.text}{_within(args[1], infix.strength + 1)}", infix.strength
+
+
+def call_phrase(function: str, args: list[Phrase]) -> Phrase:
+    return f"{function}({', '.join(text for text, _ in args)})", ATOM
 
 
 def _within(phrase: Phrase, least: int) -> str:

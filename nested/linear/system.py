@@ -12,10 +12,11 @@ from attrs import frozen
 
 from nested._util.arrays import Array, joined, refuse_entries
 from nested._util.errors import NestedError
-from nested.equations.derivatives import CORNERS, gradients
+from nested.equations.derivatives import gradients
 from nested.equations.equations import Equations
-from nested.equations.expression import TIME, Expr, holding, leaves
-from nested.equations.operations import evaluate
+from nested.equations.evaluation import evaluate
+from nested.equations.expression import TIME, Expr, holding
+from nested.equations.operations import OPERATIONS
 from nested.linear.terms import Terms
 from nested.model.flatten import census, delay_steps, link_edges
 from nested.model.layout import Layout, Unit
@@ -54,10 +55,10 @@ def _derivatives(written: Equations) -> _Derivatives:
             slopes.append(slope)
     moving = holding(trees.values(), varies)
     # A condition on parameters alone leaves the equations smooth in the variables.
-    smooth = not any(n.op in CORNERS and (n.op != "where" or n.args[0] in moving) for n in moving)
+    used = {n.op for n in moving if n.args and (n.op != "where" or n.args[0] in moving)}
+    smooth = not any(OPERATIONS[op].corner or OPERATIONS[op].jump for op in used)
     linear = smooth and not holding([*slopes, *noise], varies)
-    timed = bool(leaves([*trees.values(), *noise], "time"))
-    return _Derivatives(equations, places, slopes, linear, smooth, timed)
+    return _Derivatives(equations, places, slopes, linear, smooth, written.timed)
 
 
 def _derivatives_by_unit(layout: Layout) -> list[tuple[_Derivatives, Array]]:

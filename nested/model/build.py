@@ -2,7 +2,7 @@
 
 import math
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from nested._util.arrays import positive_number, real_number
 from nested._util.errors import NestedError, suggestion
 from nested.equations.equations import checked_name, noise_parameter, parse_equations
+from nested.equations.jitted import JittedFunction
 from nested.model.layout import Assembly, Blanket, Layout, Unit
 from nested.model.links.link import Link, gains_given
 from nested.model.particle import Particle, refuse_size, require_particle
@@ -29,6 +30,7 @@ def unit(
     inputs: Paths = (),
     init: Mapping[str, float] | None = None,
     noise: Mapping[str, float | str] | None = None,
+    functions: Mapping[str, Callable[..., float]] | None = None,
     blanket: Mapping[str, Paths] | Blanket | None = None,
     scale: str | None = None,
     dt: float | None = None,
@@ -43,6 +45,8 @@ def unit(
         inputs: The names that links and stimuli may feed. One that nothing feeds is 0.
         init: Initial values of states, which are otherwise 0.
         noise: Each noisy state's amplitude, as a number or an expression (Itô).
+        functions: Your own ``@numba.njit`` functions of numbers, by the names that the
+            equations call them.
         blanket: The variables promised to be ``sensory``, ``active`` or ``external``.
         scale: A label for this level, such as ``"neuron"``.
         dt: A step at which the equations are integrated accurately.
@@ -55,8 +59,12 @@ def unit(
         raise NestedError(f"The equations must be one piece of text, got {equations!r:.60}.")
     params, init, noise = _dict(params, "params"), _dict(init, "init"), _dict(noise, "noise")
     amplitudes = tuple(sorted((s, a if isinstance(a, str) else None) for s, a in noise.items()))
+    own = (
+        JittedFunction.of(checked_name(name, "a function"), function)
+        for name, function in sorted(_dict(functions, "functions").items())
+    )
     parsed = parse_equations(
-        equations, tuple(sorted(params)), path_list(inputs, "inputs"), amplitudes
+        equations, tuple(sorted(params)), path_list(inputs, "inputs"), amplitudes, *own
     )
     if dt is not None:
         dt = positive_number(dt, "dt")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from html import escape
 
 from nested.equations.expression import Expr, walk
+from nested.equations.operations import ATOM, LOOSE, OPERATIONS, PRODUCT, SUM
 from nested.model.flatten import census
 from nested.model.layout import Layout, Unit
 from nested.model.paths.naming import path_of
@@ -13,13 +14,6 @@ from nested.model.tree import tree
 UNITS_SHOWN = 6
 LONGEST = 20_000  # characters of MathML in one equation
 
-_LOOSE, _SUM, _PRODUCT, _ATOM = range(4)
-_SIGNS = {
-    "add": ("+", _SUM), "sub": ("&#x2212;", _SUM), "mul": ("&#x22c5;", _PRODUCT),
-    "mod": ("mod", _PRODUCT), "lt": ("&lt;", _LOOSE), "le": ("&#x2264;", _LOOSE),
-    "eq": ("=", _LOOSE), "ne": ("&#x2260;", _LOOSE), "and": ("&#x2227;", _LOOSE),
-    "or": ("&#x2228;", _LOOSE),
-}  # fmt: skip
 _GREEK = """alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi omicron pi rho
 varsigma sigma tau upsilon phi chi psi omega"""
 _LETTERS = {name: 0x3B1 + at for at, name in enumerate(_GREEK.split())}
@@ -50,30 +44,36 @@ def _at_time(name: str, lag: int) -> str:
 def _phrase(node: Expr, args: list[Phrase]) -> Phrase:
     match node.op:
         case "number":
-            return f"<mn>{node.value:.12g}</mn>", _SUM if node.value < 0 else _ATOM
+            return f"<mn>{node.value:.12g}</mn>", SUM if node.value < 0 else ATOM
         case "name" | "time":
-            return _name(node.value or "t"), _ATOM
+            return _name(node.value or "t"), ATOM
         case "lag":
-            return _at_time(*node.value), _ATOM
+            return _at_time(*node.value), ATOM
         case "neg":
-            return _row("<mo>&#x2212;</mo>", _within(args[0], _PRODUCT)), _SUM
+            return _row("<mo>&#x2212;</mo>", _within(args[0], PRODUCT)), SUM
         case "div":
-            return f"<mfrac>{args[0][0]}{args[1][0]}</mfrac>", _PRODUCT
+            return f"<mfrac>{args[0][0]}{args[1][0]}</mfrac>", PRODUCT
         case "pow":
-            return f"<msup>{_within(args[0], _ATOM)}{args[1][0]}</msup>", _PRODUCT
+            return f"<msup>{_within(args[0], ATOM)}{args[1][0]}</msup>", PRODUCT
         case "sqrt":
-            return f"<msqrt>{args[0][0]}</msqrt>", _ATOM
-        case op if op in _SIGNS:
-            sign, strength = _SIGNS[op]
-            left = _within(args[0], strength + (strength == _LOOSE))
-            return _row(
-                left, f"<mo>{sign}</mo>", _within(args[1], strength + (op != "mul"))
-            ), strength
-    listed = _row("<mo>,</mo>".join(text for text, _ in args)), _LOOSE
-    return _row(f"<mi>{escape(node.op)}</mi>", _within(listed, _ATOM)), _ATOM
+            return f"<msqrt>{args[0][0]}</msqrt>", ATOM
+        case "function":
+            return _name(node.value.name), ATOM
+        case "apply":
+            return _call(args[0][0], args[1:])
+    if not (infix := OPERATIONS[node.op].infix):
+        return _call(f"<mi>{node.op}</mi>", args)
+    left = _within(args[0], infix.strength + (infix.strength == LOOSE))
+    right = _within(args[1], infix.strength + (node.op != "mul"))
+    return _row(left, f"<mo>{infix.mathml}</mo>", right), infix.strength
 
 
-def _typeset(root: Expr, least: int = _LOOSE) -> str:
+def _call(function: str, args: list[Phrase]) -> Phrase:
+    listed = _row("<mo>,</mo>".join(text for text, _ in args)), LOOSE
+    return _row(function, _within(listed, ATOM)), ATOM
+
+
+def _typeset(root: Expr, least: int = LOOSE) -> str:
     phrases: dict[Expr, Phrase] = {}
     for node in walk([root]):
         phrases[node] = _phrase(node, [phrases[arg] for arg in node.args])
@@ -85,10 +85,10 @@ def _typeset(root: Expr, least: int = _LOOSE) -> str:
 def _terms(root: Expr) -> list[str]:
     """A sum, in pieces between which a line may break."""
     later = []
-    while root.op in ("add", "sub"):
-        later.append(_infix(_SIGNS[root.op][0]) + _typeset(root.args[1], _PRODUCT))
+    while root.args and (sign := OPERATIONS[root.op].infix) and sign.strength == SUM:
+        later.append(_infix(sign.mathml) + _typeset(root.args[1], PRODUCT))
         root = root.args[0]
-    return [_infix("=") + _typeset(root, _SUM if later else _LOOSE), *reversed(later)]
+    return [_infix("=") + _typeset(root, SUM if later else LOOSE), *reversed(later)]
 
 
 def _infix(sign: str) -> str:
@@ -102,7 +102,7 @@ def equations_of(layout: Layout) -> list[str]:
         rate = f"<mfrac>{_row('<mi>d</mi>', _name(name))}{_row('<mi>d</mi><mi>t</mi>')}</mfrac>"
         lines.append([_at_time(name, 0) if own.discrete else rate, *_terms(flow)])
         if name in own.noise:
-            size = _typeset(own.noise[name], _PRODUCT)
+            size = _typeset(own.noise[name], PRODUCT)
             lines[-1].append(f"{_infix('+')}{size}<mo>&#x22c5;</mo>{_name('xi')}")
     lines += [[_name(name), *_terms(tree)] for name, tree in own.definitions.items()]
     return ["<wbr>".join(f'<math displaystyle="true">{p}</math>' for p in line) for line in lines]

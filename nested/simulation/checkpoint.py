@@ -7,10 +7,8 @@ from attrs import evolve, frozen
 
 from nested._util.arrays import Array, lookup
 from nested._util.errors import NestedError, culprit
-from nested.engine import driver
-from nested.engine.arguments import ChunkArgs
+from nested.engine.kernels.records import FEED, RECALL, REFRESH
 from nested.engine.machine import Machine
-from nested.engine.plan.delays import get_past, set_past
 from nested.engine.plan.plan import Plan
 from nested.engine.plan.storage import PORT
 from nested.engine.schemes import MAP
@@ -39,9 +37,9 @@ def save(machine: Machine) -> Checkpoint:
     plan = machine.plan
     keys, slots = _handed_on(plan)
     past = np.zeros((1, 0, 1))
-    if machine.delays and plan.delays:
+    if plan.delays:
         present, phase = machine.regions["signal"][plan.delays.slots], machine.step - machine.origin
-        past = get_past(machine.delays, phase, present, plan.delays.longest)
+        past = plan.delays.get_past(machine.memory, phase, present)
         past = past.reshape(-1, len(plan.remembered), past.shape[1])
     return Checkpoint(machine.step, keys, machine.memory[slots], plan.remembered, past)
 
@@ -61,7 +59,7 @@ def translated(checkpoint: Checkpoint, old: Layout, new: Layout) -> Checkpoint:
     return evolve(checkpoint, keys=keys, remembered=moved[checkpoint.remembered])
 
 
-def restore(machine: Machine, checkpoint: Checkpoint, layout: Layout, chunk: ChunkArgs) -> None:
+def restore(machine: Machine, checkpoint: Checkpoint, layout: Layout, stimuli: Array) -> None:
     plan, storage = machine.plan, machine.plan.storage
     keys, slots = _handed_on(plan)
     at = np.arange(len(keys)) if keys is checkpoint.keys else lookup(checkpoint.keys, keys)
@@ -75,23 +73,23 @@ def restore(machine: Machine, checkpoint: Checkpoint, layout: Layout, chunk: Chu
             f"The run has no value for {path_of(layout, key % storage.size)!r}, so it cannot go "
             "on with this model. Resume with a model that has the same states."
         )
-    if machine.delays and plan.delays:
+    if plan.delays:
         rows = lookup(checkpoint.remembered, plan.remembered)
         if (rows < 0).any() or checkpoint.past.shape[2] <= plan.delays.longest:
             raise NestedError(
                 "This model reads further into the past than the run has kept. Start the run "
                 "with those delayed links in place, at a gain of 0, and set the gain to resume."
             )
-        sides = [0, -1] if machine.delays.left_shift else [0]
+        sides = [0, -1] if plan.delays.left_shift else [0]
         past = np.vstack(
             [checkpoint.past[side, rows, -1 - plan.delays.longest :] for side in sides]
         )
-        set_past(machine.delays, past[:, :-1])
+        plan.delays.set_past(machine.memory, past[:, :-1])
         machine.regions["signal"][plan.delays.slots] = past[:, -1]
-    machine.call(driver.RECALL, chunk)
+    machine.prepare(RECALL, stimuli)
     if plan.numerics.scheme is not MAP:  # a map's present step is already taken
-        machine.call(driver.CARRY, chunk)
-        machine.call(driver.FEED, chunk)
+        machine.prepare(REFRESH, stimuli)
+        machine.prepare(FEED, stimuli)
 
 
 def overlooks_jump(machine: Machine, checkpoint: Checkpoint) -> bool:

@@ -13,8 +13,8 @@ from attrs import evolve, field, frozen
 from nested._util.arrays import Array, distinct, read_only
 from nested._util.errors import NestedError, culprit
 from nested._util.files import File
-from nested.engine.driver import Program
-from nested.engine.noise import seed_word
+from nested.engine.codegen.kernel import Kernel
+from nested.engine.plan.noise import seed_word
 from nested.engine.plan.plan import Plan, plan_for
 from nested.model.layout import Unit
 from nested.model.particle import Particle, require_particle
@@ -97,9 +97,9 @@ class Run:
         return read_only(self._steps() * self.dt)
 
     @property
-    def kernel(self) -> Program:
+    def kernel(self) -> Kernel:
         """The generated code, as ``kernel.listing``, ``kernel.source`` and ``kernel.assembly``."""
-        return self._plan().program
+        return self._plan().kernel
 
     def _steps(self) -> Array:
         return self._settings.sample_steps(*self._span)

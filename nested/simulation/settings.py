@@ -16,8 +16,7 @@ from nested._util.arrays import Array, positive_number, real_number, whole_numbe
 from nested._util.errors import NestedError
 from nested._util.files import File
 from nested._util.pickling import reduce_with_functions
-from nested.engine.plan.plan import Numerics
-from nested.engine.schemes import MAP, scheme_named
+from nested.engine.schemes import MAP, Numerics, scheme_named
 from nested.model.flatten import census, delay_steps
 from nested.model.layout import Assembly, Layout, per_layout
 from nested.model.links.link import Link

@@ -9,13 +9,13 @@ import numpy as np
 
 from nested._util.arrays import Array
 from nested._util.progress import progress_bar
-from nested.engine import driver
-from nested.engine.arguments import ChunkArgs
-from nested.engine.machine import Machine
+from nested.engine.kernels.records import RUN
+from nested.engine.machine import Machine, Traffic
 from nested.engine.plan.moves import plan_moves
 from nested.engine.plan.plan import Plan, plan_for
 from nested.engine.schemes import MAP
 from nested.engine.team import usable_cores
+from nested.equations.jitted import is_jitted
 from nested.model.layout import Layout
 from nested.simulation.checkpoint import Checkpoint, overlooks_jump, restore
 from nested.simulation.recording.recorder import Recorder
@@ -65,12 +65,18 @@ class Stepper:
         workers = max(
             1, min(usable_cores(self.settings.threads), plan.operations // OPERATIONS_PER_WORKER)
         )
-        ports = plan.stimulated_ports
-        stimulus = plan_moves(ports, np.arange(len(ports)) % max(1, self.stimuli.width))
-        machine = Machine(
-            plan, values, seeds, self.first, stimulus, self.recorder.probe.moves, workers
+        ports, stimuli, probe = plan.stimulated_ports, self.stimuli, self.recorder.probe
+        traffic = Traffic(
+            stimulus_moves=plan_moves(ports, np.arange(len(ports)) % max(1, stimuli.width)),
+            step_stride=stimuli.values_per_step,
+            stage_stride=stimuli.width * (stimuli.stages > 1),
+            record_moves=probe.moves,
+            sample_width=len(probe.slots),
+            period=self.recorder.period,
+            last_step=self.last,
         )
-        opening = self._chunk(self.first, self.first)
+        machine = Machine(plan, values, seeds, self.first, traffic, workers)
+        opening = stimuli.table(self.first, self.first)
         if checkpoint:
             restore(machine, checkpoint, layout, opening)
         else:
@@ -81,7 +87,7 @@ class Stepper:
         """Take the steps. A chunk ends early where states fail, and gives their addresses."""
         machine = self.machine
         length = max(1, FIRST_CHUNK_OPERATIONS // self.plan.operations)
-        if any(map(callable, self.settings.inputs.values())):
+        if any(callable(one) and not is_jitted(one) for one in self.settings.inputs.values()):
             length = min(length, FIRST_CHUNK_CALLS)
         buffered = self.recorder.buffered_per_step
         longest = max(1, int(BUFFERED_VALUES / buffered)) if buffered else self.last
@@ -89,27 +95,12 @@ class Stepper:
             while (start := machine.step) < self.last:
                 began = time.perf_counter()
                 reach = min(self.stimuli.reach(start, BUFFERED_VALUES), self.last)
+                stop = min(start + min(length, longest), reach)
                 machine.call(
-                    driver.RUN, self._chunk(start, min(start + min(length, longest), reach))
+                    RUN, stop, self.stimuli.table(start, stop), self.recorder.space(start, stop)
                 )
                 self.recorder.take(start, machine.step)
                 pace = (machine.step - start) / (time.perf_counter() - began + 1e-9)
                 length = max(1, int(min(CHUNK_SECONDS * pace, 16 * length)))
                 report(machine.step - self.first)
                 yield machine.not_finite() if machine.failed else np.zeros(0, int)
-
-    def _chunk(self, start: int, stop: int) -> ChunkArgs:
-        table, period = self.stimuli.table(start, stop), self.recorder.period
-        samples = self.recorder.space(start, stop)
-        return ChunkArgs(
-            start,
-            stop,
-            stimuli=table,
-            step_stride=self.stimuli.values_per_step,
-            stage_stride=table.shape[2] * (table.shape[1] > 1),
-            samples=samples,
-            sample_width=samples.shape[1],
-            next_sample=(start // period + 1) * period,
-            period=period,
-            last_step=self.last,
-        )

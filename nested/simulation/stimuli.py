@@ -14,8 +14,9 @@ from attrs import frozen
 from nested._util.arrays import Array, distinct, real_array, refuse_entries
 from nested._util.errors import NestedError
 from nested._util.hashing import mix
-from nested.engine.plan.plan import Numerics
-from nested.engine.schemes import MAP
+from nested.engine.kernels.records import GOLDEN
+from nested.engine.schemes import MAP, Numerics
+from nested.equations.jitted import is_jitted, tabulated
 from nested.model.layout import Layout
 from nested.model.paths.kinds import INPUT, named
 from nested.model.paths.naming import refuse_relabelled
@@ -126,26 +127,31 @@ class Stimuli:
         return np.asarray(table[:, :, None] + self._by_point).reshape(*shape[:2], -1)
 
     def _called(self, channel: _Channel, steps: Array) -> Array:
+        """``[step, stage, match]``. The function is called once for each time, in order."""
         scheme, dt = self.numerics.scheme, self.numerics.dt
-        times = np.column_stack([scheme.time(steps, stage, dt) for stage in range(self.stages)])
-        wanted = times.ravel()[: times.size - self.stages + 1]
-        moments, moment_at = np.unique(wanted, return_inverse=True)
+        nodes = list(dict.fromkeys(scheme.nodes))
+        times = np.empty((len(steps), len(nodes)))
+        for at, node in enumerate(nodes):
+            times[:, at] = scheme.time(steps, scheme.nodes.index(node), dt)
+        moments = times.ravel()[: times.size - len(nodes) + 1]
         at_end = steps[-1] == self.last > steps[0] and scheme is not MAP
         # A chunk starts where the last one stopped, and a function may draw random numbers.
         known = self._latest.get((channel.path, moments[0]))
-        called = moments[known is not None : len(moments) - at_end].tolist()
+        called = moments[known is not None : len(moments) - at_end]
         fresh = _call(channel, called)
         self.checksums[channel.path] ^= _checksum(called, fresh, channel.count)
-        values = _stacked([known, fresh])
+        pieces = [fresh] if known is None else [known, fresh]
+        end = next(piece[-1:] for piece in reversed(pieces) if len(piece))
         if at_end:
             # The end is only recorded, and a function built on data may not reach that far.
-            end = values[-1:]
             with suppress(Exception):
-                end = _call(channel, moments[-1:].tolist())
-            values = _stacked([values, end])
+                end = _call(channel, moments[-1:])
         self._latest = {key: value for key, value in self._latest.items() if key[0] != channel.path}
-        self._latest[channel.path, moments[-1]] = values[-1:]
-        return values[np.pad(moment_at, (0, self.stages - 1))].reshape(*times.shape, -1)
+        self._latest[channel.path, moments[-1]] = end
+        values = _stacked([*pieces, *[end] * (at_end + len(nodes) - 1)]).reshape(*times.shape, -1)
+        return (
+            values if len(nodes) == self.stages else values[:, list(map(nodes.index, scheme.nodes))]
+        )
 
 
 def checksum_of(
@@ -160,13 +166,14 @@ def checksum_of(
     return stimuli.checksums[path]
 
 
-def _checksum(times: list[float], values: Array, count: int) -> int:
+def _checksum(times: Array, values: Array, count: int) -> int:
     """However the times are cut into chunks, and whether or not a value is spread over matches."""
     bits = np.add(values, 0.0, dtype=float).view(np.uint64)
     bits ^= bits >> np.uint64(32)  # a round number has its few set bits at the top
     weights = mix(np.arange(count, dtype=np.uint64)) | np.uint64(1)
     sums = np.einsum("ij,j->i", bits, weights if bits.shape[1] > 1 else weights.sum(keepdims=True))
-    return int(np.bitwise_xor.reduce(mix(mix(np.array(times).view(np.uint64)) + sums)))
+    sums *= times.view(np.uint64) * np.uint64(GOLDEN) | np.uint64(1)
+    return int(np.bitwise_xor.reduce(sums))
 
 
 def as_slice(indices: Array) -> Array | slice:
@@ -179,24 +186,28 @@ def as_slice(indices: Array) -> Array | slice:
     return indices
 
 
-def _stacked(pieces: list[Array | None]) -> Array:
-    given = [piece for piece in pieces if piece is not None]
-    width = max(piece.shape[1] for piece in given)
-    return np.vstack([np.broadcast_to(piece, (len(piece), width)) for piece in given])
+def _stacked(pieces: list[Array]) -> Array:
+    width = max(piece.shape[1] for piece in pieces)
+    return np.vstack([np.broadcast_to(piece, (len(piece), width)) for piece in pieces])
 
 
-def _call(channel: _Channel, times: list[float]) -> Array:
-    if not times:
+def _call(channel: _Channel, times: Array) -> Array:
+    if not len(times):
         return np.zeros((0, 1))
-    results = []
-    for time in times:
-        result = channel.stimulus(time)
-        results.append(result.copy() if isinstance(result, np.ndarray) else result)
-    channel.check_labels(results[0])
-    try:
-        values = np.array(results)
-    except ValueError:  # numbers at some times and arrays at others
-        values = np.array([_spread(channel, *pair) for pair in zip(results, times, strict=True)])
+    results: Any = []
+    if is_jitted(channel.stimulus):
+        results = values = tabulated(channel.stimulus, times, f"The stimulus for {channel.path!r}")
+    else:
+        for time in times.tolist():
+            result = channel.stimulus(time)
+            results.append(result.copy() if isinstance(result, np.ndarray) else result)
+        channel.check_labels(results[0])
+        try:
+            values = np.array(results)
+        except ValueError:  # numbers at some times and arrays at others
+            values = np.array(
+                [_spread(channel, *pair) for pair in zip(results, times, strict=True)]
+            )
     if (
         values.dtype.kind not in "biuf"
         or values.shape[1:] not in ((), (1,), (channel.count,))

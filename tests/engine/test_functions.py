@@ -13,9 +13,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 import nested
 from nested.equations.operations import FUNCTIONS
 
-EXACT = {
-    name: getattr(mpmath, name, None) for name, (count, _) in FUNCTIONS.items() if count == 1
-} | {"exprel": lambda x: mpmath.expm1(x) / x, "log2": lambda x: mpmath.log(x, 2), "abs": abs}
+EXACT = {name: getattr(mpmath, name, None) for name, op in FUNCTIONS.items() if op.arity == 1} | {
+    "exprel": lambda x: mpmath.expm1(x) / x,
+    "log2": lambda x: mpmath.log(x, 2),
+    "abs": abs,
+}
 SPECIAL = [0.0, -0.0, 1.0, -1.0, math.inf, -math.inf, math.nan, 1e308, -1e308, 5e-324]
 
 
@@ -75,7 +77,7 @@ def test_functions_are_right_to_a_few_ulp(name, dtype):
 def test_special_values(name):
     x = np.array(SPECIAL)
     with np.errstate(all="ignore"):
-        expected = FUNCTIONS[name][1](x)
+        expected = FUNCTIONS[name].meaning(x)
     assert_allclose(through_kernel(f"{name}(x)", x=x), expected, rtol=1e-15, atol=1e-323)
 
 

@@ -1,11 +1,16 @@
 import os
+import signal
+import subprocess
+import sys
+import threading
 
 import numpy as np
 import pytest
+import scipy.stats
 
 import scales
 from nested import Link, compose, simulate, unit
-from nested.engine.codegen import disk, jit
+from nested.engine.codegen import cache, routines
 
 CELL = unit(
     "dv/dt = I - v/tau\nrate = 2*v", params={"tau": 2}, inputs=["I"], noise={"v": 0.1}, dt=0.1
@@ -29,10 +34,10 @@ class TestKernels:
             ring(40, np.zeros((40, 40)), delays),
         ]
         simulate(models[0], 1)
-        loaded = set(jit._loaded)
+        loaded = set(routines._loaded)
         for model in models:
             simulate(model, 1, record="n.rate")
-        assert set(jit._loaded) == loaded
+        assert set(routines._loaded) == loaded
 
     def test_code_follows_the_kinds_of_unit(self):
         def loose(count):
@@ -48,7 +53,9 @@ class TestKernels:
     def test_the_code_can_be_read_and_holds_no_text_of_the_user(self):
         kernel = simulate(unit("dsecret/dt = tanh(secret)  # remark"), 0, dt=1).kernel
         assert "tanh(state[0])" in kernel.listing
-        assert "fmuladd" in kernel.source
+        assert "@njit\ndef advance(" in kernel.source
+        assert "= tanh(state[0])" in kernel.source
+        compile(kernel.source, "kernel", "exec")
         assert "entry" in kernel.assembly
         assert not any(word in kernel.listing + kernel.source for word in ("secret", "remark"))
 
@@ -58,28 +65,109 @@ class TestKernels:
     def test_other_platforms_can_compile_it(self, triple):
         import llvmlite.binding as llvm
 
-        source = simulate(scales.hierarchy(40, neurons=2, noise=1), 0).kernel.source
+        [functions] = simulate(scales.column(noise=1).repeat(40), 0).kernel.functions
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
         try:
             machine = llvm.Target.from_triple(triple).create_target_machine()
         except RuntimeError:
             pytest.skip("this build of LLVM lacks the target")
-        assert len(machine.emit_object(jit._optimised(source, machine))) > 1000
+        for function in (functions.advance, "noise.draw", "delays.renew"):
+            module = routines.optimised(function, "float64", "entry", machine)
+            assert len(machine.emit_object(module)) > 1000
+
+    @pytest.fixture
+    def compiled(self, monkeypatch):
+        """The generated functions that have been asked for."""
+        asked, real = set(), routines.routine
+        monkeypatch.setattr(
+            "nested.engine.machine.routine", lambda *key: asked.add(key[0]) or real(*key)
+        )
+        return lambda: sum(text.startswith("@njit") for text in asked)
+
+    def test_units_that_differ_only_in_their_numbers_share_one_function(self, compiled):
+        rates = 1.001 + np.arange(1000) / 1000
+        units = [unit(f"dx/dt = {k % 7} - {rate}*x") for k, rate in enumerate(rates)]
+        exact = np.arange(1000) % 7 / rates * -np.expm1(-rates)
+        alone = [simulate(one, 1, dt=0.01, method="rk4")["x"][-1] for one in units[::40]]
+        assert compiled() == 1
+        run = simulate(
+            compose({f"u{k}": one for k, one in enumerate(units)}), 1, dt=0.01, method="rk4"
+        )
+        assert compiled() == 2
+        np.testing.assert_allclose(run["*.x"][-1], exact, rtol=1e-8)
+        assert run["*.x"][-1, ::40].tolist() == alone
+
+    def test_a_pool_keeps_each_units_own_inputs_and_definitions(self):
+        parts = {
+            f"u{k}": unit(f"dx/dt = I - x; y = {k + 2}*x + I", inputs=["I"]) for k in range(20)
+        }
+        run = simulate(compose(parts), 1, dt=1, method="euler", inputs={"u3.I": 1, "u4.I": 2})
+        assert run["*.y"][-1].tolist() == [0, 0, 0, 6, 14] + [0] * 15
+
+    @pytest.mark.parametrize("left", ["dx{}/dt", "x{}[t]"])
+    @pytest.mark.parametrize("count", [31, 61])
+    def test_a_unit_with_many_states(self, count, left):
+        lag = "[t-1]" * ("[" in left)
+        text = "\n".join(f"{left.format(i)} = x{i}{lag}/{i + 2}" for i in range(count))
+        names = [f"x{i}" for i in range(count)]
+        model = unit(text, init=dict.fromkeys(names, 1), noise=dict.fromkeys(names, 0))
+        growth = 1 / np.arange(2, count + 2) + (not lag)
+        np.testing.assert_allclose(simulate(model, 3, dt=1, method="euler")[""][-1], growth**3)
+
+    def test_a_large_unit_is_cut_into_pieces_of_bounded_size(self):
+        count = 300
+        text = "\n".join(f"dx{i}/dt = x{i - 1} - x{i}" for i in range(1, count))
+        run = simulate(unit(f"dx0/dt = -x0\n{text}", init={"x0": 1}), 5, dt=0.01, method="rk4")
+        np.testing.assert_allclose(run[""][-1], scipy.stats.poisson(5).pmf(range(count)), atol=1e-9)
+        [functions] = run.kernel.functions
+        assert len(functions.all) > 3
+        assert max(text.count("\n") for text in functions.all) < 200
+
+    def test_numbas_own_switches_change_nothing(self, tmp_path):
+        script = "import nested; print(nested.simulate(nested.unit('dx/dt = 3'), 2, dt=1)['x'])"
+        settings = {"NUMBA_DISABLE_JIT": "1", "NUMBA_DEBUGINFO": "1", "NESTED_CACHE": str(tmp_path)}
+        done = subprocess.run(
+            [sys.executable, "-c", script],
+            env=os.environ | settings,
+            capture_output=True,
+            text=True,
+        )
+        assert done.stdout == "[0. 3. 6.]\n", done.stderr
+
+    def test_ctrl_c_is_heard_while_compiling(self, monkeypatch):
+        finish = threading.Event()
+
+        def slow(*_):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            finish.wait(60)
+
+        monkeypatch.setattr(routines, "_compile", slow)
+        previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            with pytest.raises(KeyboardInterrupt):
+                routines.routine("never compiled", "float64")
+            assert any(
+                thread.name.startswith("nested compiler") for thread in threading.enumerate()
+            )
+        finally:
+            finish.set()
+            signal.signal(signal.SIGINT, previous)
 
 
 class TestCache:
     @pytest.fixture
     def rerun(self, monkeypatch, tmp_path):
         """Runs as a new process would, and tells how many modules it compiled."""
+        shared = {("driver.drive", "float64"): routines.routine("driver.drive", "float64")}
         monkeypatch.setenv("NESTED_CACHE", str(tmp_path))
-        optimised = jit._optimised
+        optimised = routines.optimised
 
         def run():
             compiled = []
-            monkeypatch.setattr(jit, "_loaded", {})
+            monkeypatch.setattr(routines, "_loaded", dict(shared))
             monkeypatch.setattr(
-                jit, "_optimised", lambda *args: compiled.append(1) or optimised(*args)
+                routines, "optimised", lambda *args: compiled.append(1) or optimised(*args)
             )
             assert simulate(unit("dx/dt = 3"), 2, dt=1)["x"].tolist() == [0, 3, 6]
             return len(compiled)
@@ -106,7 +194,7 @@ class TestCache:
         assert rerun() == 1
 
     def test_it_does_not_grow_for_ever(self, rerun, tmp_path, monkeypatch):
-        monkeypatch.setattr(disk, "KEPT_FILES", 4)
+        monkeypatch.setattr(cache, "KEPT_FILES", 4)
         for number in range(20):
-            disk.write(f"{number:064x}", b"code")
+            cache.write(f"{number:064x}", b"code")
         assert len(list((tmp_path / "kernels").iterdir())) <= 4

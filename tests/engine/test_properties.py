@@ -1,10 +1,12 @@
+import pickle
+
 import numpy as np
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nested
-from nested.engine.plan import dense, fusion, gather
+from nested.engine.plan import bodies, dense, fusion, gather
 from nested.model.flatten import census, link_edges
 from nested.model.paths.naming import paths_of
 from nested.simulation import stepper
@@ -56,6 +58,20 @@ def test_the_routes_of_large_models_agree_too(seed, monkeypatch):
     run = nested.simulate(model, 10 * dt, **options)
     for path, values in Oracle(model, dt, options["inputs"]).run(10, options["method"]).items():
         assert_allclose(run[path], values, rtol=1e-10, atol=1e-10, err_msg=path)
+
+
+@pytest.mark.parametrize("seed", range(32, 44))
+def test_cutting_a_unit_into_pieces_changes_no_bit(seed, monkeypatch):
+    model, options, dt = case(seed, noisy=True)
+    options["dtype"] = "float32" if seed % 5 == 0 else "float64"
+    whole = nested.simulate(model, 45 * dt, **options)
+    monkeypatch.setattr(bodies, "LARGEST_WHOLE", 0)
+    monkeypatch.setattr(bodies, "LARGEST_PIECE", 20)
+    monkeypatch.setattr(stepper, "OPERATIONS_PER_WORKER", 1)
+    cut = nested.simulate(pickle.loads(pickle.dumps(model)), 45 * dt, **options)  # planned afresh
+    assert "def piece" in cut.kernel.source
+    assert_array_equal(cut[""], whole[""])
+    assert_array_equal(cut["y"], whole["y"])
 
 
 @pytest.mark.parametrize("cells", [45, 9000, 70_000])

@@ -6,7 +6,7 @@ import nested
 from nested import NestedError, linearise, unit
 from nested.equations.operations import FUNCTIONS
 
-EXPRESSIONS = [f"{name}({', '.join('xyx'[:count])})" for name, (count, _) in FUNCTIONS.items()]
+EXPRESSIONS = [f"{name}({', '.join('xyx'[: op.arity])})" for name, op in FUNCTIONS.items()]
 
 EXPRESSIONS += ["x/y - x*y", "-x % y", "x**3", "2**x", "x/(1 - exp(-x))", "exprel(x/100)"]
 

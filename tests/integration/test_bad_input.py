@@ -99,6 +99,6 @@ BAD = {
 
 @pytest.mark.parametrize("message", BAD)
 def test_bad_input_is_refused_before_anything_is_compiled(message, monkeypatch):
-    monkeypatch.delattr("nested.engine.codegen.jit.routine")
+    monkeypatch.delattr("nested.engine.machine.compile_plan")
     with pytest.raises(NestedError, match=message):
         BAD[message]()

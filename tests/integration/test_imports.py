@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import nested
+import scales
 
 ROOT = Path(__file__).parents[2]
 SOURCE = ROOT / "nested"
@@ -105,10 +106,11 @@ def test_a_run_imports_nothing_heavy():
     script = (
         "import nested, scales, sys; nested.simulate(scales.hierarchy(3), 1); print(*sys.modules)"
     )
+    nested.simulate(scales.hierarchy(3), 1)  # only compiling needs Numba
     loaded = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
-    assert not {"scipy", "networkx", "xarray", "dask", "tqdm"} & set(loaded.stdout.split())
+    assert not {"scipy", "numba", "networkx", "xarray", "dask", "tqdm"} & set(loaded.stdout.split())
 
 
 def test_the_reference_lists_the_public_names():
@@ -121,3 +123,11 @@ def test_the_reference_lists_the_public_names():
     ]
     assert sorted(listed) == sorted(nested.__all__)
     assert all(getattr(nested, name).__doc__ for name in listed)
+
+
+def test_one_package_writes_llvm_instructions():
+    files = (ROOT / "nested").rglob("*.py")
+    writing = {
+        file.parent.name for file in files if "llvmlite import ir" in file.read_text("utf-8")
+    }
+    assert writing == {"vectors"}

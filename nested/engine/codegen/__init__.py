@@ -1,1 +1,1 @@
-"""From a plan's expressions to machine code, through LLVM."""
+"""From a plan to machine code: the printer of step functions, the compiler and its cache."""

@@ -11,7 +11,7 @@ A *phase* is a step counted from the start of the run.
 
 from __future__ import annotations
 
-from typing import Any
+import math
 
 import numpy as np
 from attrs import evolve, frozen
@@ -19,44 +19,20 @@ from attrs import evolve, frozen
 from nested._util.arrays import Array
 from nested._util.errors import NestedError
 from nested._util.memory import require_memory
-from nested.engine.codegen import jit
-from nested.engine.codegen.code import Code, Variable
-from nested.engine.codegen.tables import Reader, Table, aligned_zeros, round_up
-from nested.engine.codegen.values import I32, I64, REALS, Int, Pointer, Real, transpose
+from nested.engine.codegen.routines import routine
+from nested.engine.kernels.records import (
+    LONG,
+    PADDING,
+    TILE,
+    WINDOW,
+    DelayRecord,
+    Records,
+    TierRecord,
+    round_up,
+)
 from nested.engine.plan.gather import Gather, Weights
 from nested.engine.plan.moves import plan_moves
 from nested.model.links.wires import Edges
-
-TILE = 8
-LONG = 32
-WINDOW = 2 * TILE
-
-
-@frozen
-class TierArgs:
-    starts: Array
-    offsets: Array
-    weights: Array
-
-
-@frozen
-class DelayArgs:
-    store: int
-    sum: int
-    push: Table
-    pull: Table
-    tiers: Table
-    near: Table | None
-    recent: Array
-    history: Array
-    partial: Array
-    window: Array
-    sources: int
-    targets: int
-    depth: int
-    span: int
-    row: int
-    left_shift: int
 
 
 @frozen(eq=False)
@@ -71,10 +47,11 @@ class Delays:
 
     ``sources`` are the slots of the signals to remember. If ``left`` is given, they may jump on
     the grid, and their values just before each step's end lie that many slots further on. The
-    edges then run twice: once for the start of a step, and once for its end.
+    edges then run twice: once for the start of a step, and once for its end. The buffers lie in
+    memory from ``start`` to ``stop``.
     """
 
-    def __init__(self, edges: Edges, sources: Array, left: int | None) -> None:
+    def __init__(self, edges: Edges, sources: Array, left: int | None, start: int) -> None:
         targets = np.flatnonzero(np.bincount(edges.target))
         edges = evolve(
             edges, source=_ranks(sources, edges.source), target=_ranks(targets, edges.target)
@@ -104,6 +81,17 @@ class Delays:
         if self.sources * self.row >= 2**31:
             raise NestedError(f"{what} would hold more than 2**31 values. {advice}")
 
+        shapes = {
+            "recent": (2 * TILE, self.sources),
+            "window": (WINDOW, self.targets),
+            "partial": (self.targets, LONG),
+            "history": (self.sources, self.row),
+        }
+        self._starts, self._shapes, self.stop = {}, shapes, start
+        for name, shape in shapes.items():
+            self._starts[name] = self.stop
+            self.stop += round_up(math.prod(shape), PADDING)
+
         lag = edges.delay
         self.tiers = [
             self._tier(edges[lag >= LONG]),
@@ -120,102 +108,46 @@ class Delays:
         offsets = (edges.source * self.row - edges.delay).astype(np.int32)
         return _Tier(starts, offsets, Weights.of(np.ascontiguousarray(edges.weight), edges.gain))
 
-    def bound(self, values: Array, dtype: str) -> DelayArgs:
-        tiers = (TierArgs(t.starts, t.offsets, t.weights.bound(values, dtype)) for t in self.tiers)
-        return DelayArgs(
-            store=jit.routine(f"store {dtype}", lambda module: _emit_store(module, dtype)).address,
-            sum=jit.routine(f"sum {dtype}", lambda module: _emit_sum(module, dtype)).address,
+    def bound(self, values: Array, dtype: str) -> DelayRecord:
+        tiers = (
+            TierRecord(t.starts, t.offsets, t.weights.bound(values, dtype)) for t in self.tiers
+        )
+        return DelayRecord(
+            renew=routine("delays.renew", dtype),
             push=self.push,
             pull=self.pull,
-            tiers=Table(*tiers),
-            near=Table(self.near.bound(values, dtype)) if self.near else None,
-            recent=aligned_zeros((2 * TILE, self.sources), dtype),
-            history=aligned_zeros((self.sources, self.row), dtype),
-            partial=aligned_zeros((self.targets, LONG), dtype),
-            window=aligned_zeros((WINDOW, self.targets), dtype),
+            tiers=Records(*tiers),
+            near=Records(*([self.near.bound(values, dtype)] if self.near else [])),
+            has_near=bool(self.near),
             sources=self.sources,
             targets=self.targets,
             depth=self.depth,
             span=self.span,
             row=self.row,
             left_shift=self.left_shift,
+            **self._starts,
         )
+
+    def _buffer(self, memory: Array, name: str) -> Array:
+        shape = self._shapes[name]
+        return memory[self._starts[name] :][: math.prod(shape)].reshape(shape)
+
+    def set_past(self, memory: Array, past: Array) -> None:
+        """Fill in ``past[source, time]``, which ends just before phase 0 or is one held value."""
+        known = self._buffer(memory, "history")[: len(past), : self.depth]
+        known[:, 0 if past.shape[1] == 1 else -past.shape[1] :] = past
+        self._buffer(memory, "recent")[:TILE, : len(past)] = known[:, -TILE:].T
+
+    def get_past(self, memory: Array, phase: int, present: Array) -> Array:
+        """``[source, time]`` over the longest delay and the phase itself, without a copy."""
+        sources, waiting, now = len(present), phase % TILE, self.depth + phase % self.span
+        history, recent = self._buffer(memory, "history"), self._buffer(memory, "recent")
+        history[:sources, now - waiting : now] = recent[TILE : TILE + waiting, :sources].T
+        history[:sources, now] = present
+        return history[:sources, now - self.longest : now + 1]
 
 
 def _ranks(slots: Array, wanted: Array) -> Array:
     table = np.zeros(slots[-1] + 1, np.int32)
     table[slots] = np.arange(len(slots))
     return np.asarray(table[wanted])
-
-
-def set_past(args: DelayArgs, past: Array) -> None:
-    """Fill in ``past[source, time]``, which ends just before phase 0 or is one held value."""
-    known = args.history[: len(past), : args.depth]
-    known[:, 0 if past.shape[1] == 1 else -past.shape[1] :] = past
-    args.recent[:TILE, : len(past)] = known[:, -TILE:].T
-
-
-def get_past(args: DelayArgs, phase: int, present: Array, steps: int) -> Array:
-    """``[source, time]`` for some steps before a phase and the phase itself, without a copy."""
-    sources, waiting = len(present), phase % TILE
-    now = args.depth + phase % args.span
-    args.history[:sources, now - waiting : now] = args.recent[TILE : TILE + waiting, :sources].T
-    args.history[:sources, now] = present
-    return args.history[:sources, now - steps : now + 1]
-
-
-def _emit_store(module: Any, dtype: str) -> None:
-    """``store(args, phase)`` moves the tile that ends just before the phase into the history."""
-    code = Code(module, jit.ENTRY, REALS[dtype])
-    args = Reader(code, DelayArgs, code.table)
-    recent, width, span = args.array("recent"), args["sources"], args["span"]
-    column = (code.args[0] - TILE) % span
-    with code.shared_loop(width // TILE - 1) as tile:
-        by_step = [recent.real((TILE + step) * width + tile * TILE, TILE) for step in range(TILE)]
-        with code.when(args["near"] > 0):
-            for step, values in enumerate(by_step):
-                recent.store(step * width + tile * TILE, values)
-        rows = args.array("history") + tile * TILE * args["row"]
-        for source, values in enumerate(transpose(by_step)):
-            rows.store(source * args["row"] + args["depth"] + column, values)
-        with code.when((column + TILE).equals(span)), code.loop(0, TILE) as member:
-            row = rows + member * args["row"]
-            with code.loop(0, args["depth"], TILE) as at:
-                row.store(at, row.real(at + span, TILE))
-    code.finish()
-
-
-def _emit_sum(module: Any, dtype: str) -> None:
-    """``sum(args, phase)`` fills the window's next ``TILE`` rows from the two long tiers."""
-    code = Code(module, jit.ENTRY, REALS[dtype])
-    args, phase = Reader(code, DelayArgs, code.table), code.args[0]
-    present = args.array("history") + args["depth"] + phase % args["span"]
-    partial, sums = args.array("partial"), code.scratch(TILE * TILE)
-    window = args.array("window") + phase % WINDOW * args["targets"]
-    tiles = args["targets"] // TILE - 1
-    with (
-        code.when((phase % LONG).equals(0)),
-        code.shared_loop(tiles) as tile,
-        code.loop(tile * TILE, tile * TILE + TILE) as target,
-    ):
-        long_tier = args.inner("tiers", TierArgs, 0)
-        partial.store(target * LONG, _tier_sum(long_tier, target, present, code.filled(0, LONG)))
-    with code.shared_loop(tiles) as tile:
-        with code.loop(0, TILE) as member:
-            target = tile * TILE + member
-            start = partial.real(target * LONG + phase % LONG, TILE)
-            sums.store(
-                member * TILE, _tier_sum(args.inner("tiers", TierArgs, 1), target, present, start)
-            )
-        for step, values in enumerate(transpose([sums.real(i * TILE, TILE) for i in range(TILE)])):
-            window.store(step * args["targets"] + tile * TILE, values)
-    code.finish()
-
-
-def _tier_sum(tier: Reader, target: Int, present: Pointer, start: Real) -> Real:
-    starts, offsets = tier.array("starts", I64), tier.array("offsets", I32)
-    weights, total = tier.array("weights"), Variable(start)
-    with tier.code.loop(starts.integer(target), starts.integer(target + 1)) as edge:
-        delayed = present.real(offsets.integer(edge), start.lanes)
-        total.set(weights.real(edge).splat(start.lanes).fma(delayed, total.get()))
-    return total.get()

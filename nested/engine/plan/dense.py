@@ -12,34 +12,23 @@ import numpy as np
 from attrs import frozen
 
 from nested._util.arrays import Array, distinct
-from nested.engine.arguments import SumArgs
-from nested.engine.codegen import jit
-from nested.engine.codegen.code import Code, Variable
-from nested.engine.codegen.tables import Reader, Table, aligned_zeros, round_up
-from nested.engine.codegen.values import I32, REALS
-from nested.engine.plan.gather import scatter_add
+from nested.engine.codegen.routines import routine
+from nested.engine.kernels.records import (
+    DENSE_LANES,
+    PANEL,
+    DenseRecord,
+    Records,
+    SumRecord,
+    aligned_zeros,
+    round_up,
+)
 from nested.engine.plan.storage import Storage
 from nested.model.layout import Layout
 from nested.model.links.link import is_sparse
 from nested.model.links.wires import Wire
 from nested.model.paths.kinds import PASSES_ON, kinds
 
-LANES = 8
-PANEL = 4 * LANES  # four sums side by side hide the latency of each
 LEAST_FULL = 0.2
-
-
-@frozen
-class DenseArgs:
-    instances: int
-    panels: int
-    columns: int
-    matrix: Array
-    gains: Array
-    sources: Array
-    targets: Array
-    in_order: Array
-    spare: int
 
 
 def is_dense(owner: Layout, wire: Wire) -> bool:
@@ -65,6 +54,7 @@ class Dense:
     targets: Array
     spare: int
     dtype: str
+    scratch = 0
 
     @staticmethod
     def of(wire: Wire, bases: Array, storage: Storage, dtype: str) -> Dense:
@@ -82,41 +72,13 @@ class Dense:
             panel[:, : block.shape[0]] = (block.toarray() if is_sparse(block) else block).T
         targets = np.full((len(self.targets), len(matrix) * PANEL), self.spare, np.int32)
         targets[:, :rows] = self.targets
-        in_order = (np.diff(targets.reshape(-1, LANES)) == 1).all(axis=1)
+        in_order = (np.diff(targets.reshape(-1, DENSE_LANES)) == 1).all(axis=1)
         return matrix, targets, in_order.astype(np.int32)
 
-    def bound(self, values: Array, dtype: str) -> SumArgs:
+    def bound(self, values: Array, dtype: str) -> SumRecord:
         matrix, targets, in_order = self._tables
         gains, shape = values[self.gains].astype(dtype), (len(matrix), matrix.shape[1])
-        args = DenseArgs(
+        table = DenseRecord(
             len(gains), *shape, matrix, gains, self.sources, targets, in_order, self.spare
         )
-        return SumArgs(dense_routine(dtype), Table(args))
-
-
-def dense_routine(dtype: str) -> int:
-    """``multiply(args, out, values)`` adds each target's sum to ``out``."""
-    return jit.routine(f"dense {dtype}", lambda module: _emit(module, dtype)).address
-
-
-def _emit(module: Any, dtype: str) -> None:
-    code = Code(module, jit.ENTRY, REALS[dtype])
-    args = Reader(code, DenseArgs, code.table)
-    out, values, columns = code.pointer(code.args[0]), code.pointer(code.args[1]), args["columns"]
-    sums = code.scratch(PANEL)
-    with code.shared_loop(args["instances"] * args["panels"]) as task:
-        instance = task // args["panels"]
-        panel = args.array("matrix") + task % args["panels"] * columns * PANEL
-        sources = args.array("sources", I32) + instance * columns
-        total = Variable(code.filled(0, PANEL))
-        with code.loop(0, columns) as column:
-            value = values.real(sources.integer(column)).splat(PANEL)
-            total.set(panel.real(column * PANEL, PANEL).fma(value, total.get()))
-        sums.store(0, total.get() * args.array("gains").real(instance).splat(PANEL))
-        with code.loop(0, PANEL // LANES) as part:
-            at = task * (PANEL // LANES) + part
-            targets = args.array("targets", I32) + at * LANES
-            with code.when(targets.integer(0) < args["spare"]):
-                in_order = args.array("in_order", I32).integer(at)
-                scatter_add(code, out, targets, in_order, sums.real(part * LANES, LANES))
-    code.finish()
+        return SumRecord(routine("links.dense_product", dtype), Records(table))

@@ -1,6 +1,6 @@
 """The order in which undelayed values pass from group to group within one stage.
 
-Level k gathers the ports whose sources are all ready, then relays the signals that read them.
+Level k gathers the ports whose sources are all ready, then works out the signals that read them.
 The levels are data, so a deeper chain needs no more code.
 """
 
@@ -8,28 +8,27 @@ from __future__ import annotations
 
 import numpy as np
 
-from nested._util.arrays import Array, joined
+from nested._util.arrays import Array, distinct, joined
+from nested.engine.kernels.records import FIRST, LAST
 from nested.engine.plan.dense import Dense
 from nested.engine.plan.gather import Gather
 from nested.engine.plan.storage import Storage
 from nested.equations.expression import leaves
 from nested.model.links.wires import Edges
 
-RELAY, FIRST, LAST = 1, 2, 4  # the bits of a group's duty at one level
-
 
 class Exchange:
     """Plans edges that run from the slots of signals to those of ports."""
 
     def __init__(self, storage: Storage, direct: Edges, dense: list[Dense]) -> None:
-        self._relayed = np.zeros(storage.widths["signal"], bool)
-        self._timed = self._relayed.copy()
+        self._passing = np.zeros(storage.widths["signal"], bool)
+        self._timed = self._passing.copy()
         ports, signals = [], []
         for placed in storage.placed:
             body = placed.group.body
-            for row in range(body.carried, len(body.signals)):
+            for row in range(body.state_signals, len(body.signals)):
                 own = placed.slots("signal", row)
-                self._relayed[own] = True
+                self._passing[own] = True
                 self._timed[own] = bool(leaves([body.signals[row]], "time"))
                 for port in leaves([body.signals[row]], "port"):
                     ports.append(placed.slots("port", port.value))
@@ -37,7 +36,7 @@ class Exchange:
         self._read, self._reader = joined(ports), joined(signals)
 
         self._after_dense = np.zeros(storage.widths["port"], np.int32)
-        start = self._relayed.astype(np.int32) - 1
+        start = self._passing.astype(np.int32) - 1
         port_level, signal_level = self._spread(direct, self._after_dense, start, climb=1)
         # A dense link's sources follow no input, so their levels are already final.
         waits = [int(signal_level[block.sources].max()) + 1 for block in dense]
@@ -56,20 +55,21 @@ class Exchange:
         for level, sums in enumerate(self.sums):
             if len(edges := direct[edge_level == level]):
                 sums.append(Gather(edges, zero, spare))
-        self.relays = np.zeros((count, len(storage.placed)), np.int64)
+        # Each level's groups, and whether it is their FIRST or LAST pass.
+        self.feedthrough: list[list[tuple[int, int]]] = [[] for _ in range(count)]
         for at, placed in enumerate(storage.placed):
             start_slot = placed.starts["signal"]
             own = signal_level[start_slot : start_slot + len(placed.group.signals) * placed.stride]
-            if (own >= 0).any():
-                self.relays[own[own >= 0], at] = RELAY
-                self.relays[own[own >= 0].min(), at] |= FIRST
-                self.relays[own.max(), at] |= LAST
+            levels = distinct(own[own >= 0]).tolist()
+            for level in levels:
+                passes = FIRST * (level == levels[0]) | LAST * (level == levels[-1])
+                self.feedthrough[level].append((at, passes))
 
     def _spread(
         self, edges: Edges, ports: Array, signals: Array, climb: int
     ) -> tuple[Array, Array]:
         """Raise each port and signal to the highest mark upstream, plus ``climb`` for each edge."""
-        edges = edges[self._relayed[edges.source]]
+        edges = edges[self._passing[edges.source]]
         while True:
             np.maximum.at(signals, self._reader, ports[self._read])
             raised = ports.copy()

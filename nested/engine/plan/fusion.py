@@ -15,6 +15,7 @@ import numpy as np
 from attrs import evolve, frozen
 
 from nested._util.arrays import Array, shifted
+from nested.engine.plan.optimise import optimised
 from nested.equations.equations import Equations
 from nested.model.flatten import census
 from nested.model.layout import Assembly, Layout, per_layout
@@ -28,6 +29,7 @@ MAX_OPERATIONS = 300
 MAX_MATRIX = 64
 MAX_UNROLLED = 90
 MAX_EXTRA_KINDS = 16
+FEW_COPIES = 64  # more than this fill enough vectors by themselves
 
 # A variable of a kind: the position of its unit, and its offset there.
 Site = tuple[int, int]
@@ -42,13 +44,17 @@ class Inlined:
 
 @frozen(eq=False)
 class Bundle:
-    """Copies of one kind. Each array has a row for each copy."""
+    """Copies of one kind. Each array has a row for each copy.
+
+    In a pool, the copies differ in the numbers of their equations, and ``numbers`` has each unit's.
+    """
 
     units: tuple[Equations, ...]
     inlined: tuple[Inlined, ...]
     bases: Array
     weights: Array
     gains: Array
+    numbers: tuple[Array, ...] = ()
 
     @cached_property
     def kind(self) -> object:
@@ -61,6 +67,12 @@ class Bundle:
     @property
     def operations(self) -> int:
         return len(self.inlined) + sum(unit.key.count("\n") for unit in self.units)
+
+    @property
+    def sites(self) -> list[Site]:
+        """Those of the variables."""
+        counts = (len(unit.slots) - len(unit.params) for unit in self.units)
+        return [(member, at) for member, count in enumerate(counts) for at in range(count)]
 
     def one_by_one(self) -> list[Bundle]:
         rows = zip(self.bases[:, None], self.weights[:, None], self.gains[:, None], strict=True)
@@ -93,6 +105,35 @@ def fuse(layout: Layout) -> Fused:
     if len(joined) > len(apart) + MAX_EXTRA_KINDS:
         return Fused(apart)
     return Fused(joined, frozenset().union(*(_fused(part).inlined_wires for part in parts)))
+
+
+def pooled(bundles: list[Bundle], fed: Array, read: Array, dtype: str) -> list[Bundle]:
+    """Stack the small bundles that differ only in the numbers typed in their equations.
+
+    ``fed`` and ``read`` mark addresses. They must agree, so that a pool stores just what its
+    members would.
+    """
+    pools: dict[object, list[Bundle]] = {}
+    for bundle in bundles:
+        key: object = bundle
+        if len(bundles) > 1 and bundle.count < FEW_COPIES:
+            units = list(map(optimised, bundle.units))
+            addresses = np.hstack([bundle.addresses(site)[:, None] for site in bundle.sites])
+            ends = (marked[addresses].any(axis=0).tobytes() for marked in (fed, read))
+            # Numbers in functions of time must keep their double precision.
+            if dtype == "float64" or not any(unit.timed for unit in bundle.units):
+                key = tuple(unit.template for unit in units), bundle.inlined, *ends
+        pools.setdefault(key, []).append(bundle)
+    return [alike[0] if len(alike) == 1 else _pool(alike) for alike in pools.values()]
+
+
+def _pool(alike: list[Bundle]) -> Bundle:
+    counts = [bundle.count for bundle in alike]
+    numbers = tuple(
+        np.repeat([optimised(unit).numbers for unit in units], counts, axis=0)
+        for units in zip(*(bundle.units for bundle in alike), strict=True)
+    )
+    return evolve(alike[0], numbers=numbers, **_concatenated(alike, axis=0))
 
 
 def _has_variables(layout: Layout) -> bool:

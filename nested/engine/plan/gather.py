@@ -10,42 +10,20 @@ Either way a target's terms are added in the order given, whatever else is in th
 
 from __future__ import annotations
 
-import sys
-from typing import Any
-
 import numpy as np
 from attrs import frozen
 
 from nested._util.arrays import Array, ranges
-from nested.engine.arguments import SumArgs
-from nested.engine.codegen import jit
-from nested.engine.codegen.code import Code, Variable
-from nested.engine.codegen.tables import Reader, Table, aligned_zeros
-from nested.engine.codegen.values import I16, I32, I64, REALS, Int, Pointer, Real, vector
+from nested.engine.codegen.routines import routine
+from nested.engine.kernels.records import GatherRecord, Records, SumRecord, aligned_zeros
 from nested.model.links.wires import Edges
 
 FEW_TARGETS = 128
-# The type of a source index, and the lanes of a slice: for few targets, many, and many sources.
-FORMATS = ((I16, 8), (I16, 16), (I32, 16))
 LONGEST_ROW = 256
 PAGE_EDGES = 2**16
 BAND_SOURCES = 2800  # about half of a first-level cache
 MOST_BANDS = 8
 NARROWEST_BAND = 4
-
-
-@frozen
-class GatherArgs:
-    format: int
-    pages: int
-    bands: int
-    page_starts: Array
-    edge_starts: Array
-    in_order: Array
-    targets: Array
-    sources: Array
-    weights: Array
-    sums: Array
 
 
 @frozen(eq=False)
@@ -72,8 +50,7 @@ class Gather:
 
     def __init__(self, edges: Edges, zero: int, spare: int) -> None:
         narrow = max(zero, edges.source.max()) < 2**16
-        self.format = int(np.ptp(edges.target) >= FEW_TARGETS) if narrow else 2
-        lanes = FORMATS[self.format][1]
+        self.lanes = lanes = 8 if narrow and np.ptp(edges.target) < FEW_TARGETS else 16
         row_target, row_length, page = _rows(edges.target, lanes)
         seat, self.page_starts = _seats(row_length, page, lanes)
         targets = np.full((self.page_starts[-1], lanes), spare, np.int32)
@@ -88,6 +65,7 @@ class Gather:
         bands = -(-int(np.ptp(edges.source)) // BAND_SOURCES)
         fitting = int(np.median(columns)) // NARROWEST_BAND
         self.bands = max(1, min(bands, fitting)) if bands <= MOST_BANDS else 1
+        self.scratch = targets.size * (self.bands > 1)  # for the sums between bands
         self.edge_starts, places = self._bands(columns, lanes)
         order = np.argsort(edges.target, kind="stable")
         first_column = (np.cumsum(columns) - columns)[seat // lanes]
@@ -114,20 +92,21 @@ class Gather:
         starts = np.r_[0, np.cumsum(in_turn)]
         return starts * lanes, ranges(starts[turn], widths.ravel()) * lanes
 
-    def bound(self, values: Array, dtype: str) -> SumArgs:
-        args = GatherArgs(
-            format=self.format,
+    def bound(self, values: Array, dtype: str) -> SumRecord:
+        table = GatherRecord(
+            lanes=self.lanes,
+            is_narrow=self.sources.dtype == np.uint16,
             pages=len(self.page_starts) - 1,
             bands=self.bands,
             page_starts=self.page_starts,
             edge_starts=self.edge_starts,
             in_order=self.in_order,
             targets=self.targets,
-            sources=self.sources,
+            narrow_sources=self.sources,
+            wide_sources=self.sources,
             weights=self.weights.bound(values, dtype),
-            sums=aligned_zeros(self.targets.size * (self.bands > 1), dtype),
         )
-        return SumArgs(gather_routine(dtype), Table(args))
+        return SumRecord(routine("links.sparse_product", dtype), Records(table))
 
 
 def _rows(targets: Array, lanes: int) -> tuple[Array, Array, Array]:
@@ -160,60 +139,3 @@ def _seats(lengths: Array, page: Array, lanes: int) -> tuple[Array, Array]:
 
     worthwhile = columns(natural) > columns(ranked) + 2 * page_starts[-1]
     return ranked if worthwhile else natural, page_starts
-
-
-def gather_routine(dtype: str) -> int:
-    """``gather(args, out, values)`` adds each target's sum to ``out``."""
-    return jit.routine(f"gather {dtype}", lambda module: _emit(module, dtype)).address
-
-
-def _emit(module: Any, dtype: str) -> None:
-    code = Code(module, jit.ENTRY, REALS[dtype])
-    args = Reader(code, GatherArgs, code.table)
-    for at, (index_type, lanes) in enumerate(FORMATS):
-        with code.when(args["format"].equals(at)):
-            _emit_pages(args, args.array("sources", index_type), lanes)
-    code.finish()
-
-
-def _emit_pages(args: Reader, sources: Pointer, lanes: int) -> None:
-    code, bands = args.code, args["bands"]
-    out, values = code.pointer(code.args[0]), code.pointer(code.args[1])
-    page_starts, weights, sums = (
-        args.array("page_starts", I64),
-        args.array("weights"),
-        args.array("sums"),
-    )
-    with code.shared_loop(args["pages"]) as page, code.loop(0, bands) as band:
-        first, last = page_starts.integer(page), page_starts.integer(page + 1)
-        starts = args.array("edge_starts", I64) + (first * (bands - 1) + band * (last - first))
-        with code.loop(first, last) as at:
-            total = Variable(code.filled(0, lanes))
-            with code.when(band > 0):
-                total.set(sums.real(at * lanes, lanes))
-            with code.loop(starts.integer(at), starts.integer(at + 1), lanes) as edge:
-                read = vector([values.real(source) for source in _indices(sources + edge, lanes)])
-                total.set(weights.real(edge, lanes).fma(read, total.get()))
-            with code.when(band < bands - 1):
-                sums.store(at * lanes, total.get())
-            with code.when(band.equals(bands - 1)):
-                targets = args.array("targets", I32) + at * lanes
-                scatter_add(
-                    code, out, targets, args.array("in_order", I32).integer(at), total.get()
-                )
-
-
-def _indices(sources: Pointer, lanes: int) -> list[Int]:
-    """Loads are what limits the speed, so narrow indices are fetched four at a time."""
-    if sources.element != I16 or sys.byteorder != "little":
-        return [sources.integer(lane) for lane in range(lanes)]
-    words = Pointer(sources.builder, sources.raw, I64)
-    return [words.integer(lane // 4) >> 16 * (lane % 4) & 0xFFFF for lane in range(lanes)]
-
-
-def scatter_add(code: Code, out: Pointer, targets: Pointer, in_order: Int, sums: Real) -> None:
-    with code.when(in_order > 0):
-        out.store(targets.integer(0), out.real(targets.integer(0), sums.lanes) + sums)
-    with code.when(in_order.equals(0)):
-        for lane in range(sums.lanes):
-            out.store(targets.integer(lane), out.real(targets.integer(lane)) + sums.lane(lane))

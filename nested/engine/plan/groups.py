@@ -1,23 +1,22 @@
 """Turn a bundle into a loop body: expressions over numbered rows of memory.
 
-A *port* is the part of an input that comes from outside the body. A *signal* is a value that
-the body leaves in memory for others to read. In discrete time the states are signals, and the
-``state`` rows hold their earlier values.
+In discrete time the states are signals, and the ``state`` rows hold their earlier values.
 """
 
 from __future__ import annotations
 
 import graphlib
 from collections.abc import Collection, Mapping
-from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from attrs import frozen
 
 from nested._util.arrays import Array
+from nested.engine.plan.bodies import Body
 from nested.engine.plan.fusion import Bundle, Site
 from nested.engine.plan.optimise import optimised
+from nested.equations.evaluation import evaluate
 from nested.equations.expression import (
     TIME,
     ZERO,
@@ -26,46 +25,15 @@ from nested.equations.expression import (
     holding,
     leaf,
     leaves,
+    number,
     rewrite,
-    spell,
     substitute,
     walk,
 )
-from nested.equations.operations import evaluate
+from nested.equations.jitted import JittedFunction
+from nested.equations.operations import OPERATIONS
 
-_CHEAP = {"add", "sub", "mul", "neg", "fma", "abs", "min", "max"}
-
-
-@frozen(eq=False)
-class Body:
-    """All that shapes a group's code.
-
-    The first ``carried`` signals depend on states alone, and are renewed with them. The rest are
-    *relayed*: they need ports, time or noise. ``kept`` lists the carried ones that flows reuse.
-    """
-
-    lanes: int
-    flows: tuple[Expr, ...]
-    amplitudes: Mapping[int, Expr]
-    signals: tuple[Expr, ...]
-    carried: int
-    kept: tuple[int, ...]
-    watched: tuple[int, ...]  # the signals that are states of a map
-    lagged: bool
-    fleeting: tuple[int, ...]  # the lags that neither a later step nor a recording needs
-
-    @property
-    def shifts_in_relay(self) -> bool:
-        """With no carried signal to renew first, a map's step takes a single pass."""
-        return self.lagged and not self.carried
-
-    @cached_property
-    def listing(self) -> str:
-        labelled = {f"flow[{row}]": tree for row, tree in enumerate(self.flows)}
-        labelled |= {f"amplitude[{row}]": tree for row, tree in self.amplitudes.items()}
-        labelled |= {f"signal[{row}]": tree for row, tree in enumerate(self.signals)}
-        facts = f"{self.lanes} lanes, {self.carried} carried, kept {self.kept}"
-        return f"# {facts}, watched {self.watched}, fleeting {self.fleeting}\n{spell(labelled)}"
+K = TypeVar("K")
 
 
 @frozen(eq=False)
@@ -79,89 +47,130 @@ class Group:
     signals: list[Site | None]
     noises: list[Site]
     constants: list[tuple[int, Expr | None]]  # a unit and its tree, or an inlined link
+    numbers: list[float]
+    functions: list[JittedFunction]
     variables: Mapping[Site, Expr]
 
     def constant(self, row: int, values: Array, copies: Any = slice(None)) -> Any:
         bundle, (at, tree) = self.bundle, self.constants[row]
         if tree is None:
             return bundle.weights[copies, at] * values[..., bundle.gains[copies, at]]
-        bases, slots = bundle.bases[copies, at], bundle.units[at].slots
-        value = evaluate([tree], lambda name: values[..., bases + slots[name.value]])[0]
+        bases, unit = bundle.bases[copies, at], bundle.units[at]
+
+        def read(node: Expr) -> Any:
+            if node.op == "name":
+                return values[..., bases + unit.slots[node.value]]
+            if bundle.numbers:
+                return bundle.numbers[at][copies, node.value]
+            return optimised(unit).numbers[node.value]
+
+        value = evaluate([tree], read)[0]
         return value if np.ndim(value) else np.full(len(bases), value)
 
 
-def make_group(bundle: Bundle, fed: Collection[Site], read: Collection[Site], lanes: int) -> Group:
-    """``fed`` and ``read`` are the sites at which stimuli and outside links end and start."""
-    writer = _Writer(bundle, sorted(fed))
-    variables = {site: writer.value(site) for site in writer.in_order()}
-    flows, amplitudes = writer.motion()
-    lagged = {site for site, lag in writer.states if lag}
-    sent = sorted({*read, *lagged, *writer.mapped})
-    relayed = holding(variables.values(), lambda node: node.op in ("port", "time", "noise"))
-    early = [site for site in sent if variables[site] not in relayed]
-    late = [site for site in sent if variables[site] in relayed]
+def make_group(
+    bundle: Bundle, fed: Collection[Site], read: Collection[Site], lanes: int, frozen_in_time: bool
+) -> Group:
+    """``fed`` and ``read`` are the sites at which stimuli and outside links end and start.
 
-    kept = _costly_in_common([variables[site] for site in early], [*flows, *amplitudes.values()])
-    extra = [tree for tree in kept if tree not in {variables[site] for site in early}]
-    sites: list[Site | None] = [*early, *[None] * len(extra), *late]
-    signals = [*map(variables.__getitem__, early), *extra, *map(variables.__getitem__, late)]
-    stored = {variables[site]: leaf("signal", sites.index(site)) for site in late}
+    A group that is ``frozen_in_time`` takes no steps, and its last signals are its flows.
+    """
+    inliner = _Inliner(bundle, sorted(fed))
+    variables = {site: inliner.value(site) for site in inliner.in_order()}
+    flows, amplitudes = inliner.motion()
+    shown: list[Expr] = []
+    if frozen_in_time:
+        shown, flows, amplitudes = flows, [ZERO] * len(flows), {}
+    lagged = {site for site, lag in inliner.states if lag}
+    sent = sorted({*read, *lagged, *inliner.mapped})
+    passing = holding(variables.values(), lambda node: node.op in ("port", "time", "noise"))
+    early = [site for site in sent if variables[site] not in passing]
+    late = [site for site in sent if variables[site] in passing]
+
+    of_states = [variables[site] for site in early]
+    reused = _costly_in_common(of_states, [*flows, *amplitudes.values()])
+    extra = [tree for tree in reused if tree not in of_states]
+    sites: list[Site | None] = [*early, *[None] * len(extra), *late, *[None] * len(shown)]
+    signals = [*of_states, *extra, *map(variables.__getitem__, late), *shown]
+    row_of = {site: row for row, site in enumerate(sites)}
+    stored = {variables[site]: leaf("signal", row_of[site]) for site in late}
     stored = {tree: load for tree, load in stored.items() if tree.args}
     if lagged:
         flows = [
-            leaf("signal", sites.index(site)) if lag == 1 else leaf("state", row - 1)
-            for row, (site, lag) in enumerate(writer.states)
+            leaf("signal", row_of[site]) if lag == 1 else leaf("state", row - 1)
+            for (site, lag), row in inliner.states.items()
         ]
-    drawn = {variables[site]: stored[variables[site]] for site in writer.mapped}
-    readable = dict(zip(variables, substitute(variables.values(), drawn), strict=True))
-    lasting = {node.value for node in leaves([*flows, *readable.values()], "state")}
+    drawn = {variables[site]: stored[variables[site]] for site in inliner.mapped}
+    readable = substitute(variables.values(), drawn | inliner.meanings)
+    lasting = {node.value for node in leaves([*flows, *readable], "state")}
     body = Body(
         lanes,
         flows=tuple(substitute(flows, stored)),
         amplitudes=dict(zip(amplitudes, substitute(amplitudes.values(), stored), strict=True)),
         signals=tuple(signals),
-        carried=len(signals) - len(late),
-        kept=tuple(map(signals.index, kept)),
-        watched=tuple(map(sites.index, writer.mapped)),
+        state_signals=len(early) + len(extra),
+        reused=tuple(map(signals.index, reused)),
+        watched=tuple(map(row_of.__getitem__, inliner.mapped)),
         lagged=bool(lagged),
-        fleeting=tuple(row for row in range(len(flows)) if row not in lasting),
+        transient=frozenset(range(len(flows))) - lasting,
     )
+    given = inliner.meanings.values()
     return Group(
-        bundle, body, writer.states, writer.ports, sites, writer.noises, writer.constants, readable
+        bundle,
+        body,
+        list(inliner.states),
+        list(inliner.ports),
+        sites,
+        list(inliner.noises),
+        list(inliner.constants),
+        [node.value for node in given if node.op == "number"],
+        [node.value for node in given if node.op == "function"],
+        dict(zip(variables, readable, strict=True)),
     )
 
 
 def _costly_in_common(first: list[Expr], second: list[Expr]) -> list[Expr]:
     """The largest subtrees that both need, where loading one beats working it out again."""
-    costly = holding(first, lambda node: bool(node.args) and node.op not in _CHEAP)
+    costly = holding(first, lambda node: bool(node.args) and not OPERATIONS[node.op].cheap)
     return [node for node in walk(second, stop=costly.__contains__) if node in costly]
 
 
-class _Writer:
+def _row(rows: dict[K, int], key: K) -> int:
+    """A key that is new gets the next row."""
+    return rows.setdefault(key, len(rows))
+
+
+class _Inliner:
     """Numbers the rows, and writes each variable out in terms of them."""
 
     def __init__(self, bundle: Bundle, ports: list[Site]) -> None:
-        self.bundle, self.ports = bundle, ports
+        self.bundle, self.ports = bundle, {site: row for row, site in enumerate(ports)}
         self.units = [optimised(unit) for unit in bundle.units]
         self.names: dict[Site, str] = {}
-        self.states: list[tuple[Site, int]] = []
+        self.states: dict[tuple[Site, int], int] = {}
         self.mapped: list[Site] = []
-        self.noises: list[Site] = []
-        self.constants: list[tuple[int, Expr | None]] = []
+        self.noises: dict[Site, int] = {}
+        self.constants: dict[tuple[int, Expr | None], int] = {}
+        self.meanings: dict[Expr, Expr] = {}  # of the leaves for numbers and for functions
+        self._given: dict[str, dict[object, int]] = {"scalar": {}, "address": {}}
         self._values: dict[Site, Expr] = {}
+        self._bindings: list[dict[Expr, Expr]] = [{} for _ in bundle.units]
         for member, unit in enumerate(bundle.units):
-            site = {
-                name: (member, at) for name, at in unit.slots.items() if name not in unit.params
-            }
+            site = {name: (member, at) for name, at in unit.slots.items()}
+            site = dict(list(site.items())[: len(site) - len(unit.params)])
             self.names |= {place: name for name, place in site.items()}
-            self.noises += [site[name] for name in unit.flows if name in unit.noise]
+            for name in filter(unit.noise.__contains__, unit.flows):
+                _row(self.noises, site[name])
+            longest = dict.fromkeys(site, 0)
+            for source, _, lag in unit.dependencies:
+                longest[source] = max(longest[source], lag)
             if unit.discrete:
                 self.mapped += [site[name] for name in unit.flows]
-                for name in site:
-                    lags = [lag for source, _, lag in unit.dependencies if source == name]
-                    self.states += [(site[name], lag + 1) for lag in range(max(lags, default=0))]
+                held = [(site[name], lag + 1) for name in site for lag in range(longest[name])]
             else:
-                self.states += [(site[name], 0) for name in unit.flows]
+                held = [(site[name], 0) for name in unit.flows]
+            for key in held:
+                _row(self.states, key)
 
     def in_order(self) -> list[Site]:
         """Each variable after those that it is made from, which keeps recursion shallow."""
@@ -177,7 +186,7 @@ class _Writer:
     def motion(self) -> tuple[list[Expr], dict[int, Expr]]:
         """The derivative of each continuous state, and the amplitudes of the noisy ones."""
         flows, amplitudes = [], {}
-        for row, (site, lag) in enumerate(self.states):
+        for (site, lag), row in self.states.items():
             if not lag:
                 unit, name = self.units[site[0]], self.names[site]
                 flows.append(self._bound(site[0], unit.trees[name]))
@@ -196,12 +205,12 @@ class _Writer:
         if name in equations.inputs:
             return self._input(site)
         if name in equations.flows and not equations.discrete:
-            return leaf("state", self.states.index((site, 0)))
+            return leaf("state", self.states[site, 0])
         tree = self._bound(member, unit.trees[name])
         if name in equations.definitions:
             return tree
         if name in unit.noise:
-            noise = leaf("noise", self.noises.index(site))
+            noise = leaf("noise", self.noises[site])
             tree = call("fma", self._bound(member, unit.noise[name]), noise, tree)
         return call("where", TIME, tree, self._constant(member, leaf("name", name)))
 
@@ -216,25 +225,43 @@ class _Writer:
                     else source
                 )
         if site in self.ports:
-            total += leaf("port", self.ports.index(site))
+            total += leaf("port", self.ports[site])
         return rewrite([total], _drop_zero)[0]
 
     def _constant(self, at: int, tree: Expr | None) -> Expr:
-        if (at, tree) not in self.constants:
-            self.constants.append((at, tree))
-        return leaf("constant", self.constants.index((at, tree)))
+        return leaf("constant", _row(self.constants, (at, tree)))
 
     def _bound(self, member: int, tree: Expr) -> Expr:
-        slots, meanings = self.bundle.units[member].slots, {}
-        for node in leaves([tree], "name", "lag", "constant"):
-            if node.op == "name":
-                meanings[node] = self.value((member, slots[node.value]))
-            elif node.op == "lag":
-                name, lag = node.value
-                meanings[node] = leaf("state", self.states.index(((member, slots[name]), lag)))
-            else:
-                meanings[node] = self._constant(member, self.units[member].constants[node.value])
-        return rewrite(substitute([tree], meanings), _drop_zero)[0]
+        """A unit's tree, with rows in place of its names."""
+        known = self._bindings[member]
+        for node in walk([tree], stop=known.__contains__):
+            if node not in known:
+                args = [known[arg] for arg in node.args]
+                known[node] = _drop_zero(call(node.op, *args)) if args else self._leaf(member, node)
+        return known[tree]
+
+    def _leaf(self, member: int, node: Expr) -> Expr:
+        slots, unit = self.bundle.units[member].slots, self.units[member]
+        match node.op:
+            case "name":
+                return self.value((member, slots[node.value]))
+            case "lag":
+                return leaf("state", self.states[(member, slots[node.value[0]]), node.value[1]])
+            case "constant":
+                return self._constant(member, unit.constants[node.value])
+            case "typed" if self.bundle.numbers:
+                return self._constant(member, node)
+            case "typed":
+                return self._passed("scalar", (member, node), number(unit.numbers[node.value]))
+            case "function":
+                return self._passed("address", node, node)
+        return node
+
+    def _passed(self, table: str, key: object, meaning: Expr) -> Expr:
+        """A leaf for what the kernel is handed at run time, so that its code can be shared."""
+        node = leaf(table, _row(self._given[table], key))
+        self.meanings[node] = meaning
+        return node
 
 
 def _drop_zero(node: Expr) -> Expr:

@@ -12,36 +12,69 @@ from attrs import frozen
 
 from nested.engine.plan.exponentials import MAX_POWER, share_exponentials, whole_power
 from nested.equations.equations import Equations
+from nested.equations.evaluation import evaluate
 from nested.equations.expression import ONE, Expr, call, leaf, number, rewrite, substitute, walk
-from nested.equations.operations import evaluate
-
-# A change in the last bit of an argument can flip these, so arguments stay as they were typed.
-_JUMPING = frozenset({"floor", "ceil", "mod", "sign", "lt", "le", "eq", "ne"})
+from nested.equations.operations import JUMPING
 
 
 @frozen
 class Optimised:
-    """The leaf ``constant[i]`` stands for ``constants[i]``, which reads parameters only."""
+    """The leaf ``constant[i]`` stands for ``constants[i]``, which reads parameters only.
+
+    The leaf ``typed[i]`` stands for ``numbers[i]``. Units that differ in those alone have the same
+    ``template``, and so share their code.
+    """
 
     trees: Mapping[str, Expr]
     noise: Mapping[str, Expr]
     constants: tuple[Expr, ...]
+    numbers: tuple[float, ...]
+    template: object
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def optimised(equations: Equations) -> Optimised:
     whole = equations.expanded
     names = [*whole.flows, *whole.definitions]
     roots = [*whole.flows.values(), *whole.definitions.values(), *whole.noise.values()]
-    roots = share_exponentials(roots, _JUMPING)
+    # A change in the last bit of an argument can flip a jump, so those stay as they were typed.
+    roots = share_exponentials(roots, JUMPING)
     rules = _Rules(frozenset(equations.params))
     for rule in (rules.gather_factors, rules.fuse):
-        roots = rewrite(roots, rule, stop=lambda node: node.op in _JUMPING)
+        roots = rewrite(roots, rule, stop=lambda node: node.op in JUMPING)
     nodes = walk(roots, stop=rules.is_constant)
     constants = [node for node in nodes if rules.is_constant(node) and node.op != "number"]
     roots = substitute(roots, {node: leaf("constant", at) for at, node in enumerate(constants)})
-    noise = dict(zip(whole.noise, roots[len(names) :], strict=True))
-    return Optimised(dict(zip(names, roots, strict=False)), noise, tuple(constants))
+    trees, numbers = _without_numbers([*roots, *constants])
+    noise = dict(zip(whole.noise, trees[len(names) :], strict=False))
+    template = tuple(whole.slots), tuple(names), tuple(noise), whole.discrete, tuple(trees)
+    by_name = dict(zip(names, trees, strict=False))
+    return Optimised(by_name, noise, tuple(trees[len(roots) :]), tuple(numbers), template)
+
+
+def _without_numbers(roots: list[Expr]) -> tuple[list[Expr], list[float]]:
+    """Each use of a number gets a leaf of its own, so that two that happen to agree change nothing.
+
+    A factor of 1 or -1 and a whole exponent stay, since the compiler makes those cheaper.
+    """
+    numbers: list[float] = []
+
+    def taken(node: Expr) -> Expr:
+        if node.op != "number":
+            return node
+        numbers.append(node.value)
+        return leaf("typed", len(numbers) - 1)
+
+    def stays(op: str, at: int, arg: Expr) -> bool:
+        if arg.op == "number" and op == "pow":
+            return at == 1 and arg.value.is_integer()
+        return op in ("mul", "fma") and at < 2 and arg in (ONE, number(-1))
+
+    def rule(node: Expr) -> Expr:
+        args = (arg if stays(node.op, at, arg) else taken(arg) for at, arg in enumerate(node.args))
+        return call(node.op, *args) if node.args else node
+
+    return list(map(taken, rewrite(roots, rule))), numbers
 
 
 class _Rules:

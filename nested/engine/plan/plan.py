@@ -3,32 +3,27 @@
 from __future__ import annotations
 
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
-from attrs import evolve, frozen
+from attrs import evolve
 
 from nested._util.arrays import Array, distinct, joined, shifted
-from nested.engine.driver import Program
+from nested.engine.codegen.kernel import Kernel
 from nested.engine.plan.delays import Delays
 from nested.engine.plan.dense import Dense, is_dense
 from nested.engine.plan.exchange import Exchange
 from nested.engine.plan.fusion import fuse
+from nested.engine.plan.noise import Streams
 from nested.engine.plan.storage import Storage
-from nested.engine.schemes import Scheme
+from nested.engine.schemes import Numerics
 from nested.model.flatten import census, delay_steps
 from nested.model.layout import Assembly, Layout, copies_of
 from nested.model.links.wires import Edges, Wire, edges_of, wires
-from nested.model.paths.streams import path_identities
 
 PLANS_KEPT = 4
-
-
-@frozen
-class Numerics:
-    scheme: Scheme
-    dt: float
-    dtype: str
+NO_ADDRESSES = np.zeros(0, int)
 
 
 def plan_for(
@@ -47,8 +42,16 @@ def plan_for(
 
 
 class Plan:
+    """``observed`` has the addresses that must be in memory after each step, as signals."""
+
     def __init__(
-        self, layout: Layout, numerics: Numerics, stimulated: Array, points: int, jumps: bool
+        self,
+        layout: Layout,
+        numerics: Numerics,
+        stimulated: Array,
+        points: int = 1,
+        jumps: bool = False,
+        observed: Array = NO_ADDRESSES,
     ) -> None:
         self.numerics, self.points, self.model_size = numerics, points, layout.size
         self.last_probe: tuple[object, Any] | None = None
@@ -62,19 +65,12 @@ class Plan:
             if own := [wire for wire in own if wire not in fused.inlined_wires]:
                 outside.append((own, bases))
                 full |= {wire for wire in own if not wire.is_single and is_dense(part, wire)}
-        fed, read = np.r_[stimulated, _ends(outside, "targets")], _ends(outside, "sources")
-        stages = numerics.scheme.stages
-        self.storage = storage = Storage(
-            fused.bundles, whole.size, fed, read, stages, numerics.dtype
+        fed, read = (
+            np.r_[own, _ends(outside, end)]
+            for own, end in ((stimulated, "targets"), (observed, "sources"))
         )
-        self.program = Program(
-            bodies=tuple(placed.group.body for placed in storage.placed),
-            scheme=numerics.scheme,
-            dtype=numerics.dtype,
-            linked=bool(outside),
-            stimulated=bool(len(stimulated)),
-            noisy=bool(storage.used["noise"]),
-        )
+        self.storage = storage = Storage(fused.bundles, whole.size, fed, read, numerics)
+        self.linked, stages = bool(outside), numerics.scheme.stages
 
         dense = [
             Dense.of(wire, bases, storage, numerics.dtype)
@@ -103,14 +99,20 @@ class Plan:
             self.remembered = remembered[np.argsort(slots)]
             if stages > 1 and not jumps:
                 jumps = bool(self.exchange.may_jump(edges, self.stimulated_ports)[slots].any())
-            self.delays = Delays(
-                delayed, np.sort(slots), storage.widths["signal"] if jumps else None
-            )
+            left = storage.widths["signal"] if jumps else None
+            self.delays = Delays(delayed, np.sort(slots), left, storage.extent)
+        sums = [*chain(*self.exchange.sums), self.delays and self.delays.near]
+        self.sum_scratch = self.delays.stop if self.delays else storage.extent
+        self.extent = self.sum_scratch + max((one.scratch for one in sums if one), default=0)
 
-        addresses, slots = storage.contents("noise")
-        self.noise_slots = slots - storage.origins["noise"]
-        self.noise_points, within = np.divmod(addresses, layout.size)
-        self.noise_paths = path_identities(layout)[within] if len(within) else within
+        self.streams = Streams(storage, layout)
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        groups = [placed.group for placed in self.storage.placed]
+        # Whether a link has an undelayed edge depends on its numbers, which must not recompile.
+        staged = self.linked or any(group.body.has_feedthrough for group in groups)
+        return Kernel(groups, self.numerics.scheme, self.numerics.dtype, staged)
 
     @cached_property
     def footprint(self) -> int:
@@ -121,7 +123,7 @@ class Plan:
     @cached_property
     def operations(self) -> int:
         """Roughly how many operations on single values one step takes."""
-        per_stage = sum(p.count * p.group.body.listing.count("\n") for p in self.storage.placed)
+        per_stage = sum(p.count * p.group.body.operations for p in self.storage.placed)
         return self.numerics.scheme.stages * per_stage + 2 * self.edge_count + 20
 
 

@@ -11,19 +11,19 @@ import numpy as np
 from attrs import frozen
 
 from nested._util.arrays import Array, joined
-from nested.engine.codegen.tables import CACHE_LINE, round_up
-from nested.engine.plan.fusion import Bundle, Site
+from nested.engine.kernels.records import CACHE_LINE, PADDING, round_up
+from nested.engine.plan.fusion import Bundle, Site, pooled
 from nested.engine.plan.groups import Group, make_group
+from nested.engine.schemes import FLOW, Numerics
 
 REGIONS = ("state", "signal", "port", "noise", "scratch")
-PADDING = 16  # regions are whole vectors long, and end in a spare one that holds zeros
 
 # A stored value's key is ``tag * size + address``. The value k steps ago has the tag PORT + k.
 VALUE, PORT = 0, 1
 
 
 @frozen(eq=False)
-class Placed:
+class PlacedGroup:
     """A group, and where its block starts within each region."""
 
     group: Group
@@ -53,38 +53,35 @@ class Storage:
     """``fed`` and ``read`` are the addresses at which stimuli and links end and start."""
 
     def __init__(
-        self, bundles: list[Bundle], size: int, fed: Array, read: Array, stages: int, dtype: str
+        self, bundles: list[Bundle], size: int, fed: Array, read: Array, numerics: Numerics
     ) -> None:
-        self.size = size
+        self.size, stages, dtype = size, numerics.scheme.stages, numerics.dtype
+        marks = np.zeros((2, size), bool)
+        marks[0, fed] = marks[1, read] = True
+        bundles = pooled(bundles, marks[0], marks[1], dtype)
         self.sites: list[tuple[int, Site]] = []
         self.site_of, self.copy_of = np.zeros(size, np.int32), np.zeros(size, np.int32)
         for at, bundle in enumerate(bundles):
-            for member, unit in enumerate(bundle.units):
-                for offset in range(len(unit.slots) - len(unit.params)):
-                    addresses = bundle.addresses((member, offset))
-                    self.site_of[addresses] = len(self.sites)
-                    self.copy_of[addresses] = np.arange(bundle.count)
-                    self.sites.append((at, (member, offset)))
+            for site in bundle.sites:
+                addresses = bundle.addresses(site)
+                self.site_of[addresses] = len(self.sites)
+                self.copy_of[addresses] = np.arange(bundle.count)
+                self.sites.append((at, site))
 
-        self.placed: list[Placed] = []
+        self.placed: list[PlacedGroup] = []
         ends = dict.fromkeys(REGIONS, 0)
         ports, signals = (self._sites_by_group(addresses) for addresses in (fed, read))
         line = CACHE_LINE // np.dtype(dtype).itemsize
         for at, bundle in enumerate(bundles):
             lanes = _lanes(bundle.count, line)
-            group = make_group(bundle, ports.get(at, ()), signals.get(at, ()), lanes)
+            ends_here = ports.get(at, ()), signals.get(at, ())
+            group = make_group(bundle, *ends_here, lanes, numerics.scheme is FLOW)
             stride = round_up(bundle.count, lanes)
             stride += line * (stride % 512 == 0)  # or every row would fall in the same cache set
             starts = {region: round_up(end, min(lanes, line)) for region, end in ends.items()}
-            self.placed.append(Placed(group, stride, starts))
-            scratch = (2 * len(group.states) + len(group.noises)) * (stages > 1)
-            rows = (
-                len(group.states),
-                len(group.signals),
-                len(group.ports),
-                len(group.noises),
-                scratch,
-            )
+            self.placed.append(PlacedGroup(group, stride, starts))
+            rows = [len(own) for own in (group.states, group.signals, group.ports, group.noises)]
+            rows.append(group.body.scratch_rows(stages))
             ends = {r: starts[r] + n * stride for r, n in zip(REGIONS, rows, strict=True)}
 
         self.used = ends
@@ -124,13 +121,23 @@ class Storage:
         """The key of each value in a region, and its slot in the whole memory."""
         rows = []
         for placed in self.placed:
-            body = placed.group.body
+            body, watched = placed.group.body, set(placed.group.body.watched)
             for row, held in enumerate(placed.rows(region)):
-                spare = {"state": row in body.fleeting, "signal": row not in body.watched}
+                spare = {"state": row in body.transient, "signal": row not in watched}
                 if held and not (essential and spare.get(region)):
                     keys = held[1] * self.size + placed.group.bundle.addresses(held[0])
                     rows.append((keys, self.origins[region] + placed.slots(region, row)))
         return _paired(rows)
+
+    def flow_slots(self) -> Array:
+        """Those of the derivatives under the scheme ``FLOW``, in the order of the state rows."""
+        slots: list[Array] = []
+        for placed in self.placed:
+            last = len(placed.group.signals)
+            slots += (
+                placed.slots("signal", row) for row in range(last - len(placed.group.states), last)
+            )
+        return np.asarray(joined(slots) + self.origins["signal"])
 
     @cached_property
     def basis(self) -> tuple[Array, Array]:

@@ -17,7 +17,7 @@ from numpy.lib import format as npy
 
 import nested
 from nested._util.arrays import Array, positive_number, real_array
-from nested._util.errors import NestedError
+from nested._util.errors import NestedError, culprit
 from nested._util.memory import require_memory
 from nested.equations.equations import parse_equations
 from nested.model.build import refuse_clashes, traits_of
@@ -73,6 +73,12 @@ class _ModelWriter:
 
     def _content(self, layout: Any) -> dict[str, Any]:
         if isinstance(layout, Unit):
+            if function := culprit(layout.equations.functions):
+                raise NestedError(
+                    f"the model calls your function {function.name!r}, and a file holds no code. "
+                    "Write it out in the equations, or keep the script that builds the model. "
+                    "A run's samples can be saved from its to_xarray()."
+                )
             names = "equations", "params", "inputs", "noise"
             return dict(zip(names, layout.equations.source, strict=True), kind="unit", dt=layout.dt)
         if isinstance(layout, Copies):

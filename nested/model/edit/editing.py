@@ -39,7 +39,7 @@ class Draft:
         self.discrete = equations.discrete
         self.flows, self.definitions = dict(equations.flows), dict(equations.definitions)
         self.noise, self.inputs = dict(equations.noise), list(equations.inputs)
-        self.params = list(equations.source[1])
+        self.params, self.functions = list(equations.source[1]), equations.functions
 
     def finished(self) -> Equations:
         left = "{}[t]" if self.discrete else "d{}/dt"
@@ -50,7 +50,7 @@ class Draft:
             for state, size in sorted(self.noise.items())
         )
         return parse_equations(
-            "\n".join(lines), tuple(sorted(self.params)), tuple(self.inputs), noise
+            "\n".join(lines), tuple(sorted(self.params)), tuple(self.inputs), noise, *self.functions
         )
 
 

@@ -10,9 +10,9 @@ import numpy as np
 from attrs import frozen
 
 from nested._util.arrays import Array, find, grouped
-from nested.engine.plan.storage import Placed, Storage
+from nested.engine.plan.storage import PlacedGroup, Storage
+from nested.equations.evaluation import evaluate
 from nested.equations.expression import TIME, Expr, leaves
-from nested.equations.operations import evaluate
 from nested.simulation.stimuli import as_slice
 
 BLOCK = 2**15  # values evaluated at once, so that NumPy's temporaries stay in cache
@@ -40,7 +40,7 @@ class Formula:
     """Some copies of one variable. ``needs`` gives the keys behind each stored leaf."""
 
     positions: Array
-    placed: Placed
+    placed: PlacedGroup
     tree: Expr
     copies: Array
     needs: dict[Expr, Array]

@@ -46,17 +46,15 @@ class SweepJob:
 
     __reduce__ = reduce_with_functions
 
-    @property
-    def plan(self) -> Plan:
-        """The plan of one point."""
-        layout = self.model.layout
+    def plan(self, points: int = 1) -> Plan:
+        layout, settings = self.model.layout, self.settings
         return plan_for(
-            layout, self.settings.numerics, stimulated_addresses(layout, self.settings.inputs)
+            layout, settings.numerics, stimulated_addresses(layout, settings.inputs), points
         )
 
     @property
     def columns(self) -> Columns:
-        return probe_for(self.plan, self.model.layout, self.settings).columns
+        return probe_for(self.plan(), self.model.layout, self.settings).columns
 
     @property
     def samples(self) -> int:
@@ -64,7 +62,7 @@ class SweepJob:
 
     def most_side_by_side(self) -> int:
         recording = 8 * self.samples * max(1, len(self.columns.keys))
-        in_cache = BATCH_BYTES // self.plan.footprint
+        in_cache = BATCH_BYTES // self.plan().footprint
         return max(1, min(BATCH_POINTS, in_cache, BATCH_RECORDING_BYTES // recording))
 
     def run(self, values: Array, seed: int, data: Array, columns: Columns) -> Run:

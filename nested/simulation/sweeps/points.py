@@ -14,7 +14,7 @@ from nested._util.arrays import Array, ranges, real_array, refuse_entries
 from nested._util.errors import NestedError, listing
 from nested._util.hashing import mix, text_hashes
 from nested._util.memory import require_memory
-from nested.engine.noise import seed_word
+from nested.engine.plan.noise import seed_word
 from nested.model.particle import Particle
 from nested.model.paths.kinds import INPUT, PARAMETER, STATE, kinds, named
 from nested.model.paths.naming import refuse_relabelled

@@ -14,7 +14,8 @@ from attrs import evolve
 
 from nested._util.arrays import Array
 from nested._util.errors import NestedError
-from nested.engine.codegen.tables import round_up
+from nested.engine.kernels.records import round_up
+from nested.engine.machine import compile_plan
 from nested.engine.team import usable_cores
 from nested.simulation.sweeps.batches import PointResults, SweepJob, TaskResult, run_task
 from nested.simulation.sweeps.points import Points
@@ -44,6 +45,9 @@ def run_points(
     threads = max(1, cores // batches) if executor is None else job.settings.threads or 1
     job = evolve(job, settings=evolve(job.settings, threads=threads, progress=False))
     length = round_up(-(-len(todo) // MAX_TASKS), width)
+
+    if executor is None:  # here, where Ctrl-C is heard
+        compile_plan(job.plan(width))
 
     pending: set[futures.Future[TaskResult]] = set()
     stop = threading.Event()

@@ -21,7 +21,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nested
 from nested import NestedError, sweep
-from nested.engine.codegen import jit
 from tests.simulation.sweeps.samples import CELL, TAUS, last
 
 DECAY = nested.unit("dx/dt = -x/tau", params={"tau": 1}, init={"x": 1}, dt=0.1)
@@ -349,7 +348,7 @@ class TestStore:
             sweep, stored_model(), {"link.gain": [0.5, 2]}, 1, inputs={"a.I": 1}, seed=7
         )
         fresh = call()
-        monkeypatch.delattr(jit, "routine")
+        monkeypatch.delattr("nested.engine.machine.compile_plan")
         assert_allclose(call(store=store)["b.y"], fresh["b.y"], rtol=1e-12)
         manifest = json.loads((store / "sweep.json").read_text())
         (store / "sweep.json").write_text(json.dumps(manifest | {"version": 2}))

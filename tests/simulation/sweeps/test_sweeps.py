@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import nested
 import scales
 from nested import NestedError, simulate, sweep, unit
-from nested.engine.codegen import jit
+from nested.engine.codegen import routines
 from nested.simulation import stepper
 from nested.simulation.sweeps import batches
 from tests.random_models import DT, random_model, stimulus
@@ -176,7 +176,7 @@ class TestConcurrency:
     def test_calls_from_several_threads(self, monkeypatch):
         expected = [network_end(seed) for seed in range(8)]
         monkeypatch.setattr(stepper, "OPERATIONS_PER_WORKER", 1)
-        monkeypatch.setattr(jit, "_loaded", {})
+        monkeypatch.setattr(routines, "_loaded", {})
         with ThreadPoolExecutor(4) as pool:
             assert_array_equal(list(pool.map(network_end, range(8))), expected)
 

@@ -5,7 +5,7 @@ from fractions import Fraction
 from functools import cache
 from math import factorial
 
-from nested.engine.codegen.values import Real
+from nested.engine.codegen.vectors.values import Real
 
 TERMS = 30
 

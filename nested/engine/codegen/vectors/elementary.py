@@ -5,14 +5,14 @@ sines of huge arguments, call the C library for each lane.
 """
 
 import math
-from collections.abc import Callable
 from fractions import Fraction
+from functools import partial
+from operator import methodcaller
 
 from attrs import frozen
 
-from nested.engine.codegen.code import Code, Variable
-from nested.engine.codegen.series import coefficients, horner
-from nested.engine.codegen.values import F32, F64, Int, Real, call_function, vector
+from nested.engine.codegen.vectors.series import coefficients, horner
+from nested.engine.codegen.vectors.values import F32, F64, Int, Mask, Real, call_function, vector
 
 LN2 = Fraction("0.693147180559945309417232121458176568075500134360255254120680009493")
 HALF_PI = Fraction("1.570796326794896619231321691639751442098584699687552910487472296153")
@@ -180,7 +180,7 @@ def small_sine_cosine(r: Real, radius: float, tolerance: float) -> tuple[Real, R
     return (r * square).fma(odd, r), square.fma(even, 1.0)
 
 
-def circular(code: Code, name: str, x: Real) -> Real:
+def _circular(name: str, x: Real) -> Real:
     """``sin``, ``cos`` or ``tan``, from the nearest multiple of pi/2 and what is left over."""
     wide, rounder = x.to(F64), _FORMATS[F64].rounder
     rounded = wide.fma(2 / math.pi, rounder)
@@ -195,10 +195,43 @@ def circular(code: Code, name: str, x: Real) -> Real:
         value = value / even.select(cosine, -sine)
     else:
         value = (value.bits() ^ (quadrant >> 1 << 63)).as_real_bits()
-    result, huge = Variable(value), abs(wide) > REDUCIBLE
-    with code.when(huge.any()):
-        result.set(huge.select(library(name, wide), value))
-    return result.get().to(x.element)
+    builder, huge = x.builder, abs(wide) > REDUCIBLE
+    ordinary = builder.block
+    with builder.if_then(huge.any().raw, likely=False):
+        mended, rare = huge.select(library(name, wide), value), builder.block
+    result = builder.phi(value.raw.type)
+    result.add_incoming(value.raw, ordinary)
+    result.add_incoming(mended.raw, rare)
+    return value.wrap(result).to(x.element)
+
+
+sin, cos, tan = (partial(_circular, name) for name in ("sin", "cos", "tan"))
+fabs, sqrt, floor, ceil = (methodcaller("intrinsic", n) for n in ("fabs", "sqrt", "floor", "ceil"))
+fma = Real.fma
+
+
+def sign(x: Real) -> Real:
+    return (x > 0).select(x.like(1.0), (x < 0).select(x.like(-1.0), x))
+
+
+def minimum(a: Real, b: Real) -> Real:
+    return ((a < b) | a.differs(a)).select(a, b)
+
+
+def maximum(a: Real, b: Real) -> Real:
+    return ((a > b) | a.differs(a)).select(a, b)
+
+
+def where(test: Real, yes: Real, no: Real) -> Real:
+    return test.differs(0).select(yes, no)
+
+
+def both(a: Real, b: Real) -> Mask:
+    return a.differs(0) & b.differs(0)
+
+
+def either(a: Real, b: Real) -> Mask:
+    return a.differs(0) | b.differs(0)
 
 
 def library(name: str, *args: Real) -> Real:
@@ -209,20 +242,3 @@ def library(name: str, *args: Real) -> Real:
         for at in range(first.lanes)
     ]
     return vector(lanes).to(first.element)
-
-
-WRITTEN_OUT: dict[str, Callable[..., Real]] = {
-    function.__name__: function
-    for function in (
-        exp,
-        expm1,
-        exprel,
-        inverse_exprel,
-        inverse_exprel_given,
-        sigmoid,
-        tanh,
-        sinh,
-        cosh,
-        log,
-    )
-}

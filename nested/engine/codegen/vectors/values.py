@@ -15,8 +15,7 @@ from typing import Any, Self, TypeVar
 from llvmlite import ir
 
 I1, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 16, 32, 64))
-F32, F64, POINTER = ir.FloatType(), ir.DoubleType(), ir.PointerType()
-REALS = {"float32": F32, "float64": F64}
+F32, F64, POINTER = ir.FloatType(), ir.DoubleType(), ir.IntType(8).as_pointer()
 
 V = TypeVar("V", bound="Value")
 
@@ -60,10 +59,14 @@ class Value:
         return getattr(self.raw.type, "element", self.raw.type)
 
     def like(self, other: Value | float) -> Self:
-        """``other``, with a Python number turned into a constant of this type."""
-        if isinstance(other, Value):
+        """``other`` in this type. A single number goes into every lane."""
+        if not isinstance(other, Value):
+            return self.wrap(constant(self.element, self.lanes, other))
+        if other.lanes or not self.lanes:
             return self.wrap(other.raw)
-        return self.wrap(constant(self.element, self.lanes, other))
+        return self.wrap((other.to(self.element) if isinstance(other, Real) else other).raw).splat(
+            self.lanes
+        )
 
     def wrap(self, raw: Any) -> Self:
         return type(self)(self.builder, raw)
@@ -92,7 +95,7 @@ def vector(scalars: Sequence[V]) -> V:
     return first.wrap(raw)
 
 
-def transpose(rows: Sequence[V]) -> list[V]:
+def transpose(rows: Sequence[V]) -> tuple[V, ...]:
     """Transpose a square tile, whose side is a power of two, by swapping ever smaller blocks."""
     rows, side = list(rows), len(rows)
     for bit in (1 << power for power in range(side.bit_length() - 1)):
@@ -102,7 +105,7 @@ def transpose(rows: Sequence[V]) -> list[V]:
             rows[low | bit] = first.pick(
                 [side + i if i & bit else i + bit for i in range(side)], second
             )
-    return rows
+    return tuple(rows)
 
 
 def _operator(instruction: str, reflected: bool = False) -> Callable[[V, V | float], V]:
@@ -125,9 +128,6 @@ class Mask(Value):
     __and__ = _operator("and_")
     __or__ = _operator("or_")
 
-    def __invert__(self) -> Mask:
-        return self.wrap(self.builder.xor(self.raw, self.like(1).raw))
-
     def select(self, yes: V, no: V | float) -> V:
         return yes.wrap(self.builder.select(self.raw, yes.raw, yes.like(no).raw))
 
@@ -137,21 +137,15 @@ class Mask(Value):
 
 
 class Int(Value):
-    """Arithmetic wraps. ``>>``, ``//`` and ``%`` are unsigned, and comparisons are signed."""
+    """Arithmetic wraps. ``>>`` is unsigned."""
 
     __add__ = __radd__ = _operator("add")
     __sub__ = _operator("sub")
-    __rsub__ = _operator("sub", reflected=True)
     __mul__ = __rmul__ = _operator("mul")
-    __floordiv__ = _operator("udiv")
-    __mod__ = _operator("urem")
     __and__ = _operator("and_")
     __xor__ = _operator("xor")
     __lshift__ = _operator("shl")
     __rshift__ = _operator("lshr")
-    __lt__ = _comparison("icmp_signed", "<")
-    __le__ = _comparison("icmp_signed", "<=")
-    __gt__ = _comparison("icmp_signed", ">")
     equals = _comparison("icmp_signed", "==")
 
     def to_real(self) -> Real:
@@ -174,6 +168,12 @@ class Real(Value):
     __gt__ = _comparison("fcmp_ordered", ">")
     equals = _comparison("fcmp_ordered", "==")
     differs = _comparison("fcmp_unordered", "!=")
+
+    def __mod__(self, divisor: Real) -> Real:
+        """With the sign of the divisor, as in Python."""
+        rest = self.remainder(divisor)
+        unlike = ((rest < 0) & (divisor > 0)) | ((rest > 0) & (divisor < 0))
+        return unlike.select(rest + divisor, rest)
 
     def __neg__(self) -> Real:
         return self.wrap(self.builder.fneg(self.raw))
@@ -203,35 +203,3 @@ class Real(Value):
         if element == self.element:
             return self
         return self.wrap(self._cast("fpext" if element == F64 else "fptrunc", element))
-
-
-class Pointer:
-    """The start of an array, indexed in elements."""
-
-    def __init__(self, builder: Any, raw: Any, element: Any, fixed: bool = False) -> None:
-        self.builder, self.raw, self.element, self.fixed = builder, raw, element, fixed
-
-    def __add__(self, index: Int | int) -> Pointer:
-        offset = index.raw if isinstance(index, Int) else I64(index)
-        raw = self.builder.gep(self.raw, [offset], source_etype=self.element)
-        return Pointer(self.builder, raw, self.element, self.fixed)
-
-    def address(self) -> Int:
-        return Int(self.builder, self.builder.ptrtoint(self.raw, I64))
-
-    def _load(self, index: Int | int, lanes: int | None) -> Any:
-        loaded = self.builder.load((self + index).raw, align=1, typ=shaped(self.element, lanes))
-        if self.fixed:
-            loaded.set_metadata("invariant.load", self.builder.module.add_metadata([]))
-        return loaded
-
-    def real(self, index: Int | int, lanes: int | None = None) -> Real:
-        return Real(self.builder, self._load(index, lanes))
-
-    def integer(self, index: Int | int, lanes: int | None = None) -> Int:
-        """Widened to 64 bits: 16-bit entries as unsigned, 32-bit ones as signed."""
-        widen = self.builder.zext if self.element == I16 else self.builder.sext
-        return Int(self.builder, widen(self._load(index, lanes), shaped(I64, lanes)))
-
-    def store(self, index: Int | int, value: Value) -> None:
-        self.builder.store(value.raw, (self + index).raw, align=1)

@@ -1,0 +1,201 @@
+"""Print a group's step functions as Python. They hold no name or value from the model."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+from nested.engine.codegen.expressions import LONGEST, ExpressionPrinter
+from nested.engine.kernels.records import CACHE_LINE
+from nested.engine.plan.bodies import Body, Piece
+from nested.equations.expression import Expr, leaf
+
+Lines = list[str]
+
+_ARGUMENTS = "group: GroupRecord, memory: Memory, drawn: int, step: float"
+_ADVANCE = f"advance({_ARGUMENTS}, first: int, last: int)"
+_FEED_THROUGH = f"feed_through({_ARGUMENTS}, stage: int, passes: int)"
+
+
+def _indented(lines: Iterable[str]) -> Lines:
+    return [f"    {line}" for line in lines]
+
+
+def _block(heading: str, lines: Lines) -> Lines:
+    return [f"{heading}:", *_indented(lines)] if lines else []
+
+
+def _declared(names: dict[str, str], lines: Lines) -> Lines:
+    """The lines, after a definition of each of these names that they use."""
+    used = set(re.findall(r"(?<![\w.])[a-z_]+\b", "\n".join(lines)))
+    return [*(f"{name} = {text}" for name, text in names.items() if name in used), *lines]
+
+
+class StepPrinter:
+    """With ``staged``, a step may be taken one stage at a time, with other groups in between."""
+
+    def __init__(self, body: Body, stages: int, dtype: str, staged: bool) -> None:
+        self.body, self.stages, self.staged = body, stages, staged and stages > 1
+        self._dtype, self._count = dtype, len(body.flows)
+        # A group that is narrower than a cache line is a single vector, and needs no loop.
+        self._loops = body.lanes * int(dtype[-2:]) // 8 >= CACHE_LINE
+        self._print = ExpressionPrinter(body.lanes, dtype)
+
+    def advance(self) -> str:
+        if self.body.is_large:
+            call = f"advance_in_pieces(group, memory, drawn, step, first, last, {self.body.lanes})"
+            return f"@njit\ndef {_ADVANCE} -> int:\n    return {call}\n"
+        if self.body.lagged:
+            purpose, lines = "Make each remembered value one step older", self._shift("last", "")
+        else:
+            purpose, lines = "Take the stages from first up to last", self._integration()
+        lines += self._stored("signal", self.body.signals[: self.body.state_signals])
+        return self._function(_ADVANCE, f"{purpose}, and renew the signals of states.", lines)
+
+    def feed_through(self) -> str:
+        body = self.body
+        if body.is_large:
+            return "pieces.feed_through_in_pieces"
+        lines = [f"state = {self._stage_rows()}"]
+        if body.shifts_in_feedthrough:
+            lines = self._shift("passes & FIRST", "not passes & LAST")
+        first = body.state_signals
+        work = self._stored("signal", body.signals[first:], first) + self._watch(body.watched)
+        purpose = "Work out the signals that need ports, time or noise."
+        return self._function(_FEED_THROUGH, purpose, lines + self._at("stage", work))
+
+    def piece(self, piece: Piece) -> str:
+        self._print = ExpressionPrinter(self.body.lanes, self._dtype)
+        lines, texts = self._print([tree for _, tree in piece])
+        lines += (
+            f"{row.op}[{row.value}] = {text}" for (row, _), text in zip(piece, texts, strict=True)
+        )
+        signals = {row.value for row, _ in piece if row.op == "signal"}
+        lines += self._watch(sorted(signals.intersection(self.body.watched)))
+        lines = [f"state = {self._stage_rows()}", *self._at("stage", lines)]
+        return self._function(f"piece({_ARGUMENTS}, stage: int)", "A part of a large unit.", lines)
+
+    def _integration(self) -> Lines:
+        """Between calls within a step, scratch holds the state, the running total and the force."""
+        body, count, final = self.body, self._count, self.stages
+        if not count:
+            return []
+        reused = [body.signals[row] for row in body.reused]
+        known = {tree: f"reused[{at}]" for at, tree in enumerate(reused)}
+        lines = [f"state = start = total = load_rows(stored, {count})"]
+        lines += [f"reused = {_tuple([f'signal[{row}]' for row in body.reused])}"] * bool(reused)
+        opening = self._at("0", self._assigned("force", body.forces, known))
+        saved = ["state", "total", *["force"] * bool(opening)]
+        if self.staged:
+            sizes = count, count, len(body.forces)
+            lines += _block(
+                "if first > 0",
+                [
+                    f"{name} = load_rows(scratch + {at * count}, {sizes[at]})"
+                    for at, name in enumerate(saved)
+                ],
+            )
+            opening = _block("else", opening)
+
+        lines += opening
+        if final > 2:
+            lines += _block("for stage in range(first, last)", self._stage("stage", known))
+        else:  # written out, which keeps the values of one stage in registers for the next
+            for at in range(final):
+                taken = f"first <= {at} < last" if self.staged else "last"
+                lines += _block(f"if {taken}", self._stage(str(at), known))
+
+        check = "failed |= any_not_finite(state, watched)"
+        lines += _block(f"if last == {final}", ["store_rows(stored, state)", check])
+        if self.staged:
+            keep = [f"store_rows(scratch + {at * count}, {name})" for at, name in enumerate(saved)]
+            lines += _block("else", keep) + _block("if group.keeps_left_limit", keep[:1])
+        return lines
+
+    def _stage(self, stage: str, known: dict[Expr, str]) -> Lines:
+        slopes, final = list(self.body.flows), self.stages - 1
+        for at, row in enumerate(self.body.amplitudes):
+            slopes[row] += leaf("force", at)
+        lines = self._at(stage, self._assigned("slope", slopes, known))
+        if stage != "0":
+            lines = _block(f"if first < {stage}", self._assigned("reused", list(known), {})) + lines
+        base = f"total if stage == {final} else start" if stage == "stage" else "total"
+        lines.append(f"state = fma(slope, scheme[{stage}].reach, {base})")
+        return lines + [f"total = fma(slope, scheme[{stage}].weight, total)"] * (
+            stage != str(final)
+        )
+
+    def _shift(self, when: str, when_read_again: str) -> Lines:
+        """A value that no later pass reads is stored only if a later step or a recording does."""
+        lines, stores = self._assigned("state", self.body.flows, {}), list[str]()
+        for row in range(self._count):
+            optional = when_read_again and row in self.body.transient
+            (stores if optional else lines).append(f"stored[{row}] = state[{row}]")
+        lines += _block(f"if {when_read_again}", stores)
+        return [f"state = load_rows(stored, {self._count})", *_block(f"if {when}", lines)]
+
+    def _watch(self, rows: Sequence[int]) -> Lines:
+        states = _tuple([f"signal[{row}]" for row in rows])
+        return [f"failed |= any_not_finite({states}, watched)"] if rows else []
+
+    def _assigned(self, name: str, trees: Sequence[Expr], known: dict[Expr, str]) -> Lines:
+        lines, texts = self._print(trees, known)
+        if len(_tuple(texts)) > LONGEST:
+            lines += (f"{name}{at} = {text}" for at, text in enumerate(texts))
+            texts = [f"{name}{at}" for at in range(len(texts))]
+        return [*lines, f"{name} = {_tuple(texts)}"] if trees else []
+
+    def _stored(self, region: str, trees: Sequence[Expr], first: int = 0) -> Lines:
+        lines, texts = self._print(trees)
+        return [*lines, *(f"{region}[{row}] = {text}" for row, text in enumerate(texts, first))]
+
+    def _rows(self, start: str) -> str:
+        lanes = self.body.lanes
+        if self._loops:
+            return f"rows(memory + {start} + copy, group.stride, {lanes})"
+        return f"rows(memory + {start}, {lanes}, {lanes})"
+
+    def _stage_rows(self) -> str:
+        return self._rows(
+            "(group.scratch if stage else group.state)" if self.stages > 1 else "group.state"
+        )
+
+    def _at(self, stage: str, lines: Lines) -> Lines:
+        clock = f"(step + scheme[{stage}].node) * scheme[{stage}].tick"
+        later = f" + {stage} * group.port_width" if self.stages > 1 and stage != "0" else ""
+        names = {
+            "port": self._rows(f"group.port{later}"),
+            "time": f"broadcast({clock}, {self.body.lanes})",
+        }
+        return _declared(names, lines)
+
+    def _function(self, signature: str, purpose: str, lines: Lines) -> str:
+        copy = "copy" if self._loops else "0"
+        views = {
+            "stored": self._rows("group.state"),
+            "signal": self._rows("group.signal"),
+            "noise": self._rows("group.noise + drawn"),
+            "scratch": self._rows("group.scratch"),
+            "constant": f"rows(group.constants, {copy}, {self.body.lanes})",
+            "watched": "group.watched" + " + copy" * self._loops,
+        }
+        lines = _declared(views, lines)
+        if self._loops:
+            lines = _block(f"for copy in range(group.first, group.stop, {self.body.lanes})", lines)
+        tables = {
+            "number": "group.numbers",
+            "scheme": "group.scheme",
+            "noise_scale": "group.scheme[0].noise_scale",
+        }
+        lines = [
+            f'"""{purpose}"""',
+            *_declared(tables, ["failed = False", *lines]),
+            "return failed",
+        ]
+        return "\n".join(["@njit", *_block(f"def {signature} -> int", lines), ""])
+
+
+def _tuple(texts: Sequence[str]) -> str:
+    """Long ones are joined from short ones, since Numba stumbles over more than 30 items."""
+    runs = (texts[at : at + 30] for at in range(0, len(texts), 30))
+    return " + ".join(f"({', '.join(run)}{',' * (len(run) == 1)})" for run in runs)

@@ -1,0 +1,147 @@
+"""What jitted code can do with vectors and pointers.
+
+Arithmetic goes lane by lane, and row by row over tuples of vectors. A plain number stands for a
+vector that has it in every lane. A comparison gives 1 or 0, as it does in equations.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from attrs import astuple, evolve
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from nested._util import hashing
+from nested.engine.codegen.vectors import elementary, values
+from nested.engine.codegen.vectors.pointers import NUMBERS, Pointer, Rows, raw_index
+from nested.engine.codegen.vectors.types import PointerType, RowsType, VectorType, lift
+from nested.engine.codegen.vectors.values import F32, F64, I64, POINTER, Int, Mask, Real
+from nested.equations.operations import OPERATIONS
+
+NOISE_TOLERANCE = 1e-9
+
+
+def _by_lane(function: Callable[..., Any], *args: Any) -> Any:
+    if rows := next((len(arg) for arg in args if isinstance(arg, tuple)), 0):
+        columns = (arg if isinstance(arg, tuple) else (arg,) * rows for arg in args)
+        return tuple(map(partial(_by_lane, function), *columns))
+    first = next(arg for arg in args if getattr(arg, "lanes", None))
+    result = function(*map(first.like, args))
+    return result.select(first.like(1.0), 0.0) if isinstance(result, Mask) else result
+
+
+def _elementwise(function: Callable[..., Any], *operator_and_patterns: Any) -> Any:
+    return lift(partial(_by_lane, function), *operator_and_patterns)
+
+
+_PAIRS = (VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)
+for _name in ("add", "sub", "mul", "truediv", "mod", "and_", "rshift", "lt", "le"):
+    _elementwise(getattr(operator, _name), getattr(operator, _name), *_PAIRS)
+_elementwise(Real.equals, operator.eq, *_PAIRS)
+_elementwise(Real.differs, operator.ne, *_PAIRS)
+_elementwise(operator.neg, operator.neg, (VectorType,))
+
+_PLACES = (PointerType, types.Integer), (RowsType, types.Integer)
+lift(operator.add, operator.add, *_PLACES)
+lift(operator.getitem, operator.getitem, *_PLACES)
+lift(
+    lambda place, at, value: place.store(at, value),
+    operator.setitem,
+    *((*place, value) for place in _PLACES for value in (VectorType, types.Number)),
+)
+
+# The functions that equations call, by the names that kernels know them by.
+EQUATION_FUNCTIONS = {
+    name: _elementwise(getattr(elementary, name, None) or partial(elementary.library, name))
+    for name in (operation.lowering or operation.name for operation in OPERATIONS.values())
+}
+fma, where = EQUATION_FUNCTIONS["fma"], EQUATION_FUNCTIONS["where"]
+sqrt = EQUATION_FUNCTIONS["sqrt"]
+as_float32, as_float64 = (_elementwise(partial(Real.to, element=kind)) for kind in (F32, F64))
+as_real = _elementwise(Int.to_real)
+mix = _elementwise(partial(hashing.mix, word=int))
+rough_log = _elementwise(partial(elementary.log_of_normal, tolerance=NOISE_TOLERANCE))
+rough_sine_cosine = _elementwise(  # within a quarter turn of zero
+    partial(elementary.small_sine_cosine, radius=1.571, tolerance=NOISE_TOLERANCE)
+)
+
+broadcast = lift(lambda number, lanes: number.splat(lanes))
+zeros_like = lift(
+    lambda array, lanes: Real(array.builder, values.constant(NUMBERS[array.element], lanes, 0.0))
+)
+load, gather, scatter_add = lift(Pointer.load), lift(Pointer.gather), lift(Pointer.scatter_add)
+rows = lift(lambda start, step, lanes: Rows(start, Int(start.builder, raw_index(step)), lanes))
+load_rows = lift(lambda place, count: tuple(place[row] for row in range(count)))
+transpose = lift(values.transpose)
+
+
+@lift
+def store_rows(place: Rows, vectors: tuple[Real, ...]) -> None:
+    for row, value in enumerate(vectors):
+        place.store(row, value)
+
+
+@lift
+def any_not_finite(vectors: tuple[Real, ...], watched: Pointer) -> Mask:
+    """Among the watched lanes. A sum that merely overflows is a false alarm."""
+    total = sum(vectors[1:], vectors[0])
+    builder, suspect = total.builder, (total - total).differs(0)
+    found = cgutils.alloca_once_value(builder, cgutils.false_bit)
+    with builder.if_then(suspect.any().raw, likely=False):
+        builder.store((suspect & (watched.load(0, total.lanes) > 0)).any().raw, found)
+    return Mask(builder, builder.load(found))
+
+
+@lift
+def call(address: Int, *args: Any) -> Int:
+    """Call compiled code by its address. It must return an integer."""
+    raws = [I64(arg) if isinstance(arg, int) else arg.raw for arg in args]
+    kind = ir.FunctionType(I64, [raw.type for raw in raws]).as_pointer()
+    return Int(
+        address.builder, address.builder.call(address.builder.inttoptr(address.raw, kind), raws)
+    )
+
+
+@lift
+def apply(address: Int, watched: Pointer, *args: Real) -> Real:
+    """A user's function, in the watched lanes. ``JittedFunction`` has the calling convention."""
+    builder, first = address.builder, next(arg for arg in args if arg.lanes)
+    columns = watched.load(0, first.lanes), *map(first.like, args)
+    table = cgutils.alloca_once(builder, ir.ArrayType(F64, len(columns) * first.lanes))
+    table = builder.bitcast(table, POINTER)
+    place = Pointer(builder, table, "float64", watched.dtype)
+    for row, column in enumerate(columns):
+        place.store(row * first.lanes, column)
+    kind = ir.FunctionType(I64, [POINTER, I64]).as_pointer()
+    builder.call(builder.inttoptr(address.raw, kind), [table, I64(first.lanes)])
+    result: Real = place.load(0, first.lanes).to(first.element)
+    return result
+
+
+def constant_record(record: Any) -> Any:
+    """A function that swaps a record for this one, whose fields the compiler then knows."""
+    words = ir.Constant.literal_array(list(map(I64, astuple(record))))
+
+    def swapped(like: Pointer) -> Pointer:
+        module = like.builder.module
+        held = cgutils.global_constant(module, module.get_unique_name("record"), words)
+        return evolve(like, raw=held.bitcast(POINTER))
+
+    return lift(swapped)
+
+
+@lift
+def atomic_increment(counter: Pointer) -> Int:
+    """Gives the value before."""
+    place = counter.builder.bitcast(counter.raw, I64.as_pointer())
+    return Int(counter.builder, counter.builder.atomic_rmw("add", place, I64(1), "acq_rel"))
+
+
+@lift
+def atomic_load(counter: Pointer) -> Int:
+    return Int(counter.builder, counter.builder.load_atomic(counter.raw, "acquire", 8, typ=I64))

@@ -1,0 +1,237 @@
+"""The loop over steps. It calls each group's step functions, and the routines, by address.
+
+Every worker runs all of it on its own share, and they wait for each other after each pass.
+"""
+
+from nested.engine.codegen.vectors.compiler import njit
+from nested.engine.codegen.vectors.functions import (
+    call,
+    load,
+    zeros_like,
+)
+from nested.engine.kernels.moves import ADD, COPY, MEAN, move
+from nested.engine.kernels.noise import normals_at
+from nested.engine.kernels.records import (
+    FIRST,
+    LAST,
+    PADDING,
+    RECALL,
+    REFRESH,
+    RUN,
+    TILE,
+    WINDOW,
+    MachineRecord,
+    Memory,
+    SumRecord,
+    TeamRecord,
+)
+from nested.engine.kernels.team import alone, share, wait
+
+
+@njit
+def drive(
+    machine: MachineRecord,
+    memory: Memory,
+    task: int,
+    start: int,
+    stop: int,
+    clock: float,
+    stimuli: Memory,
+    samples: Memory,
+) -> int:
+    """Do a task at the step ``start``, and return the step reached.
+
+    ``clock`` is the time, in steps, at which ``FEED`` reads the equations.
+    """
+    team = machine.team[0]
+    if task == RUN:
+        # Each call is compiled apart, and loses the tests that its branch has settled.
+        if team.workers > 1:
+            return _run(machine, team, memory, start, stop, stimuli, samples)
+        if machine.linked:
+            return _run(machine, alone(team), memory, start, stop, stimuli, samples)
+        return _run(machine, alone(team), memory, start, stop, stimuli, samples)
+    if task == REFRESH:
+        for at in range(machine.group_count):
+            call(machine.groups[at].advance, machine.groups[at], memory, 0, clock, 0, 0)
+    elif task == RECALL:
+        _draw(machine, team, memory, start, True)
+        _recall(machine, team, memory, start)
+    elif machine.feeds:
+        _feed(
+            machine, team, memory, start, clock, 0, stimuli, LAST
+        )  # a map has no step to shift by yet
+    return start
+
+
+@njit
+def _run(
+    machine: MachineRecord,
+    team: TeamRecord,
+    memory: Memory,
+    start: int,
+    stop: int,
+    stimuli: Memory,
+    samples: Memory,
+) -> int:
+    due = (start // machine.period + 1) * machine.period
+    for step in range(start, stop):
+        _step(machine, team, memory, step, stimuli)
+        stimuli = stimuli + machine.step_stride
+        if step + 1 == due or step + 1 == machine.last_step:
+            move(machine.record_moves[0], samples, COPY, memory, memory, team)
+            samples = samples + machine.sample_width
+            due += machine.period
+        # A faster worker may already have failed in the next step. That must not count yet.
+        if machine.failed_at[0] <= step + 1:
+            return step + 1
+    return stop
+
+
+@njit
+def _step(
+    machine: MachineRecord, team: TeamRecord, memory: Memory, step: int, stimuli: Memory
+) -> None:
+    """From one step's ports and signals to the next one's."""
+    stages = machine.stages
+    _recall(machine, team, memory, step + 1)
+    if machine.feeds:
+        for stage in range(1, stages):
+            if machine.staged:
+                _advance(machine, team, memory, step, stage - 1, stage)
+            _feed(machine, team, memory, step, float(step), stage, stimuli, FIRST | LAST)
+    _advance(machine, team, memory, step, stages - 1 if machine.staged else 0, stages)
+    if machine.linked and machine.keeps_left_limits:
+        _keep_left_limits(machine, team, memory, step, stimuli)
+    _draw(machine, team, memory, step + 1, False)
+    if machine.feeds:
+        stimuli = stimuli + machine.step_stride
+        _feed(machine, team, memory, step + 1, float(step + 1), 0, stimuli, FIRST | LAST)
+
+
+@njit
+def _advance(
+    machine: MachineRecord, team: TeamRecord, memory: Memory, step: int, first: int, last: int
+) -> None:
+    """Take every group through the stages from ``first`` up to ``last``."""
+    drawn = normals_at(machine.noise[0], step) if machine.noisy else 0
+    for at in range(machine.moving_count):
+        group = machine.groups[at]
+        if call(group.advance, group, memory, drawn, float(step), first, last):
+            machine.failed_at[0] = step + 1
+    wait(team)
+
+
+@njit
+def _feed(
+    machine: MachineRecord,
+    team: TeamRecord,
+    memory: Memory,
+    step: int,
+    clock: float,
+    stage: int,
+    stimuli: Memory,
+    passes: int,
+) -> None:
+    """Fill a stage's ports, and work out the signals that follow from them, level by level."""
+    ports = memory + machine.ports + stage * machine.port_width
+    if machine.linked and machine.clears_ports:
+        for at in share(team, machine.port_width // PADDING - 1):
+            ports[at * PADDING] = zeros_like(ports, PADDING)
+        wait(team)
+    if machine.linked and machine.delayed:
+        _read_delayed(machine, team, memory, ports, step - machine.origin, stage)
+    if machine.stimulated:
+        row = stimuli + stage * machine.stage_stride
+        if machine.linked and machine.clears_ports:
+            move(machine.stimulus_moves[0], ports, ADD, row, row, team)
+        else:
+            move(machine.stimulus_moves[0], ports, COPY, row, row, team)
+    for depth in range(machine.level_count):
+        level = machine.levels[depth]
+        for at in range(level.sum_count if machine.linked else 0):
+            _add_sums(machine, team, memory, level.sums[at], ports, memory + machine.signals)
+        if level.has_feedthrough:
+            drawn = normals_at(machine.noise[0], step) if machine.noisy else 0
+            for at in range(level.feedthrough_count):
+                group = level.feedthrough[at]
+                own = group.passes & passes
+                failed = call(group.feed_through, group, memory, drawn, clock, stage, own)
+                if failed and own & LAST:  # until then, some of its ports are not ready
+                    machine.failed_at[0] = step
+            wait(team)
+
+
+@njit
+def _add_sums(
+    machine: MachineRecord,
+    team: TeamRecord,
+    memory: Memory,
+    sums: SumRecord,
+    out: Memory,
+    values: Memory,
+) -> None:
+    call(sums.routine, sums.table, out, values, memory + machine.sum_scratch, team)
+    wait(team)
+
+
+@njit
+def _read_delayed(
+    machine: MachineRecord, team: TeamRecord, memory: Memory, ports: Memory, phase: int, stage: int
+) -> None:
+    """At the stage's time, which is a step's start, its end, or halfway."""
+    delays = machine.delays[0]
+    start = memory + delays.window + (phase & WINDOW - 1) * delays.targets
+    end = memory + delays.window + (phase + 1 & WINDOW - 1) * delays.targets + delays.left_shift
+    if 0 < stage < machine.stages - 1:
+        move(delays.pull[0], ports, MEAN, end, start, team)
+    else:
+        sums = end if stage else start
+        move(delays.pull[0], ports, COPY, sums, sums, team)
+
+
+@njit
+def _recall(machine: MachineRecord, team: TeamRecord, memory: Memory, step: int) -> None:
+    """Remember the signals of the step before, and sum this step's delayed inputs."""
+    if not (machine.linked and machine.delayed):
+        return
+    delays, phase = machine.delays[0], step - machine.origin
+    recent, signals = memory + delays.recent, memory + machine.signals
+    if phase > 0:
+        row = recent + (TILE + (phase - 1 & TILE - 1)) * delays.sources
+        move(delays.push[0], row, COPY, signals, signals, team)
+    if phase & TILE - 1 == 0:
+        call(delays.renew, delays, memory, phase, team)
+    if delays.has_near:
+        sums = memory + delays.window + (phase & WINDOW - 1) * delays.targets
+        _add_sums(
+            machine,
+            team,
+            memory,
+            delays.near[0],
+            sums,
+            recent + (phase & TILE - 1) * delays.sources,
+        )
+
+
+@njit
+def _draw(
+    machine: MachineRecord, team: TeamRecord, memory: Memory, step: int, afresh: bool
+) -> None:
+    if machine.noisy:
+        noise = machine.noise[0]
+        used = step & 2 * noise.pairs - 1
+        if afresh or not used:
+            call(noise.draw, noise, memory, step - used >> 1, team)
+
+
+@njit
+def _keep_left_limits(
+    machine: MachineRecord, team: TeamRecord, memory: Memory, step: int, stimuli: Memory
+) -> None:
+    """Save the signals as they are just before the step's end, where a stimulus may jump."""
+    _feed(machine, team, memory, step, float(step), machine.stages - 1, stimuli, FIRST | LAST)
+    signals = memory + machine.signals
+    for at in share(team, machine.signal_width // PADDING):
+        signals[machine.signal_width + at * PADDING] = load(signals, at * PADDING, PADDING)
+    wait(team)

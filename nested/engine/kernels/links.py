@@ -1,0 +1,95 @@
+"""Weighted sums over undelayed edges. ``plan.gather`` and ``plan.dense`` lay out their tables."""
+
+from typing import Any
+
+from nested.engine.codegen.vectors.compiler import njit
+from nested.engine.codegen.vectors.functions import (
+    fma,
+    gather,
+    load,
+    load_rows,
+    rows,
+    scatter_add,
+    zeros_like,
+)
+from nested.engine.kernels.records import (
+    DENSE_LANES,
+    PANEL,
+    DenseRecord,
+    GatherRecord,
+    Int32s,
+    Memory,
+    TeamRecord,
+)
+from nested.engine.kernels.team import share
+
+
+@njit
+def sparse_product(
+    table: GatherRecord, out: Memory, values: Memory, scratch: Memory, team: TeamRecord
+) -> int:
+    if table.lanes == 8:
+        _pages(table, table.narrow_sources, out, values, scratch, team, 8)
+    elif table.is_narrow:
+        _pages(table, table.narrow_sources, out, values, scratch, team, 16)
+    else:
+        _pages(table, table.wide_sources, out, values, scratch, team, 16)
+    return 0
+
+
+@njit
+def _pages(
+    table: GatherRecord,
+    sources: Any,
+    out: Memory,
+    values: Memory,
+    scratch: Memory,
+    team: TeamRecord,
+    lanes: int,
+) -> None:
+    bands = table.bands
+    for page in share(team, table.pages):
+        first, last = table.page_starts[page], table.page_starts[page + 1]
+        for band in range(bands):
+            starts = table.edge_starts + (first * (bands - 1) + band * (last - first))
+            for at in range(first, last):
+                total = load(scratch, at * lanes, lanes) if band else zeros_like(out, lanes)
+                edge, stop = starts[at], starts[at + 1]
+                while edge < stop:
+                    read = gather(values, sources + edge, lanes)
+                    total = fma(load(table.weights, edge, lanes), read, total)
+                    edge += lanes
+                if band < bands - 1:
+                    scratch[at * lanes] = total
+                else:
+                    _add_to(out, table.targets + at * lanes, table.in_order[at], total, lanes)
+
+
+@njit
+def dense_product(
+    table: DenseRecord, out: Memory, values: Memory, scratch: Memory, team: TeamRecord
+) -> int:
+    columns, parts = table.columns, PANEL // DENSE_LANES
+    for task in share(team, table.instances * table.panels):
+        instance = task // table.panels
+        panel = table.matrix + (task - instance * table.panels) * columns * PANEL
+        sources, zero = table.sources + instance * columns, zeros_like(out, DENSE_LANES)
+        totals = zero, zero, zero, zero
+        for column in range(columns):
+            weights = load_rows(rows(panel + column * PANEL, DENSE_LANES, DENSE_LANES), 4)
+            totals = fma(weights, values[sources[column]], totals)
+        for part in range(parts):
+            at = task * parts + part
+            targets = table.targets + at * DENSE_LANES
+            if targets[0] < table.spare:
+                sums = totals[part] * table.gains[instance]
+                _add_to(out, targets, table.in_order[at], sums, DENSE_LANES)
+    return 0
+
+
+@njit
+def _add_to(out: Memory, targets: Int32s, in_order: int, sums: Any, lanes: int) -> None:
+    if in_order:
+        out[targets[0]] = load(out, targets[0], lanes) + sums
+    else:
+        scatter_add(out, targets, sums)

@@ -1,0 +1,60 @@
+"""Counter-based noise: each normal is a pure function of a seed, a path and a step."""
+
+import math
+from typing import Any
+
+from nested.engine.codegen.vectors.compiler import njit
+from nested.engine.codegen.vectors.functions import (
+    as_real,
+    broadcast,
+    fma,
+    load,
+    mix,
+    rough_log,
+    rough_sine_cosine,
+    sqrt,
+)
+from nested.engine.kernels.records import (
+    GOLDEN,
+    NOISE_LANES,
+    Memory,
+    NoiseRecord,
+    TeamRecord,
+)
+from nested.engine.kernels.team import share, wait
+
+ANGLE_BITS = 24
+ANGLE_STEP = math.pi / 2**ANGLE_BITS
+UNIFORM_STEP = 2.0 ** (ANGLE_BITS - 64)
+ANGLE_MASK = 2**ANGLE_BITS - 1
+
+
+@njit
+def draw(noise: NoiseRecord, memory: Memory, pair: int, team: TeamRecord) -> int:
+    """Fill in the normals from step ``2 * pair`` on."""
+    normals, next_pair = memory + noise.start, broadcast(pair + 1, NOISE_LANES)
+    counter = mix(next_pair * GOLDEN)  # hashed, so that no stream is a shift of another
+    for vector in share(team, noise.vectors):
+        at = vector * NOISE_LANES
+        if noise.pairs > 1:
+            counter = mix((next_pair + load(noise.ahead, at, NOISE_LANES)) * GOLDEN)
+        bits = mix(load(noise.keys, at, NOISE_LANES) + counter)
+        normals[at], normals[at + noise.half] = _box_muller(bits)
+    wait(team)
+    return 0
+
+
+@njit
+def _box_muller(bits: Any) -> tuple[Any, Any]:
+    """Half the angle is within pi/2 of zero, where short series serve."""
+    radius = sqrt(-2.0 * rough_log((as_real(bits >> ANGLE_BITS) + 0.5) * UNIFORM_STEP))
+    half_angle = fma(as_real(bits & ANGLE_MASK), ANGLE_STEP, (ANGLE_STEP - math.pi) / 2)
+    sine, cosine = rough_sine_cosine(half_angle)
+    doubled = (radius + radius) * sine
+    return doubled * cosine, fma(doubled, -sine, radius)
+
+
+@njit
+def normals_at(noise: NoiseRecord, step: int) -> int:
+    """Where a step's normals lie, from the start of their region."""
+    return (step & 1) * noise.half + (step >> 1 & noise.pairs - 1) * noise.width

@@ -1,0 +1,292 @@
+"""The records through which kernels find their tables and memory, and the sizes that they share.
+
+All that changes during a run lies in one array, ``memory``, and records hold places in it.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Annotated, Any, Generic, TypeVar, get_args, get_type_hints
+
+import numpy as np
+from attrs import astuple, frozen
+
+from nested._util.arrays import Array
+
+CACHE_LINE = 64
+SHARE_BITS = 16  # a worker's share of a loop is counted in 2**16 parts
+PADDING = 16  # regions are whole vectors long, and end in a spare one that holds zeros
+MOVE_LANES, NOISE_LANES, DENSE_LANES = 8, 16, 8
+PANEL = 4 * DENSE_LANES  # four sums side by side hide the latency of each
+TILE, LONG, WINDOW = 8, 32, 16  # in steps: see ``plan.delays``
+GOLDEN = 0x9E3779B97F4A7C15
+
+# What the driver is asked to do: work out the signals that follow from states, sum the first
+# delayed inputs, work out the first ports and the signals that follow from them, or take steps.
+REFRESH, RECALL, FEED, RUN = range(4)
+FIRST, LAST = 1, 2  # marks the first and the last of a group's passes within one stage
+
+# Arrays, by the type of their entries and whether they stay as they are during a call.
+Memory = Annotated[Any, "model", False]
+Reals = Annotated[Any, "model", True]
+Float64s = Annotated[Any, "float64", True]
+Sums = Annotated[Any, "float64", False]
+Uint16s = Annotated[Any, "uint16", True]
+Int32s = Annotated[Any, "int32", True]
+Int64s = Annotated[Any, "int64", True]
+Counter = Annotated[Any, "int64", False]
+
+R = TypeVar("R")
+
+
+class Records(Generic[R]):
+    """Records laid end to end, with one word for each field. It keeps alive what they point to."""
+
+    def __init__(self, *records: R) -> None:
+        self._records = records
+        self._held: list[Any] = [value for one in records for value in astuple(one, recurse=False)]  # type: ignore[arg-type]
+        self._words = np.array([_word(value) for value in self._held], np.int64)
+        self.address = address_of(self._words)
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def __getitem__(self, at: int) -> R:
+        return self._records[at]
+
+
+def _word(value: Any) -> int:
+    if isinstance(value, np.ndarray):
+        if not value.flags.c_contiguous:
+            raise ValueError("a kernel reads contiguous arrays only")
+        return address_of(value)
+    if isinstance(value, float):
+        return int(np.float64(value).view(np.int64))
+    return value.address if isinstance(value, Records) else int(value)
+
+
+@cache
+def record_fields(record: Any) -> dict[str, tuple[int, Any]]:
+    """The position and the annotation of each."""
+    hints = get_type_hints(record, include_extras=True)
+    return {name: (at, hint) for at, (name, hint) in enumerate(hints.items())}
+
+
+def element_of(hint: Any, dtype: str) -> tuple[Any, bool]:
+    """What an annotated array or record holds, and whether that stays as it is during a call."""
+    match get_args(hint):
+        case (_, element, fixed):
+            return dtype if element == "model" else element, fixed
+        case (record,):
+            return record, True
+    return hint, True
+
+
+def aligned_zeros(shape: int | tuple[int, ...], dtype: Any) -> Array:
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, raw, -address_of(raw) % CACHE_LINE)
+
+
+def address_of(array: Array) -> int:
+    return int(array.ctypes.data)
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+@frozen
+class StageRecord:
+    """Its time is ``(step + node) * tick``. ``reach`` and ``weight`` include the step."""
+
+    node: float
+    tick: float
+    reach: float
+    weight: float
+    noise_scale: float
+
+
+@frozen
+class ConstantRecord:
+    """A value for each copy. If all agree, it is one vector long and its mask is 0."""
+
+    values: Reals
+    mask: int
+
+
+@frozen
+class PiecesRecord:
+    addresses: Int64s
+    count: int
+
+
+@frozen
+class GroupRecord:
+    """One worker's share of a group: the copies from ``first`` up to ``stop``."""
+
+    advance: int
+    feed_through: int
+    pieces: Records[PiecesRecord]  # of each pass, if the group is large
+    states: int
+    stages: int
+    functions: Int64s
+    first: int
+    stop: int
+    stride: int
+    state: int
+    signal: int
+    port: int
+    noise: int
+    scratch: int
+    port_width: int
+    keeps_left_limit: bool
+    scheme: Records[StageRecord]
+    constants: Records[ConstantRecord]
+    numbers: Float64s
+    watched: Reals  # not zero for the copies whose states must stay finite
+    passes: int = 0  # at a level, whether that is its FIRST or LAST
+
+
+@frozen
+class MovesRecord:
+    """Pairs of a target and a source index: of whole vectors, then of single values."""
+
+    vectors: Int32s
+    vector_count: int
+    singles: Int32s
+    single_count: int
+
+
+@frozen
+class SumRecord:
+    """``routine(table, out, values, scratch, team)`` adds weighted sums of values to ``out``."""
+
+    routine: int
+    table: Records[Any]
+
+
+@frozen
+class GatherRecord:
+    lanes: int
+    is_narrow: bool
+    pages: int
+    bands: int
+    page_starts: Int64s
+    edge_starts: Int64s
+    in_order: Int32s
+    targets: Int32s
+    narrow_sources: Uint16s
+    wide_sources: Int32s
+    weights: Reals
+
+
+@frozen
+class DenseRecord:
+    instances: int
+    panels: int
+    columns: int
+    matrix: Reals
+    gains: Reals
+    sources: Int32s
+    targets: Int32s
+    in_order: Int32s
+    spare: int
+
+
+@frozen
+class LevelRecord:
+    sums: Records[SumRecord]
+    sum_count: int
+    feedthrough: Records[GroupRecord]
+    feedthrough_count: int
+    has_feedthrough: bool  # for any worker
+
+
+@frozen
+class TierRecord:
+    starts: Int64s
+    offsets: Int32s
+    weights: Reals
+
+
+@frozen
+class DelayRecord:
+    renew: int
+    push: Records[MovesRecord]
+    pull: Records[MovesRecord]
+    tiers: Records[TierRecord]
+    near: Records[SumRecord]
+    has_near: bool
+    recent: int
+    history: int
+    partial: int
+    window: int
+    sources: int
+    targets: int
+    depth: int
+    span: int
+    row: int
+    left_shift: int
+
+
+@frozen
+class NoiseRecord:
+    """``normals[step % 2, step // 2 % pairs, stream]`` has the strides ``half`` and ``width``."""
+
+    draw: int
+    keys: Int64s
+    ahead: Int64s
+    vectors: int
+    start: int
+    half: int
+    width: int
+    pairs: int
+
+
+@frozen
+class TeamRecord:
+    """A worker takes the part of every loop from ``low`` to ``high``."""
+
+    workers: int
+    low: int
+    high: int
+    arrivals: Counter
+    give_way: int  # the address of the system's function that yields the processor
+
+
+@frozen
+class MachineRecord:
+    """One worker's view of a run. Stimuli are ``[step - start, stage, input]``."""
+
+    team: Records[TeamRecord]
+    failed_at: Counter
+    origin: int
+    stages: int
+    staged: bool  # whether groups exchange values between the stages of a step
+    groups: Records[GroupRecord]
+    group_count: int
+    moving_count: int  # those that take steps come first
+    signals: int
+    signal_width: int
+    ports: int
+    port_width: int
+    sum_scratch: int
+    feeds: bool
+    linked: bool
+    clears_ports: bool
+    levels: Records[LevelRecord]
+    level_count: int
+    delayed: bool
+    delays: Records[DelayRecord]
+    keeps_left_limits: bool
+    noisy: bool
+    noise: Records[NoiseRecord]
+    stimulated: bool
+    stimulus_moves: Records[MovesRecord]
+    step_stride: int
+    stage_stride: int
+    record_moves: Records[MovesRecord]
+    sample_width: int
+    period: int
+    last_step: int

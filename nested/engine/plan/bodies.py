@@ -1,0 +1,139 @@
+"""What one group computes, and how a large group's work is cut into pieces."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from itertools import count
+
+from attrs import frozen
+
+from nested.equations.expression import Expr, holding, leaf, spell, substitute, walk
+
+# Compiling a function takes more than linear time, so a body with more operations is cut up.
+LARGEST_WHOLE, LARGEST_PIECE = 500, 150
+
+Piece = list[tuple[Expr, Expr]]  # rows, as leaves, and the trees to store in them
+
+
+@frozen(eq=False)
+class Body:
+    """All that shapes a group's code.
+
+    The first ``state_signals`` signals depend on states alone, and are renewed with them. The rest
+    have direct feedthrough: they need ports, time or noise.
+    """
+
+    lanes: int
+    flows: tuple[Expr, ...]
+    amplitudes: Mapping[int, Expr]
+    signals: tuple[Expr, ...]
+    state_signals: int
+    reused: tuple[int, ...]  # the state signals that flows load, and do not work out again
+    watched: tuple[int, ...]  # the signals that are states of a map
+    lagged: bool
+    transient: frozenset[int]  # the lags that neither a later step nor a recording needs
+
+    @property
+    def has_feedthrough(self) -> bool:
+        return self.state_signals < len(self.signals)
+
+    @property
+    def shifts_in_feedthrough(self) -> bool:
+        """With no state signal to renew first, a map's step takes a single pass."""
+        return self.lagged and not self.state_signals and not self.is_large
+
+    @property
+    def takes_steps(self) -> bool:
+        return bool(self.flows) and not self.shifts_in_feedthrough
+
+    @cached_property
+    def forces(self) -> list[Expr]:
+        """The noise on each noisy state, as a force that stays the same for a whole step."""
+        amplitudes = enumerate(self.amplitudes.values())
+        return [size * leaf("noise_scale") * leaf("noise", at) for at, size in amplitudes]
+
+    @cached_property
+    def operations(self) -> int:
+        roots = *self.flows, *self.amplitudes.values(), *self.signals
+        return len(roots) + sum(bool(node.args) for node in walk(roots))
+
+    @property
+    def is_large(self) -> bool:
+        return self.operations > LARGEST_WHOLE
+
+    @cached_property
+    def passes(self) -> list[list[Piece]]:
+        """For ``kernels.pieces``: the start of a step, the slopes, and the two kinds of signal.
+
+        Scratch holds a stage's states, the step's running total, the slopes, the forces, and then
+        whatever one piece leaves for another.
+        """
+        states, signals = len(self.flows), _into("signal", 0, self.signals)
+        start, slopes = _into("scratch", 3 * states, self.forces), list(self.flows)
+        for row, (force, _) in zip(self.amplitudes, start, strict=True):
+            slopes[row] += force
+        work = [start, _into("scratch", 2 * states, slopes)]
+        if self.lagged:  # the oldest values move first
+            work = [_into("state", 0, self.flows)[::-1], []]
+        work += [signals[: self.state_signals], signals[self.state_signals :]]
+        return [_cut(stores, 3 * states + len(self.forces)) for stores in work]
+
+    def scratch_rows(self, stages: int) -> int:
+        if not self.is_large:
+            return (2 * len(self.flows) + len(self.forces)) * (stages > 1)
+        rows = (row for pieces in self.passes for piece in pieces for row, _ in piece)
+        return max((row.value + 1 for row in rows if row.op == "scratch"), default=0)
+
+    @property
+    def listing(self) -> str:
+        labelled = {f"flow[{row}]": tree for row, tree in enumerate(self.flows)}
+        labelled |= {f"amplitude[{row}]": tree for row, tree in self.amplitudes.items()}
+        return spell(labelled | {f"signal[{row}]": tree for row, tree in enumerate(self.signals)})
+
+
+def of_time_alone(roots: Iterable[Expr]) -> set[Expr]:
+    """Time soon outgrows float32, so these are always worked out in float64."""
+    roots, moving = list(roots), ("state", "port", "signal", "noise", "force", "scratch")
+    timed = holding(roots, lambda node: node.op == "time")
+    return timed and timed - holding(roots, lambda node: node.op in moving)
+
+
+def _into(region: str, first: int, trees: Iterable[Expr]) -> Piece:
+    return [(leaf(region, row), tree) for row, tree in enumerate(trees, first)]
+
+
+def _cut(stores: Piece, first_spare: int) -> list[Piece]:
+    """Runs of operations in their order. A value that a later piece needs goes through scratch."""
+    timed, spare = of_time_alone(tree for _, tree in stores), count(first_spare)
+    pieces: list[Piece] = [[]]
+    home: dict[Expr, int] = {}
+    spilled: list[dict[Expr, Expr]] = [{}]  # for each piece, what it loads
+    rows: dict[Expr, Expr] = {}
+    size = 0
+
+    def place(needed: Iterable[Expr]) -> None:
+        nonlocal size
+        if (size := size + 1) > LARGEST_PIECE:
+            pieces.append([])
+            spilled.append({})
+            size = 0
+        for node in needed:
+            if node in home and home[node] < len(pieces) - 1:
+                if node not in rows:
+                    rows[node] = leaf("scratch", next(spare))
+                    pieces[home[node]].append((rows[node], node))
+                spilled[-1][node] = rows[node]
+
+    for row, tree in stores:
+        for node in walk([tree], stop=lambda node: node in home or node in timed):
+            if node.args and node not in home and node not in timed:
+                place(node.args)
+                home[node] = len(pieces) - 1
+        place([tree])
+        pieces[-1].append((row, tree))
+    return [
+        list(zip(dict(piece), substitute(dict(piece).values(), loads), strict=True))
+        for piece, loads in zip(pieces, spilled, strict=True)
+        if piece
+    ]
