@@ -32,7 +32,7 @@ def replacing(file: Path) -> Iterator[BinaryIO]:
     _remove_abandoned_drafts(file.parent, host)
     draft = file.with_name(f".{host}{os.getpid():08x}{secrets.token_hex(8)}.part")
     try:
-        with draft.open("xb") as stream:
+        with draft.open("x+b") as stream:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from nested.blankets.graph.nodes import ModelNodes, Nodes, nodes_of
 from nested.blankets.graph.wiring import full_links, wiring_of
 from nested.blankets.partitions import Partition, require_partition
 from nested.blankets.reports import Breaches, Report, Tally, Verdict
-from nested.blankets.role_tables import THROUGH, UNSHIELDED, RoleTable
+from nested.blankets.role_tables import EXPOSED, THROUGH, UNSHIELDED, RoleTable
 from nested.blankets.roles import EXTERNAL, INTERNAL, ROLES
 from nested.model.flatten import census
 from nested.model.layout import Layout, per_layout
@@ -39,7 +40,9 @@ def check(model_or_graph: Any, partition: Partition | None = None) -> Report:
         # What holds with every entry of these links in use holds with fewer, and is quick to see.
         filled = ModelNodes(model_or_graph, "state", wiring_of(model_or_graph, full))
         report = _check(filled, partition, room=0)
-        if report.verdict != "broken" and UNSHIELDED not in str(report):
+        if report.verdict != "broken" and not any(
+            doubt in str(report) for doubt in (UNSHIELDED, EXPOSED)
+        ):
             return report
     return _check(nodes_of(model_or_graph), partition, MAX_VIOLATIONS)
 
@@ -56,31 +59,40 @@ def _check(nodes: Nodes, partition: Partition | None, room: int) -> Report:
 def _check_declared(nodes: ModelNodes, collector: _ViolationCollector) -> Report:
     layout = nodes.model.layout
     by_scale: dict[str | None, Tally] = dict.fromkeys(nodes.model.scales, Tally())
-    hollow = 0
+    caveats = Counter[str]()
     for particle, bases in census(layout).items():
         if particle.blanket is None:
             continue
         bases = _outside_observers(layout, particle, bases)
         table = RoleTable(nodes.wiring, roles_by_address(particle), bases)
         broken = collector.run(table, particle)
-        vacuous = len(bases) - broken if len(bases) and table.is_vacuous() else 0
-        hollow += (len(bases) - vacuous) * (INTERNAL not in table.roles)
-        tally = Tally(len(bases), broken, vacuous)
+        caveat = _caveat(table) if len(bases) else ""
+        caveats[caveat] += len(bases) - broken
+        tally = Tally(len(bases), broken, (len(bases) - broken) * (caveat == UNSHIELDED))
         by_scale[particle.scale] = by_scale.get(particle.scale, Tally()) + tally
     total = sum(by_scale.values(), Tally())
     complete = collector.room >= 0
-    return Report(total.verdict, by_scale, complete, _summary(total, hollow), collector.found)
+    return Report(total.verdict, by_scale, complete, _summary(total, caveats), collector.found)
 
 
-def _summary(total: Tally, hollow: int) -> str:
-    """``hollow`` counts the blankets with no internal state."""
+def _caveat(table: RoleTable) -> str:
+    """Why a blanket that obeys the flow rules may yet shield less than it seems to."""
+    if table.is_vacuous():
+        return UNSHIELDED
+    if INTERNAL not in table.roles:
+        return "there is no internal state to shield"
+    return EXPOSED if table.exposed() else ""
+
+
+def _summary(total: Tally, caveats: Counter[str]) -> str:
     if total.broken:
         return f"{total.broken:,} of {counted(total.checked, 'declared blanket')} broken"
     if not total.checked:
         return "no particle declares a blanket"
     obeying = f"{counted(total.checked, 'declared blanket')} obey{'s' * (total.checked == 1)}"
-    caveats = (total.vacuous, UNSHIELDED), (hollow, "there is no internal state to shield")
-    but = " and ".join(f"in {count:,} {caveat}" for count, caveat in caveats if count)
+    but = " and ".join(
+        f"in {n:,} {caveat}" for caveat, n in sorted(caveats.items()) if caveat and n
+    )
     return f"{obeying} the flow rules{but and f', but {but}'}"
 
 
@@ -117,6 +129,8 @@ def _check_partition(nodes: Nodes, partition: Partition, collector: _ViolationCo
         verdict, summary = "vacuous", f"the partition has no {' and no '.join(lacking)} node"
     elif table.is_vacuous():
         verdict, summary = "vacuous", UNSHIELDED
+    elif table.exposed():
+        summary += f", but {EXPOSED}"
     return Report(verdict, {}, collector.room >= 0, summary, collector.found)
 
 

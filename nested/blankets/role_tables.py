@@ -21,6 +21,7 @@ THROUGH = 4  # the role of a variable that is looked through
 VARIABLES_AT_ONCE = 2**16
 OFFENDERS_AT_ONCE = 256
 UNSHIELDED = "no state stands between an internal state and the outside"
+EXPOSED = "an internal state shows through an active quantity"
 
 Found = tuple[Array, Array, Array]  # the instance, source and target of each forbidden edge
 
@@ -88,15 +89,20 @@ class RoleTable:
         That is so if the blanket has only inputs and defined quantities, which pass on what they
         are given, or if every internal state shows through an active one of those.
         """
-        variables = self.bases[0] + np.arange(len(self.roles))
-        is_state, listed = self.wiring.is_node[variables], np.isin(self.roles, (SENSORY, ACTIVE))
+        is_state, listed = self._is_state, np.isin(self.roles, (SENSORY, ACTIVE))
         if listed.any() and not is_state[listed].any():
             return True
-        internal = variables[is_state & (self.roles == INTERNAL)]
-        windows = variables[~is_state & (self.roles == ACTIVE)]
-        if not len(internal) or not len(windows):
-            return False
-        return bool(np.isin(internal, self.neighbours(windows, False, (INTERNAL,))).all())
+        return 0 < self.exposed() == int((is_state & (self.roles == INTERNAL)).sum())
+
+    def exposed(self) -> int:
+        """The number of internal states that show through an active quantity with no state."""
+        windows = self.bases[0] + np.flatnonzero(~self._is_state & (self.roles == ACTIVE))
+        shown = self.neighbours(windows, False, (INTERNAL,)) if len(windows) else windows
+        return int(self.wiring.is_node[shown].sum())
+
+    @property
+    def _is_state(self) -> Array:
+        return self.wiring.is_node[self.bases[0] :][: len(self.roles)]
 
     def links_between(self, instance: int, sources: Array, targets: Array) -> list[int]:
         """The gain addresses of the links on any direct route between two sets of nodes."""

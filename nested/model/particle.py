@@ -112,7 +112,7 @@ class Particle:
         if np.iterable(copies) and not isinstance(copies, str):
             labels = checked_labels(ordered(copies, "repeat: the list of labels"))
         count = len(labels) if labels else whole_number(copies, "repeat: the number of copies")
-        refuse_size(count * self.layout.size)
+        refuse_size(count * self.layout.size, count)
         return Particle(
             validated(copies_of(self.layout, count, labels)), np.tile(self.values, count)
         )
@@ -182,13 +182,13 @@ def require_scale(model: Particle, scale: str) -> None:
         raise NestedError(f"The model has no scale {scale!r:.60}; {suggestion(scale, known)}")
 
 
-def refuse_size(addresses: int) -> None:
+def refuse_size(addresses: int, copies: int = 0) -> None:
     if addresses > MAX_ADDRESSES:
         raise NestedError(
             f"The model would have {addresses:,} variables and parameters; "
             f"the limit is {MAX_ADDRESSES:,}."
         )
-    require_memory(8 * addresses, "The model", "Use fewer copies.")
+    require_memory(9 * addresses + 32 * copies, "The model", "Use fewer copies.")
 
 
 def settable(layout: Layout, path: str) -> Array:

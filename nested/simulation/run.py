@@ -13,6 +13,7 @@ from attrs import evolve, field, frozen
 from nested._util.arrays import Array, distinct, read_only
 from nested._util.errors import NestedError, culprit
 from nested._util.files import File
+from nested._util.memory import require_memory
 from nested.engine.codegen.kernel import Kernel
 from nested.engine.plan.noise import seed_word
 from nested.engine.plan.plan import Plan, plan_for
@@ -223,6 +224,8 @@ def recorded_columns(run: Run) -> tuple[Array, Array, Array]:
 
 def read_addresses(run: Run, path: str, addresses: Array) -> Array:
     """``[sample, address]``. An error advises recording ``path``."""
+    size = len(run._data) * len(addresses) * run._data.itemsize
+    require_memory(size, "A copy of those samples", "Free some memory, or read fewer paths.")
     values = np.empty((len(run._data), len(addresses)), run._data.dtype)
     read_path(run, path, addresses, run.model.values, run._data, values)
     return values

@@ -330,6 +330,12 @@ class TestBlanketsThatShieldNothing:
         roles = Partition(inside, listed, "a.I", "b")
         assert check(model, roles).verdict == nested.grade(model, roles).verdict == verdict
 
+    def test_one_state_that_shows_through_is_named(self):
+        model = self.coupled("dm/dt = -m + I; dn/dt = m - n; dz/dt = n - z; out = m", ["out", "z"])
+        roles = Partition(["a.m", "a.n"], ["a.out", "a.z"], "a.I", "b")
+        for report in (check(model), check(model, roles)):
+            assert str(report).endswith("an internal state shows through an active quantity")
+
     def test_they_are_named_beside_blankets_that_hold(self):
         empty = self.coupled("dm/dt = -m + I; out = m", "out")
         hollow = self.coupled("dm/dt = -m + I; out = m", "m")

@@ -30,7 +30,15 @@ def test_a_huge_range_is_refused_before_it_is_listed(call):
 
 @on_linux
 @pytest.mark.parametrize(("limit", "use"), [("RLIMIT_AS", "vms"), ("RLIMIT_DATA", "data")])
-def test_ulimit_is_heeded(limit, use):
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("nested.simulate(decay, 2**27)", "A recording of 134,217,729 samples"),
+        ("nested.simulate(decay.repeat(5 * 10**6), 1)", "Planning the run"),
+        ("decay.repeat(2 * 10**7)", "The model needs"),
+    ],
+)
+def test_ulimit_is_heeded(limit, use, call, message):
     script = f"""if True:
         import resource, psutil, nested
         decay = nested.unit("dx/dt = -x", dt=1)
@@ -38,10 +46,10 @@ def test_ulimit_is_heeded(limit, use):
         allowed = psutil.Process().memory_info().{use} + 2**29
         resource.setrlimit(resource.{limit}, (allowed, allowed))
         nested.simulate(decay, 2**21)
-        nested.simulate(decay, 2**27)
+        {call}
     """
     error = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
-    assert "NestedError: A recording of 134,217,729 samples" in error
+    assert f"NestedError: {message}" in error
 
 
 @on_linux

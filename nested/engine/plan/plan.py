@@ -10,6 +10,7 @@ import numpy as np
 from attrs import evolve
 
 from nested._util.arrays import Array, distinct, joined, shifted
+from nested._util.memory import require_memory
 from nested.engine.codegen.kernel import Kernel
 from nested.engine.plan.delays import Delays
 from nested.engine.plan.dense import Dense, is_dense
@@ -21,8 +22,10 @@ from nested.engine.schemes import Numerics
 from nested.model.flatten import census, delay_steps
 from nested.model.layout import Assembly, Layout, copies_of
 from nested.model.links.wires import Edges, Wire, edges_of, wires
+from nested.model.paths.kinds import state_addresses
 
 PLANS_KEPT = 4
+BYTES_PER_ADDRESS, BYTES_PER_STATE = 16, 160  # at the peak, apart from the edges
 NO_ADDRESSES = np.zeros(0, int)
 
 
@@ -55,6 +58,8 @@ class Plan:
     ) -> None:
         self.numerics, self.points, self.model_size = numerics, points, layout.size
         self.last_probe: tuple[object, Any] | None = None
+        size = BYTES_PER_ADDRESS * layout.size + BYTES_PER_STATE * len(state_addresses(layout))
+        require_memory(points * size, "Planning the run", "Use fewer copies.")
         whole = layout if points == 1 else copies_of(layout, points)
         stimulated = shifted(np.arange(points) * layout.size, stimulated)
         fused = fuse(whole)

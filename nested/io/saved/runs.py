@@ -32,14 +32,46 @@ def write_recording(source: Run | Sweep, stream: BinaryIO) -> None:
     arrays = {"model": np.frombuffer(packed.getbuffer(), np.uint8), **arrays}
     arrays["facts"] = np.frombuffer(json.dumps(facts).encode(), np.uint8)
     rest = {name: ([f"{name} {at}" for at in range(np.ndim(a))], a) for name, a in arrays.items()}
-    stream.write(_netcdf({None: root, GROUP: xr.Dataset(rest)}))
+    file = _DeferringFile(stream)
+    _write_netcdf({None: root, GROUP: xr.Dataset(rest)}, file)
+    if file.error:
+        raise file.error
 
 
-def _netcdf(groups: dict[str | None, xr.Dataset]) -> memoryview:
-    """Made in memory, because HDF5 ends the process when one of its own writes fails."""
-    size = sum(dataset.nbytes for dataset in groups.values())
-    require_memory(1.2 * size, "Saving it", "Record less, or stream it to disk with file=.")
-    image: Any = io.BytesIO()
+class _DeferringFile(io.RawIOBase):
+    """HDF5 ends the process when a write fails. So after one does, the rest goes on in memory."""
+
+    def __init__(self, stream: Any) -> None:
+        self._file: Any = stream.raw
+        self.error: OSError | None = None
+
+    def readinto(self, buffer: Any) -> Any:
+        return self._file.readinto(buffer)
+
+    def seek(self, offset: int, whence: int = 0) -> Any:
+        return self._file.seek(offset, whence)
+
+    def write(self, data: Any) -> int:
+        left = whole = memoryview(data).cast("B")
+        while left:
+            left = left[self._attempt("write", left) :]
+        return len(whole)
+
+    def truncate(self, size: int | None = None) -> int:
+        return self._attempt("truncate", size)
+
+    def _attempt(self, method: str, argument: object) -> int:
+        try:
+            return int(getattr(self._file, method)(argument))
+        except OSError as error:
+            place = self._file.tell()
+            self._file.seek(0)
+            self.error, self._file = error, io.BytesIO(self._file.read())
+            self._file.seek(place)
+            return self._attempt(method, argument)
+
+
+def _write_netcdf(groups: dict[str | None, xr.Dataset], file: Any) -> None:
     for group, dataset in groups.items():
         checked = {
             name: {"fletcher32": True}
@@ -50,8 +82,7 @@ def _netcdf(groups: dict[str | None, xr.Dataset]) -> memoryview:
         ordered = xr.Dataset(coords=dataset.coords, attrs=dataset.attrs)
         ordered.update({name: dataset.variables[name] for name in dataset.data_vars})
         mode: Any = "a" if group else "w"
-        ordered.to_netcdf(image, mode=mode, group=group, engine="h5netcdf", encoding=checked)
-    return memoryview(image.getbuffer())
+        ordered.to_netcdf(file, mode=mode, group=group, engine="h5netcdf", encoding=checked)
 
 
 def read_recording_file(file: Path) -> Run | Sweep:

@@ -47,27 +47,27 @@ class Store:
         stored = self._manifest()
         unchecked = {"seed"} if seed is None else set()
         unchecked |= {"summary"} if stored.get("summary") is None else set()
+        state = summary_state(job)
+        if state in stored.get(STATES, ()):
+            unchecked.add("summary")
+        elif STATES in stored:
+            wanted["summary"] = "changed"
         faulty = (
             name for name in wanted if name not in unchecked and stored.get(name) != wanted[name]
         )
-        name, state = culprit(faulty), summary_state(job)
-        if name is None and "summary" not in unchecked and state not in stored.get(STATES, [state]):
-            name = "summary, or in an object that the summary reads"
-        if name is not None:
+        if (name := culprit(faulty)) is not None:
             raise NestedError(
                 f"The store {str(folder)!r} holds a sweep that differs from this one in its "
                 f"{name}. Repeat that call, or use a new folder."
             )
         self.seed: int = stored["seed"]
         self._described = stored
-        self._keeps_state = state != wanted["summary"]
-        if self._keeps_state and STATES not in stored:
-            self._describe(stored | {STATES: [state]})
+        self.note_summary_state(state)
 
-    def note_summary_state(self) -> None:
+    def note_summary_state(self, state: str | None = None) -> None:
         """What the summary changed in the objects that it reads is no change by the user."""
-        if self._keeps_state:
-            stored, state = self._own_manifest(), summary_state(self._job)
+        if self._job.summary is not None:
+            stored, state = self._own_manifest(), state or summary_state(self._job)
             if state not in (states := stored.get(STATES, [])):
                 self._describe(stored | {STATES: [*states, state]})
 

@@ -243,6 +243,13 @@ def scaled_by_attribute(settings):
     return summary
 
 
+def scaled_through_a_helper(settings):
+    def count(where):
+        where["calls"] = where.get("calls", 0) + 1
+
+    return lambda run: count(settings) or settings["scale"] * run["x"][-1]
+
+
 def scaled_and_rebound(settings):
     def summary(run):
         nonlocal settings
@@ -260,6 +267,7 @@ def scaled_and_rebound(settings):
         scaled_and_counted,
         scaled_by_attribute,
         scaled_and_rebound,
+        scaled_through_a_helper,
     ],
 )
 def test_an_object_that_a_summary_reads_and_writes_is_part_of_it(tmp_path, make):
