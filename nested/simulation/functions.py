@@ -79,6 +79,7 @@ def step_function(
     continuous = numerics.scheme is not MAP
     first = count + 1 + input_count  # of the kernel's memory
     state = np.r_[machine.memory[slots], np.zeros(1 + input_count), machine.memory]
+    slots = slots + first
 
     def step(state: Array, values: Array) -> Array:
         whole = len(state) == first + size and state.strides == (8,)
@@ -88,19 +89,22 @@ def step_function(
             )
         if len(values) != input_count:
             raise NestedError("step takes one value for each of the inputs that inputs= matches.")
-        memory, now, out = state[first:], int(state[count]), np.empty(output_count)
+        now, changed, finite = int(state[count]), False, True
         for at in range(count):
-            memory[slots[at]] = state[at]
+            changed |= state[slots[at]] != state[at]
+            state[slots[at]] = state[at]
         for at in range(input_count):
             state[count + 1 + at] = values[at]
-        start, row = memory.ctypes.data, state[count + 1 :].ctypes.data
+        out, start = np.empty(output_count), np.int64(state.ctypes.data)
+        row, memory = start + 8 * (count + 1), start + 8 * first
+        if changed:
+            drive(tables, memory, REFRESH, now, now, now, row, 0)
         if continuous:  # the inputs of a map act at the end of its step
-            drive(tables, start, REFRESH, now, now, now, row, 0)
-            drive(tables, start, FEED, now, now, now, row, 0)
-        drive(tables, start, RUN, now, now + 1, now, row, out.ctypes.data)
-        state[count], finite = now + 1, True
+            drive(tables, memory, FEED, now, now, now, row, 0)
+        drive(tables, memory, RUN, now, now + 1, now, row, out.ctypes.data)
+        state[count] = now + 1
         for at in range(count):
-            state[at] = memory[slots[at]]
+            state[at] = state[slots[at]]
             finite &= np.isfinite(state[at])
         if not finite:
             raise NestedError(

@@ -13,8 +13,8 @@ from attrs import frozen
 
 from nested._util.arrays import Array, distinct, real_array, refuse_entries
 from nested._util.errors import NestedError
-from nested._util.hashing import mix
-from nested.engine.kernels.records import GOLDEN
+from nested.engine.codegen.routines import c_function, routine
+from nested.engine.kernels.records import address_of
 from nested.engine.schemes import MAP, Numerics
 from nested.equations.jitted import is_jitted, tabulated
 from nested.model.layout import Layout
@@ -168,12 +168,9 @@ def checksum_of(
 
 def _checksum(times: Array, values: Array, count: int) -> int:
     """However the times are cut into chunks, and whether or not a value is spread over matches."""
-    bits = np.add(values, 0.0, dtype=float).view(np.uint64)
-    bits ^= bits >> np.uint64(32)  # a round number has its few set bits at the top
-    weights = mix(np.arange(count, dtype=np.uint64)) | np.uint64(1)
-    sums = np.einsum("ij,j->i", bits, weights if bits.shape[1] > 1 else weights.sum(keepdims=True))
-    sums *= times.view(np.uint64) * np.uint64(GOLDEN) | np.uint64(1)
-    return int(np.bitwise_xor.reduce(sums))
+    values = np.ascontiguousarray(values, float)
+    checksum = c_function(routine("tables.checksum", "float64"), "iiiii")
+    return int(checksum(address_of(times), address_of(values), *values.shape, count))
 
 
 def as_slice(indices: Array) -> Array | slice:

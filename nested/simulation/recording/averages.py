@@ -12,7 +12,7 @@ from nested.engine.kernels.records import address_of
 class Averager:
     def __init__(self, width: int, dtype: str) -> None:
         self._unfinished = np.zeros(width)
-        self._add = c_function(routine("averages.add_up", dtype), "iiiii")
+        self._add = c_function(routine("tables.add_up", dtype), "iiiii")
 
     def means(self, values: Array, start: int, samples: Array) -> Array:
         """``values`` are the steps after ``start``. ``samples`` begins with the last one taken."""
