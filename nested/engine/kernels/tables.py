@@ -7,7 +7,8 @@ from nested.engine.codegen.vectors.functions import (
     as_float64,
     load,
 )
-from nested.engine.kernels.records import GOLDEN, (
+from nested.engine.kernels.records import (
+    GOLDEN,
     Int64s,
     Memory,
     Sums,
