@@ -15,6 +15,7 @@ import nested
 import scales
 from tests.inference.test_estimation import (
     bold_runs,
+    dense_recovery,
     feedback_model,
     feedback_simulations,
     pair_scores,
@@ -65,6 +66,12 @@ def pooled_bold():
         report_pooling(f"sensor noise {noise}, signs {signs}", networks)
 
 
+def dense_connectome(file):
+    weights, counts = nested.read_connectome(file).weights.clip(0), (10_000, 20_000, 50_000)
+    true, false = dense_recovery(weights, counts)
+    print(f"of {np.count_nonzero(weights) // 2} pairs, {counts} samples: {true}, false {false}")
+
+
 def long_bold(file):
     model, process = scales.with_bold(scales.network(file), "cols.sp.rate"), psutil.Process()
     options = {"record": "bold.signal", "every": 2000, "seed": 0, "threads": 1}
@@ -85,6 +92,7 @@ def long_bold(file):
 if __name__ == "__main__":
     for folder in map(Path, sys.argv[1:]):
         long_bold(folder / "tvb" / "connectivity_76.zip")
+        dense_connectome(folder / "schaefer_enigma" / "strucMatrix_ctx_schaefer_100.csv")
         report_pooling("feedback", feedback_simulations(folder / "feedback_sims"))
         for pooled in (True, False):
             print(

@@ -30,11 +30,12 @@ def feedback_model(seed, size=20):
             return drift
 
 
-def samples_of(drift, count, interval, seed):
+def samples_of(drift, count, interval, seed, noise=None):
     """Exact, by the matrix exponential."""
+    noise = np.eye(len(drift)) if noise is None else noise
     step, steady = (
         scipy.linalg.expm(drift * interval),
-        scipy.linalg.solve_continuous_lyapunov(drift, -np.eye(len(drift))),
+        scipy.linalg.solve_continuous_lyapunov(drift, -noise),
     )
     series = np.random.default_rng(seed).multivariate_normal(
         np.zeros(len(drift)), steady - step @ steady @ step.T, count + 100
@@ -102,14 +103,14 @@ def rotating(speed, downstream=1.0):
     return np.array([[-0.1, speed, 0], [-speed, -0.1, 0], [downstream, 0, -0.3]])
 
 
-def test_an_aliased_rotation_gives_its_true_pairs_and_no_directions():
+def test_an_aliased_rotation_keeps_its_true_pairs_and_no_directions():
     text = "dx/dt = -0.1*x + 5*y; dy/dt = -0.1*y - 5*x; dz/dt = -0.3*z + x"
     model = nested.unit(text, noise=dict.fromkeys("xyz", 1), dt=0.005)
     found = pickle.loads(
         pickle.dumps(nested.estimate(nested.simulate(model, 1e4, every=1, seed=0)))
     )
     assert (found.evidence, "whole turn" in found.note) == ("same time", True)
-    assert pairs_of(found) == {frozenset("xy"), frozenset("xz")}
+    assert pairs_of(found) >= {frozenset("xy"), frozenset("xz")}
 
 
 @pytest.mark.parametrize("speed", [3.0, 3.3, 4.5, 6, 2 * np.pi, 6.5, 8, 12, 30])
@@ -119,6 +120,41 @@ def test_no_rotation_gives_wrong_directions(speed, downstream):
     found = nested.estimate(samples_of(drift, 10_000, 1, 0))
     right = np.allclose(nested.jacobian(found).toarray(), drift, rtol=0.1, atol=0.03)
     assert right or found.evidence == "same time"
+
+
+@pytest.mark.parametrize("speed", [3, 6, 6.5, 7, 8, 9, 10])
+@pytest.mark.parametrize("sensor_noise", [0, 0.5])
+def test_an_undirected_rotation_loses_no_pair(speed, sensor_noise):
+    series = samples_of(rotating(speed), 10_000, 1, 0)
+    found = nested.estimate(series + np.random.default_rng(1).normal(0, sensor_noise, series.shape))
+    assert pairs_of(found) >= {frozenset((0, 1)), frozenset((0, 2))}
+    assert "some may be false" in found.note
+
+
+def test_a_rotation_by_whole_turns_loses_no_pair_if_it_drives_a_channel():
+    found = nested.estimate(samples_of(rotating(2 * np.pi), 10_000, 1, 0))
+    assert pairs_of(found) >= {frozenset((0, 1)), frozenset((0, 2))}
+
+
+def beside_a_chain(pair):
+    return scipy.linalg.block_diag(pair, np.eye(3, k=-1) - np.eye(3))
+
+
+def test_a_finely_sampled_rotation_keeps_its_directions():
+    drift = beside_a_chain([[-1, -0.8], [0.8, -1]])
+    found = nested.estimate(samples_of(drift, 20_000, 0.1, 1), interval=0.1)
+    assert (found.evidence, "not to be aliased" in found.note) == ("lags", True)
+    assert nested.jacobian(found).toarray() == pytest.approx(drift, abs=0.15)
+
+
+@pytest.mark.parametrize("speed", [5, 7])
+def test_doubt_about_a_rotation_spares_the_other_channels(speed):
+    drift = beside_a_chain(rotating(speed, 0.3))
+    drift[3, 2] = 0.5  # one chain, whose head an alias can still reach
+    found = nested.estimate(samples_of(drift, 10_000, 1, 1))
+    assert (found.evidence, "among 0, 1, 2, 3, since" in found.note) == ("mixed", True)
+    assert nested.jacobian(found).toarray()[4:] == pytest.approx(drift[4:], abs=0.1)
+    assert nested.linearise(found).stable
 
 
 @pytest.mark.parametrize("speed", [0.5, 2, 4])
@@ -140,10 +176,10 @@ def test_a_bare_pair_shows_that_it_is_tied_but_not_how(turns):
     assert "slower than the sampling" in slowest.note
 
 
-def test_half_of_a_rotation_near_a_whole_turn_is_no_directed_edge():
-    for seed in range(8):
-        found = nested.estimate(samples_of(rotating(6.31)[:2, :2], 2500, 1, seed))
-        assert found.evidence == "same time" or found.edges.empty
+def test_a_bare_pair_near_a_whole_turn_is_taken_for_the_slow_one_that_it_equals():
+    found = nested.estimate(samples_of(rotating(0.1 + 2 * np.pi)[:2, :2], 10_000, 1, 0))
+    assert found.edges.weight.tolist() == pytest.approx([-0.1, 0.1], abs=0.02)
+    assert "not to be aliased" in found.note
 
 
 def test_shared_noise_keeps_the_directions_where_nothing_can_rotate():
@@ -152,6 +188,13 @@ def test_shared_noise_keeps_the_directions_where_nothing_can_rotate():
     for now in range(1, len(series)):
         series[now] += step @ series[now - 1]
     assert nested.estimate(series).edges[["source", "target"]].values.tolist() == [[0, 1]]
+
+
+def test_noise_shared_by_one_pair_leaves_a_large_network_its_directions():
+    drift, noise = feedback_model(0), np.eye(20)
+    noise[3, 4] = noise[4, 3] = 0.5
+    found = nested.estimate(samples_of(drift, 10_000, 0.5, 0, noise), interval=0.5)
+    assert nested.jacobian(found).toarray() == pytest.approx(drift, abs=0.15)
 
 
 def pairs_of(model):
@@ -230,7 +273,31 @@ def test_a_noisy_record_of_a_go_between_ties_no_pair_however_long():
     drift = -np.eye(3) + 0.6 * (np.eye(3, k=1) + np.eye(3, k=-1))
     series = samples_of(drift, 100_000, 2, 0)
     series += np.random.default_rng(1).normal(0, 0.5, series.shape)
-    assert pairs_of(nested.estimate(series)) == {frozenset((0, 1)), frozenset((1, 2))}
+    found = nested.estimate(series)
+    assert pairs_of(found) == {frozenset((0, 1)), frozenset((1, 2))}
+    assert "1 significant pair." in found.note
+
+
+def dense_recovery(weights, counts):
+    """The true and false pairs found in ever longer noisy records of a symmetric network."""
+    drift = 0.9 * weights / np.linalg.eigvalsh(weights).max() - np.eye(len(weights))
+    series = samples_of(drift, max(counts), 1, 0)
+    series += np.random.default_rng(1).normal(0, 0.2, series.shape)
+    true = set(map(frozenset, np.argwhere(weights).tolist()))
+    found = [pairs_of(nested.estimate(series[:count], evidence="same time")) for count in counts]
+    return [len(own & true) for own in found], [len(own - true) for own in found]
+
+
+def test_all_to_all_channels_keep_every_pair():
+    assert dense_recovery(1 - np.eye(8), [20_000]) == ([28], [0])
+
+
+def test_more_data_find_more_of_a_dense_weak_network():
+    rng = np.random.default_rng(0)
+    weights = np.triu(rng.uniform(1, 2, (40, 40)) * (rng.random((40, 40)) < 0.5), 1)
+    true, false = dense_recovery(weights + weights.T, [3000, 10_000, 40_000])
+    assert true == sorted(true)
+    assert (true[-1] > 0.95 * np.count_nonzero(weights), false[-1] < 0.1 * true[-1]) == (True, True)
 
 
 @pytest.mark.parametrize(

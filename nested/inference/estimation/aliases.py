@@ -20,8 +20,8 @@ from nested._util.arrays import Array
 DRAWS = 60
 MOST_TURNS = 5  # per sample
 LEAST_ERROR = 0.005  # of a correlation between noises, as from the steps of a simulation
-LOPSIDED = 0.7  # see ``Rotation.is_round``
 NEW_EDGES = 0.3  # see ``Rotation.keeps_to``
+TAKES_PART = 0.2  # of the largest participation factor, for a channel to be a member
 
 
 @frozen(eq=False)
@@ -30,15 +30,22 @@ class Rotation:
 
     value: complex
     turn: Array
-
-    def is_round(self, covariance: Array) -> bool:
-        """Whether it roughly follows the density's contours, so that a turn needs little noise."""
-        flux = self.turn @ covariance
-        return bool(np.linalg.norm(_off_diagonal(flux + flux.T)) < LOPSIDED * np.linalg.norm(flux))
+    members: Array
 
     def keeps_to(self, drift: Array) -> bool:
         """Whether a turn adds little but to these edges. Strong new ones would have to cancel."""
         return bool(np.linalg.norm(self.turn[drift == 0]) < NEW_EDGES * np.linalg.norm(self.turn))
+
+
+def members_of(projector: Array) -> Array:
+    shares = np.abs(projector.diagonal())
+    return np.asarray(shares > TAKES_PART * shares.max())
+
+
+def pairs_around(members: Array, tied: Array) -> Array:
+    """Each member with all that any is tied to, since an alias moves edges among the members."""
+    joined = np.outer(members, members | (tied | tied.T)[members].any(axis=0))
+    return np.asarray((joined | joined.T) & ~np.eye(len(tied), dtype=bool))
 
 
 def rotations(drift: Array) -> list[Rotation]:
@@ -46,7 +53,7 @@ def rotations(drift: Array) -> list[Rotation]:
     found = []
     for at in np.flatnonzero(values.imag > 1e-6):
         projector = np.outer(right[:, at], left[:, at].conj()) / (left[:, at].conj() @ right[:, at])
-        found.append(Rotation(values[at], -4 * np.pi * projector.imag))
+        found.append(Rotation(values[at], -4 * np.pi * projector.imag, members_of(projector)))
     return found
 
 
@@ -77,34 +84,30 @@ class SharedNoise:
         self._limit = -stdtrit(DRAWS - 1, level / (2 * pairs))
         self._draws: list[tuple[Array, Array]] = []
 
-    def fits(self) -> bool:
-        """Whether independent noises explain the innovations."""
+    def pairs(self) -> Array:
+        """The pairs of channels whose innovations independent noises do not explain."""
         # The drift's own errors can only excuse a misfit, so they are drawn only if there is one.
         shared = _correlations(_diffusion(self._drift, self._covariance))
-        least = np.hypot(self._count**-0.5, LEAST_ERROR)
-        return bool(np.abs(shared).max() < self._limit * least or self._score() < self._limit)
+        large = np.abs(shared) > self._limit * np.hypot(self._count**-0.5, LEAST_ERROR)
+        return np.asarray(large & (self._scores() > self._limit) if large.any() else large)
 
-    def is_ambiguous(self) -> bool:
-        """Whether some rotation would fit about as well with one turn more or less."""
-        return any(
-            self._score(one, turns) < max(self._limit, 2 * self._score())
-            for one in rotations(self._drift)
-            if one.is_round(self._covariance) and one.keeps_to(self._drift)
-            for turns in (-1, 1)
-        )
+    def allows_alias(self, rotation: Rotation) -> bool:
+        """Whether it would fit about as well with one turn more or less."""
+        own, *aliases = (self._scores(rotation, k)[rotation.members].max() for k in (0, -1, 1))
+        return bool(min(aliases) < max(self._limit, 2 * own))
 
-    def _score(self, rotation: Rotation | None = None, turns: int = 0) -> float:
-        """The most shared noise between two channels, in standard errors."""
+    def _scores(self, rotation: Rotation | None = None, turns: int = 0) -> Array:
+        """The noise that each two channels share, in standard errors."""
 
         def diffusion(drift: Array, covariance: Array) -> Array:
-            if rotation is not None and (own := rotations(drift)):
+            if rotation and turns and (own := rotations(drift)):
                 drift = drift + turns * min(own, key=lambda r: abs(r.value - rotation.value)).turn
             return _diffusion(drift, covariance)
 
         sizes = np.sqrt(np.abs(_diffusion(self._drift, self._covariance).diagonal()))
         spread = np.std([diffusion(*draw) for draw in self._bootstrap()], axis=0, ddof=1)
         spread = np.hypot(spread, LEAST_ERROR * np.outer(sizes, sizes))
-        return float(np.abs(_off_diagonal(diffusion(self._drift, self._covariance)) / spread).max())
+        return np.asarray(np.abs(_off_diagonal(diffusion(self._drift, self._covariance)) / spread))
 
     def _bootstrap(self) -> list[tuple[Array, Array]]:
         """A parametric bootstrap of the drift and the stationary covariance."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from textwrap import shorten
 from typing import Any, Literal
 
 import numpy as np
@@ -17,7 +18,7 @@ from nested.blankets.roles import ROLES
 from nested.dependence.data.autoregression import Windows
 from nested.dependence.data.recordings import Recordings, RunTable, entries
 from nested.dependence.gaussian import standardised, whiten
-from nested.inference.estimation.wirings import Doubt, Lags, SparseDrift, by_same_time
+from nested.inference.estimation.wirings import FINE, Lags, SparseDrift, reversible, same_time_pairs
 from nested.model.build import compose, unit
 from nested.model.display import preformatted
 from nested.model.links.link import Link
@@ -25,6 +26,12 @@ from nested.model.particle import Particle
 
 SAMPLES_PER_CHANNEL = 2
 REDUNDANT = 1e-9
+ALIASED = "the lags do not rule out a whole turn more or less between samples"
+ASSUMED = f"A rotation that seems to take over {FINE} samples a cycle is taken not to be aliased."
+SUPERSET = (
+    "Every pair that the lags tie to a rotation is kept, so some may be false, and their weights "
+    "say little. A rotation by almost exactly whole or half turns a sample may lack its pairs."
+)
 
 
 @frozen(eq=False, repr=False)
@@ -33,8 +40,9 @@ class Estimate(Particle):
 
     Attributes:
         edges: A row for each, with its ``source``, ``target``, ``weight`` and ``sd``.
-        evidence: ``"lags"``, or ``"same time"``, which gives every edge both directions.
-        note: Why the lags were not used, if that was not asked for, or what their use assumes.
+        evidence: ``"lags"``; ``"same time"``, which gives every edge both directions; or
+            ``"mixed"``, which does so only among the channels that ``note`` names.
+        note: Why the lags were not used, what their use assumes, and what was set aside.
     """
 
     channels: tuple[Any, ...]
@@ -61,7 +69,7 @@ class Estimate(Particle):
 
     def __repr__(self) -> str:
         sizes = f"{counted(len(self.channels), 'channel')} and {counted(len(self.edges), 'edge')}"
-        source = "their lags" if self.evidence == "lags" else "same-time dependence"
+        source = "same-time dependence" if self.evidence == "same time" else "their lags"
         return f"<Estimate of {sizes}, from {source}>\n{self.note}".rstrip()
 
 
@@ -82,7 +90,7 @@ def estimate(
         interval: The time between samples. By default that of a run or of a table's index,
             and else 1.
         confounds: As for ``independence``.
-        evidence: What chooses the edges. By default the lags, unless they belie such a model
+        evidence: What chooses the edges. By default the lags, except where they belie such a model
             or leave the speed of a rotation open. ``"lags"`` then takes the slowest.
         alpha: From lags, the chance of any false edge. Otherwise, the expected share of them.
 
@@ -103,20 +111,25 @@ def estimate(
     objection = lags.objection()
     if evidence == "lags" and lags.too_fast:
         raise NestedError(f"The lags give no drift, since {objection}. Use evidence='same time'.")
-    if evidence == "same time":
-        return _built(by_same_time(series, alpha), names, scale, interval, evidence, "")
-    if objection and not evidence:
-        doubt: Doubt | None = Doubt(objection)
-    else:
-        wiring, doubt = lags.wiring(alpha)
-    if doubt is None:
-        return _built(wiring, names, scale, interval, "lags", "")
-    if evidence:
-        note = f"This takes every rotation to be slower than the sampling, though {doubt.reason}."
-        return _built(wiring, names, scale, interval, "lags", note)
-    note = f"The lags give no directions, since {doubt.reason}."
-    wiring = by_same_time(series, alpha, doubt.adjacent)
-    return _built(wiring, names, scale, interval, "same time", note)
+    if evidence == "same time" or (objection and not evidence):
+        adjacent, aside = same_time_pairs(series, alpha)
+        notes = [] if evidence else [f"The lags give no directions, since {objection}."]
+        if not evidence and (rotating := lags.rotating_pairs(alpha)).any():
+            adjacent, aside = adjacent | rotating, aside & ~rotating
+            notes += [SUPERSET]
+        if count := np.triu(aside).sum():
+            notes += [f"Set aside as weaker than a path: {counted(count, 'significant pair')}."]
+        return _built(reversible(series, adjacent), names, scale, interval, "same time", notes)
+    wiring, doubted, assumed = lags.wiring(alpha)
+    used, notes = "lags", [ASSUMED] if assumed else []
+    if doubted.any() and evidence:
+        notes = [f"This takes every rotation to be slower than the sampling, though {ALIASED}."]
+    elif doubted.any():
+        wiring, affected = lags.undirected(wiring, doubted)
+        used = "mixed" if np.any((wiring.drift != 0) != (wiring.drift.T != 0)) else "same time"
+        among = ", ".join(str(names[at]) for at in np.flatnonzero(affected))
+        notes += [f"No directions among {shorten(among, 80)}, since {ALIASED}.", SUPERSET]
+    return _built(wiring, names, scale, interval, used, notes)
 
 
 def _interval(source: Recordings) -> float:
@@ -158,7 +171,12 @@ def _standardised(source: Recordings, names: list[Any]) -> tuple[list[Array], Ar
 
 
 def _built(
-    wiring: SparseDrift, names: list[Any], scale: Array, interval: float, evidence: str, note: str
+    wiring: SparseDrift,
+    names: list[Any],
+    scale: Array,
+    interval: float,
+    evidence: str,
+    notes: list[str],
 ) -> Estimate:
     drift, sd = (own * np.outer(scale, 1 / scale) / interval for own in (wiring.drift, wiring.sd))
     between = drift - np.diag(drift.diagonal())
@@ -182,4 +200,5 @@ def _built(
         "weight": drift[targets, sources],
         "sd": sd[targets, sources],
     }
-    return Estimate(model.layout, model.values, tuple(names), pd.DataFrame(columns), evidence, note)
+    edges, note = pd.DataFrame(columns), " ".join(notes)
+    return Estimate(model.layout, model.values, tuple(names), edges, evidence, note)

@@ -6,25 +6,27 @@ import numpy as np
 import scipy.linalg
 from attrs import frozen
 from scipy.ndimage import uniform_filter1d
+from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtrc, ndtri
 
 from nested._util.arrays import Array
 from nested._util.memory import require_memory
 from nested.dependence.data.autoregression import Windows
-from nested.inference.estimation.aliases import MOST_TURNS, SharedNoise, likeliest_branch, rotations
+from nested.dependence.gaussian import standardised
+from nested.inference.estimation import aliases
+from nested.inference.estimation.aliases import MOST_TURNS, SharedNoise, pairs_around, rotations
 
 DRAWS = 400
 SCREENING = 2.0  # standard errors, for an edge to enter the joint fit
-LONGER_PATHS = 0.05  # the partial correlation allowed for paths of over two steps
+NOISE_RATIO = 6.0  # see ``_indirect``
+WEAKER = 0.7  # likewise
 LEEWAY = 1.6  # below the final threshold, where that is stricter
 NODES = 6  # of the quadrature over one interval, for a drift that does not rotate
 FEWEST_SAMPLES = 1000
 TOO_FAST = "some changes are over within one sample"
-ALIASED = "a rotation fits them as well with a whole turn more or less between samples"
-SHARED_NOISE = "channels seem to share noise, as when a rotation is too fast for the sampling"
+FINE = 30  # samples a cycle; 1 in 15 rotations that are too fast for the sampling seems so slow
 MISFIT = 1e-3  # the p-value under which a second lag or shared noise shows that the model is wrong
-OPPOSED = 2.5  # standard errors, within which two edges may be equal and opposite
-DISTINCT = 6.0  # standard errors between two modes, or of an edge, for no rotation to hide there
+DISTINCT = 6.0  # standard errors between two modes, for them to count as different
 
 
 @frozen(eq=False)
@@ -34,14 +36,6 @@ class SparseDrift:
     drift: Array
     sd: Array
     noise: Array
-
-
-@frozen(eq=False)
-class Doubt:
-    """Why the lags leave the directions open, and the undirected edges, if they show those."""
-
-    reason: str
-    adjacent: Array | None = None
 
 
 def _threshold(alpha: float, tests: int) -> float:
@@ -85,31 +79,63 @@ class Lags:
             return "the past matters beyond one sample, as after a filter or with noisy sensors"
         return None
 
-    def wiring(self, alpha: float) -> tuple[SparseDrift, Doubt | None]:
-        """With the slowest rotations, unless only faster ones explain the innovations."""
+    def wiring(self, alpha: float) -> tuple[SparseDrift, Array, bool]:
+        """With the slowest rotations, unless only faster ones explain the innovations.
+
+        Also the pairs that an alias may join otherwise, and whether one was ruled out by ``FINE``.
+        """
         logarithm = np.real(scipy.linalg.logm(self._transition))
         wiring, noise = self._sparse(logarithm, alpha)
-        if not noise.fits():
-            branch = likeliest_branch(logarithm, self._past)
+        if (shared := noise.pairs()).any():
+            branch = aliases.likeliest_branch(logarithm, self._past)
             faster = None if np.allclose(branch, logarithm) else self._sparse(branch, alpha)
-            if faster is None or not faster[1].fits():
-                return wiring, Doubt(SHARED_NOISE) if self._may_rotate(wiring.drift) else None
-            wiring, noise = faster
-        edges = (wiring.drift != 0) & ~np.eye(len(logarithm), dtype=bool)
-        ambiguous = noise.is_ambiguous() or _has_half_a_rotation(wiring, edges, logarithm)
-        return wiring, Doubt(ALIASED, edges | edges.T) if ambiguous else None
+            if faster and not (left := faster[1].pairs()).any():
+                (wiring, noise), shared = faster, left
+        suspects, assumed = self._hidden_rotations(shared) if shared.any() else [], False
+        for one in rotations(wiring.drift):
+            misfit = shared[one.members].any()
+            if one.keeps_to(wiring.drift) and (misfit or noise.allows_alias(one)):
+                if misfit or one.value.imag > 2 * np.pi / FINE:
+                    suspects.append(one.members)
+                else:
+                    assumed = True
+        pairs = (pairs_around(members, (wiring.drift != 0) | shared) for members in suspects)
+        return wiring, sum(pairs, np.zeros_like(shared)), assumed
 
-    def _may_rotate(self, drift: Array) -> bool:
-        """A rotation by whole turns per sample looks like two modes that decay at one rate."""
-        if rotations(drift):
-            return True
+    def rotating_pairs(self, alpha: float) -> Array:
+        """What the lags tie to a clear rotation, which same-time dependence need not show."""
+        size = len(self._past)
+        variances = np.outer(self._innovations.diagonal(), np.linalg.inv(self._past).diagonal())
+        tied = self._transition**2 * self.count > _threshold(alpha, size**2) ** 2 * variances
+        pairs = np.zeros((size, size), dtype=bool)
+        for one in rotations(self._transition):
+            if abs(one.value - abs(one.value)) > DISTINCT * np.sqrt(size / self.count):
+                pairs |= pairs_around(one.members, tied)
+        return pairs
+
+    def undirected(self, wiring: SparseDrift, doubted: Array) -> tuple[SparseDrift, Array]:
+        """With same-time weights both ways for these pairs, and the channels that this affects."""
+        # Loops through them go too, so that the drift stays block triangular, and hence stable.
+        edges = (wiring.drift != 0) | doubted
+        labels = connected_components(edges, connection="strong")[1]
+        affected = np.isin(labels, labels[doubted.any(axis=0)])
+        block = (labels == labels[:, None]) & affected
+        ties = reversible(self._series, (edges | edges.T) & block & ~np.eye(len(edges), dtype=bool))
+        drift, sd = np.where(block, ties.drift, wiring.drift), np.where(block, ties.sd, wiring.sd)
+        return SparseDrift(drift, sd, np.where(affected, ties.noise, wiring.noise)), affected
+
+    def _hidden_rotations(self, shared: Array) -> list[Array]:
+        """Whole turns look like two channels with one decay rate, sharing noise with others."""
         white = np.linalg.inv(np.linalg.cholesky(self._innovations))
-        past = np.linalg.cholesky(self._past)
-        gaps = (
-            scipy.linalg.svdvals(white @ (self._transition - value * np.eye(len(drift))) @ past)[-2]
-            for value in np.unique(np.linalg.eigvals(self._transition).real)
-        )
-        return any(gap * np.sqrt(self.count) < DISTINCT for gap in gaps)
+        past, found = np.linalg.cholesky(self._past), []
+        for value in np.unique(np.linalg.eigvals(self._transition).real):
+            left, gaps, right = np.linalg.svd(white @ (self._transition @ past - value * past))
+            modes, duals = past @ right[-2:].T, left[:, -2:].T @ white
+            members = aliases.members_of(modes @ np.linalg.pinv(duals @ modes) @ duals)
+            elsewhere = shared[members].any() and not shared[np.ix_(members, members)].any()
+            if gaps[-2] * np.sqrt(self.count) < DISTINCT and members.sum() == 2 and elsewhere:
+                found.append(members)
+        return found
 
     def _sparse(self, drift: Array, alpha: float) -> tuple[SparseDrift, SharedNoise]:
         """The edges that stand out on one branch of the logarithm."""
@@ -176,17 +202,6 @@ class Lags:
         return drift, covariance / self.count
 
 
-def _has_half_a_rotation(wiring: SparseDrift, edges: Array, logarithm: Array) -> bool:
-    """Whether an isolated pair may be an aliased rotation, with one of its weak edges missed."""
-    lone = (edges | edges.T).sum(axis=0) == 1
-    decays, errors = wiring.drift.diagonal(), wiring.sd.diagonal()
-    alike = np.abs(decays - decays[:, None]) < DISTINCT * np.maximum.outer(errors, errors)
-    weak = np.abs(wiring.drift) < DISTINCT * wiring.sd
-    imbalance = np.abs(wiring.drift + logarithm.T)
-    opposed = imbalance < np.minimum(np.abs(wiring.drift), OPPOSED * np.sqrt(2) * wiring.sd)
-    return bool((edges & np.outer(lone, lone) & alike & weak & opposed).any())
-
-
 def _nodes(drift: Array) -> tuple[Array, Array]:
     fastest = min(np.abs(np.linalg.eigvals(drift).imag).max(), 2 * np.pi * (MOST_TURNS + 1))
     nodes, weights = np.polynomial.legendre.leggauss(NODES + int(0.6 * fastest))
@@ -198,35 +213,32 @@ def _quadrature(drift: Array) -> tuple[Array, Array]:
     return weights, np.array([scipy.linalg.expm(drift * time) for time in times])
 
 
-def by_same_time(series: list[Array], alpha: float, adjacent: Array | None = None) -> SparseDrift:
-    """Pairs that depend on each other both alone and given all the rest, joined both ways.
-
-    The model is reversible, and has the maximum-likelihood covariance with just those edges, or
-    those that ``adjacent`` marks.
-    """
+def _moments(series: list[Array]) -> tuple[list[Array], Array, Array]:
+    """The complete samples, their covariance, and each partial correlation's effective samples."""
     pieces = [one[:, ~np.isnan(one).any(axis=0)] for one in series]
     whole = np.hstack(pieces)
-    covariance, size = whole @ whole.T / whole.shape[1], len(whole)
-    precision = np.linalg.inv(covariance)
-    partial, plain = (
-        m / np.sqrt(np.outer(m.diagonal(), m.diagonal())) for m in (precision, covariance)
-    )
-    share_left = 1 - (size + 1) / whole.shape[1]
-    effective = _effective_samples([precision @ one for one in pieces]) * share_left
-    own = np.eye(size, dtype=bool)
-    if adjacent is None:
-        plain_scores = plain * np.sqrt(_effective_samples(pieces))
-        adjacent = _undirected_edges(np.where(own, 0, -partial), effective, plain_scores, alpha)
+    covariance = whole @ whole.T / whole.shape[1]
+    precision, share_left = np.linalg.inv(covariance), 1 - (len(whole) + 1) / whole.shape[1]
+    return pieces, covariance, _effective_samples([precision @ one for one in pieces]) * share_left
+
+
+def reversible(series: list[Array], adjacent: Array) -> SparseDrift:
+    """The reversible model with the maximum-likelihood covariance for just these pairs."""
+    _, covariance, effective = _moments(series)
     sparse = _selected_precision(covariance, adjacent)
     lagged = np.nanmean(np.hstack([one[:, 1:] * one[:, :-1] for one in series]), axis=1)
     rates = -np.log(np.clip(lagged / covariance.diagonal(), 0.05, 1 - 1e-6)) * covariance.diagonal()
-    variance = np.outer(sparse.diagonal(), sparse.diagonal()) * (1 + own) / effective
+    variance = (
+        np.outer(sparse.diagonal(), sparse.diagonal()) * (1 + np.eye(len(sparse))) / effective
+    )
     sd = np.sqrt(variance) * (sparse != 0)
     return SparseDrift(-rates[:, None] * sparse, rates[:, None] * sd, np.sqrt(2 * rates))
 
 
-def _undirected_edges(partial: Array, effective: Array, plain_scores: Array, alpha: float) -> Array:
-    """The pairs whose partial correlation is due to neither chance nor a third channel."""
+def same_time_pairs(series: list[Array], alpha: float) -> tuple[Array, Array]:
+    """Pairs dependent both alone and given the rest: those kept, and those a path explains."""
+    pieces, covariance, effective = _moments(series)
+    partial = np.eye(len(covariance)) - standardised(np.linalg.inv(covariance))
     scores = np.arctanh(partial) * np.sqrt(effective)
     # Benjamini and Hochberg's rule, since such data seldom have the power for a stricter one.
     ranked = np.sort(np.abs(scores[np.triu_indices(len(scores), 1)]))[::-1]
@@ -234,21 +246,26 @@ def _undirected_edges(partial: Array, effective: Array, plain_scores: Array, alp
     threshold = ranked[passing].min(initial=np.inf)
     beyond_chance = np.maximum(np.abs(scores), np.abs(scores.T)) >= threshold
     # Parents of one child depend on each other given it, but not in the same way without it.
+    plain_scores = standardised(covariance) * np.sqrt(_effective_samples(pieces))
     alone = np.sign(scores) * plain_scores > SCREENING
-    direct = np.abs(partial) > _indirect(np.abs(partial) * (np.abs(scores) > SCREENING))
-    return np.asarray(beyond_chance & alone & alone.T & direct & direct.T)
+    significant = np.triu(beyond_chance & alone, 1)
+    aside = significant & (np.abs(partial) < _indirect(np.abs(partial)))
+    return (significant | significant.T) & ~(aside | aside.T), aside
 
 
 def _indirect(steps: Array) -> Array:
-    """How much of each partial correlation may come by way of others, of these sizes.
+    """How much of each partial correlation may come by way of a third channel.
 
     Conditioning on a noisy or blurred record of a channel does not wholly block the path through
-    it. What is left does not shrink with more data, so a test against zero finds it in the end. It
-    is the product of the partial correlations along the path, times the ratio of noise to signal in
-    that channel's residual given the others. A ratio of up to 1 is allowed for. The partial
-    correlation between two parents of one child is about as large as that product too.
+    it, and more data do not shrink what is left. That is the product of the two legs, times the
+    ratio of noise to signal in the channel's residual, so weak legs explain next to nothing. It is
+    also weaker than either leg, as in the data-processing inequality.
     """
-    return np.asarray(steps @ steps + LONGER_PATHS)
+    explained = np.zeros_like(steps)
+    for legs in steps:
+        path = np.minimum(NOISE_RATIO * np.outer(legs, legs), WEAKER * np.minimum.outer(legs, legs))
+        explained = np.maximum(explained, path)
+    return explained
 
 
 def _effective_samples(pieces: list[Array]) -> Array:
