@@ -17,9 +17,15 @@ from nested.model.edit.noises import is_noisy
 
 FALSE_ALARMS = 1e-3  # the level of each test of the residuals
 STRONG_EVIDENCE = 3.0  # nats
+DECISIVE_EVIDENCE = 2 * STRONG_EVIDENCE
 SLIGHT = 0.1  # of what there is to explain
 NEGLIGIBLE = 1e-5  # of a channel's variance: the solver's own error leaves that much
 TOLERATED_EXCESS = 1.5  # of the residuals' variance over that of a known noise
+BEARING = 0.01  # of the most information on an unknown, for a trace to bear on it
+SHARP = 0.2  # prior standard deviations: an optimum this narrow may be one of many
+MILD_COLOUR = 0.5  # the predictable share of residuals that still pass for noise
+GROSS_EXCESS = 4.0  # of the residuals' variance over that of a known noise
+LEAST_FLATNESS = 0.5  # of a spectrum whose mean is still the level of its noise
 TINY = 1e-300
 
 
@@ -118,22 +124,22 @@ def _judged(
 ) -> list[Trace]:
     """Mark the unexplained traces. Mere noise is not one: a weak or null effect is a result."""
     information = np.array([trace.information.diagonal() for trace in traces])
-    bears = information >= 0.01 * information.max(axis=0) + TINY  # [trace, unknown]
+    bears = information >= BEARING * information.max(axis=0) + TINY  # [trace, unknown]
     # Among many optima, one matches any noise a little. The sharper they are, the more there are.
     sds = np.sqrt(np.linalg.inv(posterior.precision).diagonal())
     gains = np.array([trace.gain for trace in traces]) @ bears
-    by_chance = multimodal & (sds < 0.2) & (gains < STRONG_EVIDENCE - np.log(sds))
+    by_chance = multimodal & (sds < SHARP) & (gains < STRONG_EVIDENCE - np.log(sds))
     judged = []
     for trace, own in zip(traces, bears, strict=True):
         share = trace.innovation_share
         missed = trace.structure * (1 - share)
         # With one optimum, mildly coloured residuals are noise, as are any of a noisy model.
-        is_signal = trace.structure > (0 if multimodal[own].any() else 1 if noisy else 0.5)
+        is_signal = trace.structure > (0 if multimodal[own].any() else 1 if noisy else MILD_COLOUR)
         unexplained = (
             by_chance[own].any()
             or (is_signal and share < SLIGHT * (share + missed))
-            or (share < -SLIGHT and trace.gain < -2 * STRONG_EVIDENCE)
-            or (trace.excess > 4 and trace.gain < STRONG_EVIDENCE and not noisy)
+            or (share < -SLIGHT and trace.gain < -DECISIVE_EVIDENCE)
+            or (trace.excess > GROSS_EXCESS and trace.gain < STRONG_EVIDENCE and not noisy)
         )
         judged.append(evolve(trace, unexplained=bool(unexplained)))
     return judged
@@ -200,7 +206,7 @@ def _predictable_share(residuals: Array) -> float:
     floor = np.exp(np.log(periodogram).mean() + np.euler_gamma)
     mean = periodogram.mean()
     # The mean holds the peaks as well, which hides them in a short series.
-    level = mean if floor > mean / 2 else 2 * floor
+    level = min(mean, floor / LEAST_FLATNESS)
     if not _has_excess_band(periodogram / level, 1.0):
         return 0.0
     return float(max(1 - floor / mean, periodogram.max() / periodogram.sum()))

@@ -26,6 +26,8 @@ from nested.model.edit.noises import is_noisy
 
 PROBES = np.array([-2.0, -0.7, 0.7, 2.0])  # in prior standard deviations from the optimum
 LEAST_COSINE = 0.5  # between a slope and the change at a probe, for a smooth unknown
+LEAST_CHANGE = 1e-6  # squared, in variances of the residuals: a probe that does less tells nothing
+LEAST_VARIANCE = 1e-100  # of residuals, so that an exact fit has finite weights
 CONVINCING = 20.0  # nats over a constant. With fewer, a test of the residuals has little power.
 # For each round: its scans' reach in prior standard deviations, and their density.
 ROUNDS = ((4, 1), (8, 4), (24, 8))
@@ -155,7 +157,7 @@ class _MultiStart:
         steps = np.tile(PROBES, len(self.free))
         points = self.best.point + steps[:, None] * np.eye(len(self.multimodal))[unknowns]
         residuals = self._residuals()
-        self.weights = [1 / np.maximum((own**2).mean(axis=0), 1e-100) for own in residuals]
+        self.weights = [1 / np.maximum((own**2).mean(axis=0), LEAST_VARIANCE) for own in residuals]
         slopes = [
             part.traces(own * ~np.isnan(part.values))
             if isinstance(part, Series)
@@ -171,7 +173,7 @@ class _MultiStart:
             linear = [steps[at, None, None] * own[unknowns[at]] for own in slopes]
             size, done = self._product(changes, changes), at.stop
             least = LEAST_COSINE * np.sqrt(size * self._product(linear, linear))
-            nonlinear = (size > 1e-6) & (self._product(changes, linear) <= least)
+            nonlinear = (size > LEAST_CHANGE) & (self._product(changes, linear) <= least)
             self.multimodal[unknowns[at][nonlinear]] = True
             prior = (points[at] ** 2).sum(axis=1) - self.best.point @ self.best.point
             gains = self._product(changes, residuals) - (size + prior) / 2
