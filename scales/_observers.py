@@ -110,14 +110,14 @@ def with_bold(
     ``bold_activity`` and ``bold_afferent``, so their gains can be fitted or compared.
 
     ``second`` is the length of a second in the model's time: 1 for a model in seconds, and 1000
-    for one in milliseconds. It may be left out for a model with a part from the catalogue, or
-    with a step too long to be in seconds.
+    for one in milliseconds. It may be left out for ``regions``, and for a model with parts from
+    the catalogue whose time constants are 1 or more.
     """
     paths = {kind: path for kind, path in (("activity", activity), ("afferent", afferent)) if path}
     if not paths:
         raise nested.NestedError("BOLD needs a drive. Give the path of activity, afferent or both.")
     sites = _sites(model, next(iter(paths.values())), labels)
-    vessels = balloon(power=power, second=second_in(model) if second is None else second)
+    vessels = balloon(power=power, second=second_in(model, second))
     links = [
         nested.Link(
             _inside(model, path), f"{name}.drive", weight, name=f"{name}_{kind}", pairwise=True

@@ -6,6 +6,7 @@ import nested
 from scales._arguments import finite
 
 MILLISECONDS = 1000.0  # in a second
+SECOND = "one_second"  # the parameter by which a region states its unit of time
 
 
 def checked_second(second: object) -> float:
@@ -39,8 +40,8 @@ def regions(
         )
     per_second = 1 / checked_second(second)
     region = nested.unit(
-        f"dz/dt = drive - {per_second}*decay*z",
-        params={"decay": decay},
+        f"dz/dt = drive - decay*z/{SECOND}",
+        params={"decay": decay, SECOND: second},
         inputs=["drive"],
         noise={"z": noise} if finite(noise, "noise") else None,
         blanket={"sensory": ["drive"], "active": ["z"]},

@@ -58,7 +58,7 @@ def test_bold_in_seconds_is_spms():
         assert run["bold[0].signal"] == pytest.approx(BALLOON["bold_z0_0.1"], abs=5e-3)
 
 
-@pytest.mark.parametrize("dt", [None, 0.001, 0.1, 1])
+@pytest.mark.parametrize("dt", [None, 0.001, 0.1, 1, 3, 100])
 def test_bold_asks_for_a_unit_of_time_that_it_cannot_know(dt):
     with pytest.raises(nested.NestedError, match=r"second=1 if.*second=1000 if"):
         scales.with_bold(nested.unit("dz/dt = -z", dt=dt).repeat(3), "z")
@@ -69,12 +69,39 @@ def test_bold_asks_for_a_unit_of_time_that_it_cannot_know(dt):
     [
         scales.jansen_rit(noise=1),
         scales.column(),
+        scales.wilson_cowan().set({"tau": 20}),
+        scales.morris_lecar(),
         scales.theta_population(5),
         scales.current_clamp(scales.hodgkin_huxley()),
     ],
 )
 def test_the_catalogue_is_in_milliseconds(model):
     assert scales.with_bold(model, model.states[0]).get("bold[0].second") == 1000
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        scales.wilson_cowan().set({"tau": 0.01}),
+        scales.neuron(tau=0.008).repeat(3),
+        scales.jansen_rit().set({"a": 100, "b": 50}),
+        scales.morris_lecar().set({"C": 0.02, "phi": 40}),
+        nested.compose({"a": scales.theta_neuron(), "b": scales.population(tau=0.008)}),
+    ],
+)
+def test_a_part_of_the_catalogue_may_have_been_put_in_seconds(model):
+    with pytest.raises(nested.NestedError, match="second=1 if"):
+        scales.with_bold(model, model.states[0])
+    assert scales.with_bold(model, model.states[0], second=1).get("bold[0].second") == 1
+
+
+@pytest.mark.parametrize(("second", "other"), [(1, 1000), (1000, 1)])
+def test_regions_state_their_unit_of_time(second, other):
+    model = scales.regions(["V"], {("u", "V"): 0.1}, second=second)
+    for own, path in ((model, "*.z"), (nested.compose({"left": model}), "left.V.z")):
+        assert scales.with_bold(own, path).get("bold[0].second") == second
+        with pytest.raises(nested.NestedError, match="both 1 and 1000"):
+            scales.with_bold(own, path, second=other)
 
 
 @pytest.mark.parametrize("dt", [1, 50, 200])
@@ -107,7 +134,7 @@ def test_bold_in_chunks():
 
 def test_observers_leave_the_step_and_take_the_labels():
     slow = nested.unit("dx/dt = -x/1000", dt=100).repeat(["A", "b c"])
-    seen = scales.with_bold(slow, "x")
+    seen = scales.with_bold(slow, "x", second=1000)
     assert (seen.dt, seen.paths("bold.signal")) == (100, ["bold[A].signal", 'bold["b c"].signal'])
     with pytest.raises(nested.NestedError, match="another order"):
         scales.with_field_potentials(slow, "x", labels=["b c", "A"])
