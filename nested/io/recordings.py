@@ -15,16 +15,9 @@ from nested._util.errors import NestedError, listing
 from nested._util.files import File
 from nested.io.connectomes.labels import LABEL, the_labels
 from nested.io.files import named_in_errors, require_choice, require_names
+from nested.io.formats import grids
 from nested.io.formats.array_files import numeric, stored_arrays, text_lists, the_array
-from nested.io.formats.grids import (
-    Grid,
-    is_error,
-    is_fraction,
-    is_number,
-    is_text,
-    read_grid,
-    texts,
-)
+from nested.io.formats.grids import Grid, is_error, is_fraction, is_number, is_text, texts
 from nested.io.formats.suffixes import ARRAY_FILES, GRAPH_FILES, format_of
 
 _TIME = re.compile(r"(t|times?|timestamp|date(time)?)([ _(\[]+(m?s|sec(onds)?)[)\]]?)?", re.I)
@@ -40,6 +33,7 @@ def read_recording(
     empty_rows: Literal["missing", "skip"] | None = None,
     label_variable: str | None = None,
     sheet: str | None = None,
+    comments: bool | None = None,
 ) -> pd.DataFrame:
     """Read a table or a file of arrays, with a row for each time and NaN where missing.
 
@@ -55,9 +49,11 @@ def read_recording(
         empty_rows: Whether a row of empty cells is a missing sample.
         label_variable: The array of the channels' names, or ``""`` for none.
         sheet: The sheet of a workbook.
+        comments: Whether a line that starts with ``#``, and fits the table, is a comment.
     """
     require_choice(time, "time", ("rows", "columns"))
     require_choice(header, "header", (True, False))
+    require_choice(comments, "comments", (True, False))
     require_choice(decimal, "decimal", (".", ","))
     require_choice(empty_rows, "empty_rows", ("missing", "skip"))
     require_names(variable=variable, label_variable=label_variable, sheet=sheet)
@@ -72,7 +68,7 @@ def read_recording(
         if ending in ARRAY_FILES:
             frame = _from_arrays(stored_arrays(path), time, variable, label_variable)
         else:
-            grid = read_grid(path, variable if sheet is None else sheet, decimal)
+            grid = grids.read_grid(path, variable if sheet is None else sheet, decimal, comments)
             frame = _from_grid(grid, time, header, empty_rows)
         if frame.empty:
             raise NestedError("it holds no samples.")
@@ -115,9 +111,9 @@ def _from_arrays(
     others = [name for name in numeric(arrays) if name not in clocks]
     if not others:  # a file called t.npy holds samples like any other
         clocks, others = [], clocks
-    # A vector beside a table describes its rows or columns, unless it is longer than both.
-    longest = max((max(arrays[n].shape) for n in others if arrays[n].ndim > 1), default=0)
-    likely = [name for name in others if arrays[name].ndim > 1 or len(arrays[name]) > longest]
+    # A vector beside a table may be the recording, unless it has an entry for each channel.
+    channels = {size for n in others if arrays[n].ndim > 1 for size in (1, min(arrays[n].shape))}
+    likely = [name for name in others if arrays[name].ndim > 1 or len(arrays[name]) not in channels]
     name, values = the_array(arrays, variable, likely, "array of numbers", "variable")
     values = values.reshape(-1, 1) if values.ndim < 2 else values
     time = "rows" if values.shape[1] == 1 else time
@@ -126,17 +122,14 @@ def _from_arrays(
     clocks = [clock for clock in clocks if len(arrays[clock]) in values.shape]
     own = [clock for clock in clocks if _place(clock)[::2] == _place(name)[::2]]
     times = _times({clock: arrays[clock] for clock in own or clocks})
-    if values.shape[0] != values.shape[1]:
+    if time is None and values.shape[0] != values.shape[1]:
         if labels:
-            time = time or ("rows" if len(labels) == values.shape[1] else "columns")
+            time = "rows" if len(labels) == values.shape[1] else "columns"
         elif times is not None:
-            time = time or ("rows" if len(times) == len(values) else "columns")
+            time = "rows" if len(times) == len(values) else "columns"
     values = _by_rows(values, time)
-    return pd.DataFrame(
-        values,
-        times if times is not None and len(times) == len(values) else None,
-        labels if len(labels or ()) == values.shape[1] else None,
-    )
+    index = times if times is not None and len(times) == len(values) else None
+    return pd.DataFrame(values, index, labels if len(labels or ()) == values.shape[1] else None)
 
 
 def _place(name: str) -> tuple[str, str, str]:
@@ -178,12 +171,9 @@ def _from_grid(grid: Grid, time: str | None, header: bool | None, empty_rows: st
             or (header if header is not None else _counts(top[1:]))
         )
         values, names = grid.without(int(skip), 1).numbers().T, texts(grid.cells[int(skip) :, 0])
-        index = (
-            _index(Grid(grid.cells[:1, 1:].T, grid.lines[[0] * len(top)], grid.gaps, grid.decimal))
-            if timed or (skip and all(map(is_number, top[1:])) and not _counts(top[1:]))
-            else None
-        )
-        return pd.DataFrame(values, index, names)
+        clocked = timed or (skip and all(map(is_number, top[1:])) and not _counts(top[1:]))
+        times = Grid(grid.cells[:1, 1:].T, grid.lines[[0] * len(top)], grid.gaps, grid.decimal)
+        return pd.DataFrame(values, _index(times) if clocked else None, names)
     if header is None:
         header = named_columns or is_text(top[0]) or _numbers_are_names(grid)
         if header and not (timed or named_rows) and any(is_fraction(c) or is_error(c) for c in top):
@@ -194,8 +184,7 @@ def _from_grid(grid: Grid, time: str | None, header: bool | None, empty_rows: st
     indexed = header and len(top) > 1 and (timed or not top[0])
     body = grid.without(int(header), int(indexed))
     if not header or time == "columns":
-        values = _by_rows(body.numbers(), time)
-        frame = pd.DataFrame(values)
+        frame = pd.DataFrame(_by_rows(body.numbers(), time))
     else:
         if named_rows:
             _by_rows(body.cells, time)
@@ -225,9 +214,8 @@ def _index(grid: Grid) -> pd.Index[Any]:
 
 
 def _counts(cells: list[str]) -> bool:
-    return len(cells) > 2 and any(
-        cells == [str(at + k) for k in range(len(cells))] for at in (0, 1)
-    )
+    from_zero = list(map(str, range(len(cells) + 1)))
+    return len(cells) > 2 and cells in (from_zero[:-1], from_zero[1:])
 
 
 def _numbers_are_names(grid: Grid) -> bool:

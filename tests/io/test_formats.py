@@ -214,7 +214,26 @@ def test_the_lengths_are_never_taken_for_the_weights(mat, data):
         read_connectome(mat(SC=data, dist=np.ones((4, 4))))
 
 
-@pytest.mark.parametrize("data", [np.ones((5, 20, 2)), np.ones(100)])
+@pytest.mark.parametrize(
+    "data",
+    [np.ones((6, 4)), np.ones((10, 6)), np.array([[1, 2, 0.5], [2, 3, 1], [3, 4, 2], [1, 4, 3]])],
+)
+def test_a_square_side_table_is_not_taken_for_the_weights(mat, data):
+    file = mat(data=data, side=np.eye(4))
+    with pytest.raises(NestedError, match=r"'side', 'data'.* variable="):
+        read_connectome(file)
+    with pytest.raises(NestedError, match="length_variable="):
+        read_connectome(file, variable="side", lengths=file)
+
+
+def test_what_describes_the_regions_needs_no_argument(mat):
+    places = STACK[0] + 0.5
+    file = mat(sc=np.eye(4), a=places, b=places.T, coords=STACK[0], volume=np.ones((4, 1)), n=4.0)
+    assert_array_equal(read_connectome(file).weights, np.eye(4))
+    assert read_recording(mat(bold=np.ones((9, 4)), volume=np.ones(4)), time="rows").shape == (9, 4)
+
+
+@pytest.mark.parametrize("data", [np.ones((5, 20, 2)), np.ones(100), np.ones(5), np.ones(4)])
 def test_a_side_table_is_never_taken_for_the_recording(mat, data):
     with pytest.raises(NestedError, match=r"'bold'.* variable="):
         read_recording(mat(bold=data, coordinates=np.ones((5, 3))), time="rows")

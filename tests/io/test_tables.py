@@ -197,6 +197,46 @@ def test_a_comment_that_fits_the_columns_is_not_taken_for_their_names(saved):
     assert nested.read_connectome(file, header=True).labels == ("V1", "V2", "MT")
 
 
+@pytest.mark.parametrize("cell", ["########", "#Error", "#GETTING_DATA", "#ДЕЛ/0!", "#1.5"])
+@pytest.mark.parametrize(
+    "text", ["a,b\n1,2\n{},3\n4,5\n", "{} 3\n1.5 2\n4 5\n", "a\n1\n{}\n4\n", "a,b\n1,2\n4,5\n{},\n"]
+)
+def test_a_sample_does_not_vanish_as_a_comment(saved, text, cell):
+    file = saved(text.format(cell))
+    with pytest.raises(nested.NestedError, match=f"has '{cell}'.*comments="):
+        nested.read_recording(file, time="rows")
+    assert len(nested.read_recording(file, time="rows", comments=True)) == 2
+
+
+def test_a_first_sample_that_is_too_wide_to_show_is_no_comment(saved):
+    with pytest.raises(nested.NestedError, match="line 1 has '####'"):
+        nested.read_recording(saved("####,####\n1.5,2\n4,5\n"), time="rows")
+
+
+def test_an_edge_does_not_vanish_as_a_comment(saved):
+    file = saved("source,target,weight\nA,B,1\n#12,B,2\n# C,B,2\nB,A,3\n")
+    with pytest.raises(nested.NestedError, match=r"line 3 .*comments="):
+        read_connectome(file)
+    assert read_connectome(file, comments=False).labels == ("A", "B", "#12")
+    assert read_connectome(file, comments=True).labels == ("A", "B")
+
+
+@pytest.mark.parametrize("between", ["# TR = 2 s\n", "\n"])
+@pytest.mark.parametrize("header", [None, True])
+def test_a_header_in_a_comment_need_not_touch_the_table(saved, between, header):
+    file = saved(f"# time,V1,V2\n{between}0,2.5,3.5\n2,2.1,3.1\n")
+    found = nested.read_recording(file, header=header)
+    assert (list(found), found.index.tolist()) == (["V1", "V2"], [0, 2])
+    file = saved(f"# target,source\n{between}a,b\nb,c\n")
+    assert read_connectome(file, header=header).labels == ("b", "a", "c")
+
+
+@pytest.mark.parametrize("above", ["# time V1\n# s mV\n", "# Left V1 Right V1\n"])
+def test_one_comment_must_fit_for_a_header(saved, above):
+    with pytest.raises(nested.NestedError, match="of its # lines have a name for each"):
+        nested.read_recording(saved(above + "0.5 2.5\n1 2.1\n"), header=True)
+
+
 @pytest.mark.parametrize("separator", "\t ,")
 def test_names_may_start_with_a_hash(saved, separator):
     found = nested.read_recording(saved("Site\n#1,#2,#3\n1.5,2,3\n4,5,6\n".replace(",", separator)))

@@ -87,12 +87,24 @@ def test_injections_are_averaged(read, text, how):
     assert_allclose(read(text, repeats="sum", **how).weights[1, 0], 1.2)
 
 
+def test_counts_from_several_animals_are_not_added_unasked(read):
+    text = "case,monkey,source,target,count\n1,M1,V2,V1,700\n2,M2,V2,V1,500\n2,M2,V4,V1,20\n"
+    with pytest.raises(NestedError, match="repeats="):
+        read(text)
+    assert read(text, repeats="mean").weights[1, 0] == 600
+
+
+def test_a_wide_matrix_of_counts_is_no_list(read):
+    with pytest.raises(NestedError, match="variable="):
+        read("0,1,2,3,4,5,6,7\n1,0,2,3,4,5,6,7\n2,1,0,3,4,5,6,7\n", rows="source")
+
+
 def test_areas_that_are_numbers_do_not_make_a_list_a_matrix(read):
     found = read("V1,V2,2\nV2,V1,1\n2,V2,3\nV1,46,4\n2,46,5\n", rows="source")
     assert (found.labels, found.weights[3].tolist()) == (("V1", "V2", "2", "46"), [4, 0, 5, 0])
 
 
-def test_counts_add_up_and_lengths_are_averaged(read):
+def test_synapses_add_up_and_lengths_are_averaged(read):
     found = read("pre,post,neuropil,syn_count,length\na,b,AL,2,10\na,b,LH,3,30\n")
     assert (found.weights[1, 0], found.lengths[1, 0]) == (5, 20)
     assert read("source,target,weight\na,b,0.5\na,b,0.25\n").weights[1, 0] == 0.75

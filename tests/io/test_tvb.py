@@ -95,13 +95,35 @@ def test_one_of_several_members_can_be_chosen(read):
     [
         ("rA1 1 2 3 0.5\nrA2 4 5 6 7\n", ("rA1", "rA2")),
         ("rA1 1 2 3 1 left\nArea 9 4 5 6 0 right\n", ("rA1", "Area 9")),
-        ("ROI 1 1 2 3\nROI 2 4 5 6\n", ("ROI 1", "ROI 2")),
+        ("ROI 1 1.5 2.5 3.5\nROI 2 4 5 6\n", ("ROI 1", "ROI 2")),
+        ("L 1 1.5 2.5 3.5 1\nL 2 4.5 5.5 6.5 0\n", ("L 1", "L 2")),
+        ("rA1 1.5 2.5 3.5 1\nrA1 4 5.5 6.5 2\n", ("rA1", "rA1")),
         ("10,1,2,3,4\n46,4,5,6,7\n", ("10", "46")),
         ("rA1 1 2 3\nrA1 4 5 6\n", ("rA1", "rA1")),
     ],
 )
 def test_further_columns_of_the_centres_stay_out_of_the_labels(read, centres, labels):
     assert read(CLEAN | {"centres.txt": centres}).labels == labels
+
+
+@pytest.mark.parametrize("labels", [("Area 4", "Area 6", "Thal 1"), ("L 1", "L 2", "R 1")])
+def test_every_label_may_end_in_a_number(read, labels):
+    centres = "".join(f"{label} 1.5 2.5 3.5\n" for label in labels)
+    assert read({"weights.txt": "0 1 1\n1 0 1\n1 1 0", "centres.txt": centres}).labels == labels
+
+
+@pytest.mark.parametrize(
+    "centres",
+    [
+        "ROI 1 1 2 3\nROI 2 4 5 6\n",
+        "Area 4 1.5 2.5 3.5\nThal 1 4.5 5.5 6.5\n",
+        "rA1 1.5 2.5 3.5 1\nrA2 4.5 5.5 6.5\n",
+    ],
+)
+def test_a_number_that_may_be_a_coordinate_or_part_of_a_label_is_refused(read, centres):
+    with pytest.raises(nested.NestedError, match="labels="):
+        read(CLEAN | {"centres.txt": centres})
+    assert read(CLEAN | {"centres.txt": centres}, labels=["a", "b"]).labels == ("a", "b")
 
 
 def test_its_h5_files_have_a_row_for_each_target(tmp_path):

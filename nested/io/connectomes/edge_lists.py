@@ -10,14 +10,8 @@ from attrs import evolve
 from nested._util.arrays import Array
 from nested._util.errors import NestedError, culprit, listing, suggestion
 from nested._util.memory import require_memory
-from nested.io.connectomes.matrices import (
-    SOURCE,
-    TARGET,
-    Choices,
-    Stored,
-    names_lengths,
-    the_lengths,
-)
+from nested.io.connectomes import matrices
+from nested.io.connectomes.matrices import SOURCE, TARGET, Choices, Stored
 from nested.io.files import the_one
 from nested.io.formats.grids import (
     SAMPLED_LINES,
@@ -32,6 +26,7 @@ from nested.io.formats.grids import (
 WEIGHT = re.compile(r"(\w+[ _])?(weights?|synapses|strength|count)\b.*|w|value", re.I)
 KIND = re.compile(r"(?:\w+[ _])?(?:type|kind)", re.I)
 BOTH_WAYS = re.compile(r"electric|gap|gj$|ej$|undirected", re.I)
+SYNAPTIC = re.compile(r"(\w+_)?(pre(?![a-z])|(pre)?syn)", re.I)
 ROLES = "sources", "targets"
 FIRST_END = re.compile(r"(node|u)\W?_?[1a]?", re.I)
 
@@ -76,6 +71,8 @@ def from_grid(grid: Grid, choices: Choices) -> Stored:
     labels, pairs = _numbered(body, ends)
     others = [at for at in range(len(names)) if at not in (*skipped, *ends)]
     table = evolve(body, cells=body.cells[:, others])
+    if any(map(SYNAPTIC.match, names)):  # synapses add up, wherever they lie
+        choices = evolve(choices, repeats=choices.repeats or "sum")
     stored = summed_up(table, [names[at] for at in others], labels, pairs, choices, headed)
     return evolve(stored, rows="source" if directed else None)
 
@@ -133,7 +130,7 @@ def _first_columns(
     else:  # whole numbers may as well be the weights of a matrix
         unknown_names = headed and len(columns) == 2 and not FIRST_END.fullmatch(names[start])
         more_edges_than_pairs = len(body.cells) >= len(columns[0] | columns[1]) ** 2
-        doubtful = unknown_names or more_edges_than_pairs or len(columns) > 6
+        doubtful = unknown_names or more_edges_than_pairs
     if doubtful:
         examples = zip(names[start:], texts(body.cells[0, start:]), strict=True)
         raise NestedError(
@@ -183,9 +180,8 @@ def summed_up(
     kinds = np.char.strip(table.cells[:, [_position(names, name) for name in typed]].astype(str))
     present = np.unique(kinds).tolist()
     if (kind := culprit(set(choices.kinds or ()) - set(present))) is not None:
-        raise NestedError(
-            f"no edge is of the kind {kind!r}; {suggestion(kind, filter(None, present))}"
-        )
+        hint = suggestion(kind, filter(None, present))
+        raise NestedError(f"no edge is of the kind {kind!r}; {hint}")
     if choices.kinds is not None:
         kept = np.isin(kinds, choices.kinds).any(axis=1)
         table = evolve(table, cells=table.cells[kept], lines=table.lines[kept])
@@ -197,7 +193,7 @@ def summed_up(
     both_ways = np.isin(kinds, list(filter(BOTH_WAYS.match, present))).any(axis=1)
     pairs = ends[:, 0] * size + ends[:, 1]
     further = set(names) - {weight, length, *(typed if headed else ())}
-    if choices.repeats is None and further and not np.array_equal(values, values.round()):
+    if choices.repeats is None and weight and further:
         sorts = np.unique(kinds, axis=0, return_inverse=True)[1] if headed and typed else both_ways
         _refuse_repeats(sorts.ravel() * size**2 + pairs, labels, table)
     mean = choices.repeats == "mean"
@@ -214,21 +210,17 @@ def _roles(
     table: Grid, names: list[str], headed: bool, choices: Choices
 ) -> tuple[str | None, str | None, list[str]]:
     """The column of the weights, that of the lengths, and those of the kinds."""
-    for name, cell in zip(names, table.cells[:1].flat, strict=False):
-        if cell.lstrip().startswith("{") and not headed:
-            raise NestedError(
-                f"its {name} holds dicts. Save it with networkx.write_weighted_edgelist."
-            )
+    if not headed and any(cell.lstrip().startswith("{") for cell in table.cells[:1].flat):
+        raise NestedError("it holds dicts. Save it with networkx.write_weighted_edgelist.")
     variable = choices.variable
-    length = the_lengths(
-        [name for name in names if name != variable], choices.length_variable, "column of lengths"
-    )
+    others = [name for name in names if name != variable]
+    length = matrices.the_lengths(others, choices.length_variable, "column of lengths")
     numeric = [
         name
         for name, column in zip(names, table.cells.T, strict=True)
         if any(is_number(cell) or is_error(cell) for cell in set(column))
     ]
-    figures = [name for name in numeric if name != length and not names_lengths(name)]
+    figures = [name for name in numeric if name != length and not matrices.names_lengths(name)]
     weights = list(filter(WEIGHT.fullmatch, names)) if headed else figures
     if figures and not weights and variable is None:
         raise NestedError(
@@ -244,7 +236,7 @@ def _roles(
 
 
 def _refuse_repeats(keys: Array, labels: list[str], table: Grid) -> None:
-    """Counts add up. Fractions may be measurements of one edge, one for each injection."""
+    """A further column may name the injection or the animal in which one edge was measured."""
     order = np.argsort(keys, kind="stable")
     if (at := culprit(np.flatnonzero(np.diff(keys[order]) == 0))) is not None:
         first, second = divmod(keys[order[at]] % len(labels) ** 2, len(labels))

@@ -20,6 +20,7 @@ TARGET = re.compile(
     r"(\w+_)?(target|tgt|dst|dest(ination)?|to|post(synaptic)?|receiver)(?![a-z])", re.I
 )
 _LENGTH = re.compile(r"(?:fib(?:er|re)|tract|edge|mean)?(?:len|dist(?!rib|al|inct))", re.I)
+_COORDINATES = re.compile(r"coor|xyz|cent|pos|loc|mni", re.I)
 
 
 @frozen
@@ -38,6 +39,7 @@ class Choices:
     sheet: str | None = None
     header: bool | None = None
     repeats: str | None = None
+    comments: bool | None = None
 
 
 @frozen(eq=False)
@@ -72,17 +74,30 @@ def from_arrays(arrays: dict[str, Array], choices: Choices) -> Stored:
     square = [n for n in numeric(arrays) if len(set(arrays[n].shape)) < arrays[n].ndim]
     lengthy = list(filter(names_lengths, square))
     if choices.lengths_only:
-        name, matrix = _square(arrays, choices.length_variable or None, lengthy or square, True)
+        likely = lengthy or _with_rivals(arrays, square)
+        name, matrix = _square(arrays, choices.length_variable or None, likely, True)
         tracts = None
     else:
         alone = len(arrays) - len(text_lists(arrays)) == 1
         likely = [n for n in square if alone or n not in (*lengthy, choices.length_variable)]
-        name, matrix = _square(arrays, choices.variable, likely, False)
+        name, matrix = _square(arrays, choices.variable, _with_rivals(arrays, likely), False)
         lengthy = [other for other in lengthy if other != name]
         wanted = choices.length_variable or (lengthy and choices.length_variable is None)
         tracts = _square(arrays, choices.length_variable, lengthy, True)[1] if wanted else None
     labels = the_labels(text_lists(arrays, [len(matrix)]), choices.label_variable)
     return Stored(matrix, labels, None, tracts)
+
+
+def _with_rivals(arrays: dict[str, Array], square: list[str]) -> list[str]:
+    """A table that is not square may be the data too, unless it holds the regions' coordinates."""
+    rivals = []
+    for name in numeric(arrays) if square else ():
+        own = arrays[name] if arrays[name].shape[-1] <= 3 else arrays[name].T
+        if own.ndim > 1 and 1 not in own.shape and len(set(own.shape)) == own.ndim:
+            placed = own.shape[1:] in ((2,), (3,)) and len(own) == len(arrays[square[0]])
+            edges = np.array_equal(own[:, :2], np.rint(abs(own[:, :2])))  # as numbered ends are
+            rivals += [name] if not placed or (edges and not _COORDINATES.search(name)) else []
+    return square + rivals
 
 
 def _square(
@@ -91,14 +106,8 @@ def _square(
     what, argument = ("lengths", "length_variable") if lengths else ("weights", "variable")
     if chosen is None and not likely:
         shapes = listing((name, arrays[name].shape) for name in numeric(arrays))
-        raise NestedError(
-            f"it has no square matrix of {what}"
-            + (
-                f", only {shapes}. Name it with {argument}=, if it is among them."
-                if shapes
-                else "."
-            )
-        )
+        among = f", only {shapes}. Name it with {argument}=, if it is among them" if shapes else ""
+        raise NestedError(f"it has no square matrix of {what}{among}.")
     name, matrix = the_array(arrays, chosen, likely, f"matrix of {what}", argument)
     if matrix.ndim != 2 or len(matrix) != matrix.shape[1]:
         raise NestedError(
@@ -208,10 +217,9 @@ def _are_names(cells: list[str], fewest: int = 3) -> bool:
 
 def order_of(labels: list[str], wanted: list[str], what: str) -> list[int]:
     """The position among ``labels`` of each that is wanted. Case counts only where it must."""
-    if set(labels) != set(wanted) and set(map(str.casefold, labels)) == set(
-        map(str.casefold, wanted)
-    ):
-        labels, wanted = ([label.casefold() for label in own] for own in (labels, wanted))
+    folded = [[label.casefold() for label in own] for own in (labels, wanted)]
+    if set(labels) != set(wanted) and set(folded[0]) == set(folded[1]):
+        labels, wanted = folded
     position = {label: at for at, label in enumerate(labels)}
     if position.keys() != set(wanted) or len(position) < len(wanted):
         odd = listing(sorted(position.keys() ^ set(wanted))) or "their order"

@@ -45,6 +45,7 @@ def read_connectome(
     sheet: str | None = None,
     header: bool | None = None,
     repeats: Literal["sum", "mean"] | None = None,
+    comments: bool | None = None,
 ) -> Connectome:
     """Read a matrix, a list of edges, a graph, or a connectivity of The Virtual Brain.
 
@@ -69,6 +70,7 @@ def read_connectome(
         sheet: The sheet of a workbook.
         header: Whether the first row, or the ``#`` line above it, names the columns.
         repeats: Whether the rows of a list that join one pair add up or are averaged.
+        comments: Whether a line that starts with ``#``, and fits the table, is a comment.
 
     Raises:
         NestedError: If the file is faulty, or ambiguous. It then names the argument to give.
@@ -78,13 +80,10 @@ def read_connectome(
     require_choice(layout, "layout", ("matrix", "edges"))
     require_choice(log, "log", (True, False))
     require_choice(header, "header", (True, False))
+    require_choice(comments, "comments", (True, False))
     require_choice(repeats, "repeats", ("sum", "mean"))
-    require_names(
-        variable=variable,
-        length_variable=length_variable,
-        label_variable=label_variable,
-        sheet=sheet,
-    )
+    require_names(variable=variable, length_variable=length_variable)
+    require_names(label_variable=label_variable, sheet=sheet)
     choices = Choices(
         variable=variable,
         length_variable=length_variable if lengths is None else "",
@@ -97,6 +96,7 @@ def read_connectome(
         sheet=sheet,
         header=header,
         repeats=repeats,
+        comments=comments,
     )
     with named_in_errors(file) as path:
         stored = _stored(path, choices)
@@ -164,9 +164,8 @@ def _stored(file: Path, choices: Choices) -> Stored:
         return _from_table(file, choices)
     arrays = stored_arrays(file)
     if ending in (".h5", ".hdf5") and arrays.keys() >= tvb.H5_DATASETS:
-        stored = matrices.from_arrays(
-            arrays, evolve(choices, variable=choices.variable or "weights")
-        )
+        variable = choices.variable or "weights"
+        stored = matrices.from_arrays(arrays, evolve(choices, variable=variable))
         return _as_matrix(evolve(stored, rows="target", by_custom=True), choices)
     return _as_matrix(matrices.from_arrays(arrays, choices), choices)
 
@@ -176,11 +175,11 @@ def _from_table(file: Path, choices: Choices) -> Stored:
     named = choices.length_variable if choices.lengths_only else choices.variable
     sheets = sheet_names(file) if named and format_of(file) in WORKBOOKS else []
     names_sheet = choices.sheet is None and named in sheets
-    grid = read_grid(file, named if names_sheet else choices.sheet, choices.decimal)
-    if grid.comment and choices.header is not False:
-        commented = grid.under_comment()
-        if edge_lists.names_columns(commented, choices) and not edge_lists.names_ends(grid):
-            grid = commented
+    sheet = named if names_sheet else choices.sheet
+    grid = read_grid(file, sheet, choices.decimal, choices.comments)
+    if choices.header is not False and not edge_lists.names_ends(grid):
+        headed_by = (own for own in grid.under_comments() if edge_lists.names_columns(own, choices))
+        grid = next(headed_by, grid)
     if names_sheet and named not in texts(grid.cells[0]):
         lengths = None if choices.lengths_only else choices.length_variable
         choices = evolve(choices, variable=None, length_variable=lengths)
@@ -225,6 +224,7 @@ def _lengths(given: File, weights: Stored, variable: str | None, choices: Choice
             lengths_only=True,
             label_variable=None if weights.labels else "",
             repeats="mean",
+            comments=choices.comments,
         )
         stored = _stored(path, own)
         matrix = stored.weights if stored.lengths is None else stored.lengths

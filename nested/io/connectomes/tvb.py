@@ -14,14 +14,9 @@ from nested._util.arrays import Array
 from nested._util.errors import NestedError, listing
 from nested.io.connectomes.matrices import Choices, Stored, names_lengths
 from nested.io.files import the_one
-from nested.io.formats.grids import is_number
-from nested.io.formats.suffixes import (
-    damage_reported,
-    decoded,
-    opened,
-    require_within_limit,
-    unpacked,
-)
+from nested.io.formats import suffixes
+from nested.io.formats.grids import is_fraction, is_number
+from nested.io.formats.suffixes import damage_reported, decoded, opened
 
 H5_DATASETS = frozenset({"weights", "centres", "region_labels"})
 
@@ -31,7 +26,8 @@ _ARGUMENTS = {"weights": "variable", "centres": "label_variable", "lengths": "le
 
 def read_zip(file: Path, choices: Choices) -> Stored:
     with opened(file) as stream, damage_reported("zip file"), zipfile.ZipFile(stream) as archive:
-        names = [name for name in archive.namelist() if not _is_hidden(name)]
+        files = [name for name in archive.namelist() if not name.endswith("/")]
+        names = [name for name in files if not _path(name).name.startswith((".", "_"))]
         weights = _member(names, "weights", choices.variable)
         if not weights:
             raise NestedError(
@@ -56,10 +52,6 @@ def _path(name: str) -> PurePosixPath:
     return PurePosixPath(name.replace("\\", "/"))
 
 
-def _is_hidden(name: str) -> bool:
-    return name.endswith("/") or _path(name).name.startswith((".", "_"))
-
-
 def _role(name: str) -> str | None:
     """The Virtual Brain's importer looks for these words within a name, in this order."""
     if "weight" in name.lower():
@@ -81,9 +73,9 @@ def _member(names: list[str], role: str, chosen: str | None, beside: str = "") -
 
 
 def _text(archive: zipfile.ZipFile, name: str) -> str:
-    require_within_limit(archive.getinfo(name).file_size, name)
+    suffixes.require_within_limit(archive.getinfo(name).file_size, name)
     with archive.open(name) as stream:
-        return decoded(unpacked(stream, name).getvalue(), name)
+        return decoded(suffixes.unpacked(stream, name).getvalue(), name)
 
 
 def _read_matrix(text: str, name: str) -> Array:
@@ -110,9 +102,17 @@ def _read_labels(text: str, name: str) -> list[str]:
                 )
             lines.append(found)
     columns = min((len(numbers) for _, numbers in lines), default=3)
-    if len({words for words, _ in lines}) == 1 < len(lines):  # as in "ROI 1", "ROI 2"
-        columns = max(columns - 1, 3)
-    return [" ".join([words, *numbers[:-columns]]).strip('"') for words, numbers in lines]
+    labels = [" ".join([words, *numbers[:-columns]]) for words, numbers in lines]
+    table = [numbers[-columns:] for _, numbers in lines]
+    doubtful = any(is_fraction(cell) for _, numbers in lines for cell in numbers[:-columns])
+    if columns > 3 and all(row[0].isdecimal() for row in table):
+        # The 4 of "Area 4" is written unlike the coordinates, and tells the areas apart.
+        unlike = all(any(is_fraction(row[at]) for row in table) for at in (1, 2, 3))
+        doubtful |= unlike != (len(set(labels)) < len(labels))
+        labels = [f"{a} {b[0]}" for a, b in zip(labels, table, strict=True)] if unlike else labels
+    if doubtful:
+        raise NestedError(f"{name} does not show where labels end and numbers start. Give labels=.")
+    return [label.strip('"') for label in labels]
 
 
 def _words_and_numbers(line: str) -> tuple[str, list[str]] | None:

@@ -50,11 +50,8 @@ def _numpy_variables(stream: IO[bytes], name: str) -> dict[str, Any]:
     if isinstance(loaded, np.ndarray):
         return {name: loaded}
     require_memory(size_of_members(stream), "Unpacking it", _SMALLER)
-    if {"format", "shape", "data"} <= loaded.keys() and loaded.keys() & {
-        "indptr",
-        "row",
-        "offsets",
-    }:
+    names = set(loaded)
+    if names >= {"format", "shape", "data"} and names & {"indptr", "row", "offsets"}:
         return {name: scipy.sparse.load_npz(stream)}
     return dict(loaded)
 

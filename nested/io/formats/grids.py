@@ -7,7 +7,7 @@ import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -63,42 +63,47 @@ def texts(cells: Iterable[str]) -> list[str]:
 class Grid:
     """``gaps`` are the positions of the rows that a row of empty cells stood before.
 
-    ``comment`` is a ``#`` line right above the cells, if it has a word for each column. NumPy
-    writes a header so, and a remark may have as many words by chance.
+    ``comments`` are the ``#`` lines above the cells, split like them. NumPy writes a header so,
+    and a remark may have a word for each column by chance.
     """
 
     cells: Array
     lines: Array
     gaps: Array
     decimal: str | None
-    comment: Row | None = None
+    comments: tuple[Row, ...] = ()
     comment_is_prose: bool = False
     row_word: str = "line"
 
-    def under_comment(self) -> Grid:
-        """With the comment as its first row."""
-        if self.comment is None:
-            return self
-        line, names = self.comment
-        cells = np.vstack([np.array(names, object), self.cells])
-        return Grid(cells, np.r_[line, self.lines], self.gaps + 1, self.decimal)
+    def under_comments(self) -> Iterator[Grid]:
+        """With each comment that has a name for every column as its first row, nearest first."""
+        for line, names in reversed(self.comments):
+            if len(names) == self.cells.shape[1]:
+                cells = np.vstack([np.array(names, object), self.cells])
+                yield Grid(cells, np.r_[line, self.lines], self.gaps + 1, self.decimal)
 
     def with_header(self, header: bool | None) -> Grid:
-        """The comment names columns that have no other names, unless it may be a remark."""
+        """A comment names columns that have no other names, unless it may be a remark."""
         top = texts(self.cells[0])
-        if self.comment is None or header is False or any(map(is_text, top[1:] or top)):
+        if not self.comments or header is False or any(map(is_text, top[1:] or top)):
             return self
-        if header is None and self.comment_is_prose:
+        headed = list(self.under_comments())
+        if header is None and headed and (self.comment_is_prose or len(headed) > 1):
             raise NestedError(
-                f"line {self.comment[0]} may be a comment, or the names of the columns. "
+                f"line {headed[0].lines[0]} may be a comment, or the names of the columns. "
                 "Give header=False or header=True."
             )
-        return self.under_comment()
+        sample = is_number(top[0]) and any(map(is_fraction, top))
+        if header and (len(headed) > 1 or (sample and not headed)):
+            raise NestedError(
+                f"{len(headed)} of its # lines have a name for each of its {len(top)} columns. "
+                "Keep one that has, or give header=False."
+            )
+        return headed[0] if headed else self
 
     def without(self, rows: int, columns: int) -> Grid:
-        return evolve(
-            self, cells=self.cells[rows:, columns:], lines=self.lines[rows:], gaps=self.gaps - rows
-        )
+        cells = self.cells[rows:, columns:]
+        return evolve(self, cells=cells, lines=self.lines[rows:], gaps=self.gaps - rows)
 
     def numbers(self, columns: list[int] | slice = slice(None)) -> Array:
         """With NaN for missing cells."""
@@ -113,11 +118,8 @@ class Grid:
         for at, cell in enumerate(flat):
             try:
                 if cell.lower() not in MISSING:
-                    plain = (
-                        cell.replace(group, "" if grouped.fullmatch(cell) else "?")
-                        if group in cell
-                        else cell
-                    )
+                    thousands = group in cell and grouped.fullmatch(cell)
+                    plain = cell.replace(group, "" if thousands else "?")
                     values[at] = float(plain.replace(",", "."))
             except ValueError:
                 raise NestedError(
@@ -139,27 +141,25 @@ def _decimal_mark(cells: list[str]) -> str:
     return "."
 
 
-def read_grid(file: Path, sheet: str | None = None, decimal: str | None = None) -> Grid:
+def read_grid(file: Path, sheet: str | None, decimal: str | None, comments: bool | None) -> Grid:
     rows, text = _rows(file, sheet, " ")
-    comments, filled = _split_comments([row for row in rows if "".join(row[1]).strip()])
+    remarks, filled = _split_comments(rows, comments)
     body = _body(filled)
     cells, lines = np.array([row for _, row in body], object), np.array([at for at, _ in body])
     used = np.flatnonzero([any(cell.strip() for cell in column) for column in cells.T])
     empty = [at for at, row in rows if len(row) == cells.shape[1] and not "".join(row).strip()]
     grid = Grid(cells[:, used[0] : used[-1] + 1], lines, np.searchsorted(lines, empty), decimal)
-    for line, row in comments:
-        if line == lines[0] - 1 and (names := _names_in_comment(row, grid.cells.shape[1])):
-            # Words separated only by tabs or bare commas are names, and not a sentence.
-            written = text.split("\n", line)[line - 1].lstrip("# ") if text else ",".join(names)
-            prose = len(re.findall(r"\t|[,;|](?! )", written)) < max(len(names) - 1, 1)
-            return evolve(grid, comment=(line, names), comment_is_prose=prose)
-    return grid
+    width = grid.cells.shape[1]
+    above = tuple((at, _names_in_comment(row, width)) for at, row in remarks if at < lines[0])
+    line = next((at for at, names in reversed(above) if len(names) == width), 1)
+    # Words separated only by tabs or bare commas are names, and not a sentence.
+    marks = re.findall(r"\t|[,;|](?! )", text.split("\n", line)[line - 1] if text else "," * width)
+    return evolve(grid, comments=above, comment_is_prose=width == 1 or len(marks) < width - 1)
 
 
 def read_cells(file: Path) -> list[list[str]]:
-    """The rows as they are, for lists of names, which may hold spaces."""
-    rows = [row for row in _rows(file, None, "\t")[0] if "".join(row[1]).strip()]
-    return [texts(row) for _, row in _split_comments(rows)[1]]
+    """The rows as they are, for lists of names, which may hold spaces and are counted later."""
+    return [texts(row) for _, row in _split_comments(_rows(file, None, "\t")[0], True)[1]]
 
 
 def _rows(file: Path, sheet: str | None, fallback: str) -> tuple[list[Row], str]:
@@ -172,43 +172,62 @@ def _rows(file: Path, sheet: str | None, fallback: str) -> tuple[list[Row], str]
     return _text_rows(text, fallback), text
 
 
-def _split_comments(rows: list[Row]) -> tuple[list[Row], list[Row]]:
-    """The comments, and the rest. ABIDE's ``#1 #2 #3`` is a row of names, and no comment."""
-    comments: list[Row] = []
+def _split_comments(rows: list[Row], comments: bool | None) -> tuple[list[Row], list[Row]]:
+    """The comments, and the other filled rows. ABIDE's ``#1 #2 #3`` is a row of names."""
+    rows = [row for row in rows if "".join(row[1]).strip()]
+    width = _usual_width([row for row in rows if not row[1][0].startswith("#")] or rows)
+    remarks: list[Row] = []
     rest: list[Row] = []
     names: set[str] = set()
-    for row in rows:
-        first, second = row[1][0].strip(), "".join(row[1][1:2]).strip()
+    for line, row in rows:
+        first, second = row[0].strip(), "".join(row[1:2]).strip()
         if len(rest) < SAMPLED_LINES and first != "#" and _HASHED_NAME.fullmatch(second):
-            names.update(cell.strip() for cell in row[1])
-        is_comment = first.startswith("#") and not is_error(first) and first not in names
-        (comments if is_comment else rest).append(row)
-    return comments, rest
+            names.update(cell.strip() for cell in row)
+        within = bool(rest) and len(rest[-1][1]) == width
+        like_data = len(row) == width and (within or any(map(_stands_for_number, row)))
+        if not first.startswith("#") or is_error(first) or first in names:
+            rest.append((line, row))
+        elif first[:2].strip() == "#" or not like_data:
+            remarks.append((line, row))
+        elif comments is None:
+            raise NestedError(
+                f"line {line} has {first!r:.60} at its start, and may be a comment or a row of "
+                "the table. Correct it, or give comments=True or comments=False."
+            )
+        elif not comments:
+            rest.append((line, row))
+    return remarks, rest
 
 
-def _names_in_comment(row: list[str], width: int) -> list[str] | None:
+def _stands_for_number(cell: str) -> bool:
+    """A spreadsheet shows a number that is too wide for its column as ``####``."""
+    return is_number(cell.lstrip("#")) or cell.endswith("###")
+
+
+def _usual_width(rows: list[Row]) -> int:
+    if not rows:
+        raise NestedError("it holds no data.")
+    return Counter(len(row) for _, row in reversed(rows)).most_common(1)[0][0]
+
+
+def _names_in_comment(row: list[str], width: int) -> list[str]:
     names = [row[0].strip().lstrip("# "), *(cell.strip() for cell in row[1:])]
     while names and not names[-1]:
         names.pop()
-    if len(names) == width + 1 and not names[0]:
-        del names[0]
-    is_data = any(map(is_fraction, names))  # a row that someone has commented out
-    return names if len(names) == width and not is_data else None
+    if any(map(is_fraction, names)):  # a row that someone has commented out
+        return []
+    return names[1:] if len(names) == width + 1 and not names[0] else names
 
 
 def _text_rows(text: str, fallback: str) -> list[Row]:
-    last = [
-        re.sub('".*?"', "x", line).strip(" ")
-        for line in text.rstrip().rsplit("\n", SAMPLED_LINES)[-SAMPLED_LINES:]
-    ]
-    last = [line for line in last if line and (line[0] != "#" or _ERROR.match(line))]
+    tail = text.rstrip().rsplit("\n", SAMPLED_LINES)[-SAMPLED_LINES:]
+    last = [re.sub('".*?"', "x", line) for line in tail if line.lstrip(" ")[:1] not in ("", "#")]
     marks = (mark for mark in "\t;|," if 2 * sum(mark in line for line in last) > len(last))
     separator = next(marks, fallback)
     if separator == " ":
         text = "\n".join(line.strip() for line in text.replace("\t", " ").split("\n"))
-    reader = csv.reader(
-        io.StringIO(text.removesuffix("\n") + "\n"), delimiter=separator, skipinitialspace=True
-    )
+    stream = io.StringIO(text.removesuffix("\n") + "\n")
+    reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
     try:
         rows = [(reader.line_num, row) for row in reader]
     except csv.Error as error:
@@ -221,9 +240,7 @@ def _text_rows(text: str, fallback: str) -> list[Row]:
 
 def _body(rows: list[Row]) -> list[Row]:
     """Rows of one width, from the header or the first row of data to the last."""
-    if not rows:
-        raise NestedError("it holds no data.")
-    width = Counter(len(row) for _, row in reversed(rows)).most_common(1)[0][0]
+    width = _usual_width(rows)
 
     def is_title(row: list[str]) -> bool:
         filled = [cell for cell in row if cell.strip()]
@@ -233,9 +250,8 @@ def _body(rows: list[Row]) -> list[Row]:
 
     start = next((at for at, (_, row) in enumerate(rows) if not is_title(row)), 0)
     named = is_text(rows[(start + len(rows)) // 2][1][0])
-    stop = next(
-        (at for at in range(len(rows), 0, -1) if not _is_footer(rows[at - 1][1], width, named)), 1
-    )
+    ends = (at for at in range(len(rows), 0, -1) if not _is_footer(rows[at - 1][1], width, named))
+    stop = next(ends, 1)
     _refuse_uneven_ends(rows, start, stop, width)
     above, rows = rows[:start], rows[start : max(stop, start + 1)]
     if above and not any(map(is_text, rows[0][1][1:] or rows[0][1])):
@@ -243,10 +259,9 @@ def _body(rows: list[Row]) -> list[Row]:
     if len(rows[0][1]) == width - 1:  # R writes no name above its row names, nor a last separator
         rows[0][1].insert(0 if rows[-1][1][-1].strip() else width, "")
     for line, row in rows:
-        if len(row) != width:
-            if len(row) < width or "".join(row[width:]).strip():
-                raise NestedError(f"line {line} has {len(row)} cells, and most lines have {width}.")
-            del row[width:]
+        if len(row) < width or "".join(row[width:]).strip():
+            raise NestedError(f"line {line} has {len(row)} cells, and most lines have {width}.")
+        del row[width:]
     return rows
 
 
