@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from attrs import asdict, evolve, frozen
+from attrs import asdict, evolve
 
 from nested._util.arrays import Array, find
 from nested.engine.codegen.kernel import StepFunctions
@@ -20,10 +20,10 @@ from nested.engine.kernels.records import (
     GroupRecord,
     LevelRecord,
     MachineRecord,
-    MovesRecord,
     PiecesRecord,
     Records,
     TeamRecord,
+    Traffic,
     address_of,
     aligned_zeros,
     round_up,
@@ -33,19 +33,6 @@ from nested.engine.plan.storage import PORT, REGIONS, PlacedGroup
 from nested.engine.team import team_of, together
 
 NEVER = np.iinfo(np.int64).max
-
-
-@frozen
-class Traffic:
-    """How stimuli come in and samples go out. ``MachineRecord`` has fields of the same names."""
-
-    stimulus_moves: Records[MovesRecord]
-    step_stride: int
-    stage_stride: int
-    record_moves: Records[MovesRecord]
-    sample_width: int
-    period: int
-    last_step: int
 
 
 def compile_plan(plan: Plan) -> None:
@@ -99,7 +86,7 @@ class Machine:
             "delays": Records(*([plan.delays.bound(values, dtype)] if plan.delays else [])),
             "keeps_left_limits": self._left_limits,
             "noisy": bool(plan.streams.count),
-            "noise": Records(plan.streams.bound(seeds, dtype)),
+            "noise": plan.streams.bound(seeds, dtype),
             "stimulated": stimulated,
         }
         self.workers = [self._worker(team, shared) for team in team_of(workers)]
@@ -146,10 +133,8 @@ class Machine:
     def _worker(self, team: TeamRecord, shared: dict[str, Any]) -> Records[MachineRecord]:
         """It is told only of the groups in which it has copies."""
         moving, others, own = list[GroupRecord](), list[GroupRecord](), {}
-        for at, (placed, group) in enumerate(
-            zip(self.plan.storage.placed, self._groups, strict=True)
-        ):
-            body = placed.group.body
+        for at, group in enumerate(self._groups):
+            body = self.plan.storage.placed[at].group.body
             first, stop = (
                 (group.stop // body.lanes * bound >> SHARE_BITS) * body.lanes
                 for bound in (team.low, team.high)
@@ -164,7 +149,7 @@ class Machine:
             levels.append(LevelRecord(sums, len(sums), mine, len(mine), bool(listed)))
         return Records(
             MachineRecord(
-                team=Records(team),
+                team=team,
                 groups=Records(*moving, *others),
                 group_count=len(moving) + len(others),
                 moving_count=len(moving),

@@ -161,7 +161,7 @@ def _callback(function: Any, arity: int) -> Any:
 def _digest(code: str) -> str:
     """Of compiled code, which holds the values that Numba froze, without its serial numbers."""
     names: dict[str, int] = {}
-    code = re.sub(r"(?m)^(;|source_filename).*| +; preds.*", "", code)
+    code = re.sub(r"(?m)^(;|source_filename).*| +; preds.*| at 0x\w+>", "", code)
     generated = r"(_ZN|\.const\.|dynamic\.globals)[\w.$]*"
     code = re.sub(generated, lambda name: str(names.setdefault(name[0], len(names))), code)
     return hashlib.sha256(code.encode()).hexdigest()

@@ -8,8 +8,8 @@ import numpy as np
 
 from nested._util.arrays import Array, distinct, joined, lookup
 from nested._util.errors import NestedError
-from nested.engine.kernels.records import FEED, REFRESH, RUN
-from nested.engine.machine import NEVER, Machine, Traffic
+from nested.engine.kernels.records import FEED, REFRESH, RUN, Traffic
+from nested.engine.machine import NEVER, Machine
 from nested.engine.plan.moves import plan_moves
 from nested.engine.plan.noise import seed_word
 from nested.engine.plan.plan import Plan

@@ -9,8 +9,8 @@ import numpy as np
 
 from nested._util.arrays import Array
 from nested._util.progress import progress_bar
-from nested.engine.kernels.records import RUN
-from nested.engine.machine import Machine, Traffic
+from nested.engine.kernels.records import RUN, Traffic
+from nested.engine.machine import Machine
 from nested.engine.plan.moves import plan_moves
 from nested.engine.plan.plan import Plan, plan_for
 from nested.engine.schemes import MAP

@@ -4,11 +4,7 @@ Every worker runs all of it on its own share, and they wait for each other after
 """
 
 from nested.engine.codegen.vectors.compiler import njit
-from nested.engine.codegen.vectors.functions import (
-    call,
-    load,
-    zeros_like,
-)
+from nested.engine.codegen.vectors.functions import call, load, zeros_like
 from nested.engine.kernels.moves import ADD, COPY, MEAN, move
 from nested.engine.kernels.noise import normals_at
 from nested.engine.kernels.records import (
@@ -43,7 +39,7 @@ def drive(
 
     ``clock`` is the time, in steps, at which ``FEED`` reads the equations.
     """
-    team = machine.team[0]
+    team = machine.team
     if task == RUN:
         # Each call is compiled apart, and loses the tests that its branch has settled.
         if team.workers > 1:
@@ -58,9 +54,8 @@ def drive(
         _draw(machine, team, memory, start, True)
         _recall(machine, team, memory, start)
     elif machine.feeds:
-        _feed(
-            machine, team, memory, start, clock, 0, stimuli, LAST
-        )  # a map has no step to shift by yet
+        # Without FIRST, since a map has no step to shift by yet.
+        _feed(machine, team, memory, start, clock, 0, stimuli, LAST)
     return start
 
 
@@ -79,7 +74,7 @@ def _run(
         _step(machine, team, memory, step, stimuli)
         stimuli = stimuli + machine.step_stride
         if step + 1 == due or step + 1 == machine.last_step:
-            move(machine.record_moves[0], samples, COPY, memory, memory, team)
+            move(machine.record_moves, samples, COPY, memory, memory, team)
             samples = samples + machine.sample_width
             due += machine.period
         # A faster worker may already have failed in the next step. That must not count yet.
@@ -114,7 +109,7 @@ def _advance(
     machine: MachineRecord, team: TeamRecord, memory: Memory, step: int, first: int, last: int
 ) -> None:
     """Take every group through the stages from ``first`` up to ``last``."""
-    drawn = normals_at(machine.noise[0], step) if machine.noisy else 0
+    drawn = normals_at(machine.noise, step) if machine.noisy else 0
     for at in range(machine.moving_count):
         group = machine.groups[at]
         if call(group.advance, group, memory, drawn, float(step), first, last):
@@ -144,15 +139,15 @@ def _feed(
     if machine.stimulated:
         row = stimuli + stage * machine.stage_stride
         if machine.linked and machine.clears_ports:
-            move(machine.stimulus_moves[0], ports, ADD, row, row, team)
+            move(machine.stimulus_moves, ports, ADD, row, row, team)
         else:
-            move(machine.stimulus_moves[0], ports, COPY, row, row, team)
+            move(machine.stimulus_moves, ports, COPY, row, row, team)
     for depth in range(machine.level_count):
         level = machine.levels[depth]
         for at in range(level.sum_count if machine.linked else 0):
             _add_sums(machine, team, memory, level.sums[at], ports, memory + machine.signals)
         if level.has_feedthrough:
-            drawn = normals_at(machine.noise[0], step) if machine.noisy else 0
+            drawn = normals_at(machine.noise, step) if machine.noisy else 0
             for at in range(level.feedthrough_count):
                 group = level.feedthrough[at]
                 own = group.passes & passes
@@ -184,10 +179,10 @@ def _read_delayed(
     start = memory + delays.window + (phase & WINDOW - 1) * delays.targets
     end = memory + delays.window + (phase + 1 & WINDOW - 1) * delays.targets + delays.left_shift
     if 0 < stage < machine.stages - 1:
-        move(delays.pull[0], ports, MEAN, end, start, team)
+        move(delays.pull, ports, MEAN, end, start, team)
     else:
         sums = end if stage else start
-        move(delays.pull[0], ports, COPY, sums, sums, team)
+        move(delays.pull, ports, COPY, sums, sums, team)
 
 
 @njit
@@ -199,19 +194,13 @@ def _recall(machine: MachineRecord, team: TeamRecord, memory: Memory, step: int)
     recent, signals = memory + delays.recent, memory + machine.signals
     if phase > 0:
         row = recent + (TILE + (phase - 1 & TILE - 1)) * delays.sources
-        move(delays.push[0], row, COPY, signals, signals, team)
+        move(delays.push, row, COPY, signals, signals, team)
     if phase & TILE - 1 == 0:
         call(delays.renew, delays, memory, phase, team)
     if delays.has_near:
         sums = memory + delays.window + (phase & WINDOW - 1) * delays.targets
-        _add_sums(
-            machine,
-            team,
-            memory,
-            delays.near[0],
-            sums,
-            recent + (phase & TILE - 1) * delays.sources,
-        )
+        values = recent + (phase & TILE - 1) * delays.sources
+        _add_sums(machine, team, memory, delays.near[0], sums, values)
 
 
 @njit
@@ -219,7 +208,7 @@ def _draw(
     machine: MachineRecord, team: TeamRecord, memory: Memory, step: int, afresh: bool
 ) -> None:
     if machine.noisy:
-        noise = machine.noise[0]
+        noise = machine.noise
         used = step & 2 * noise.pairs - 1
         if afresh or not used:
             call(noise.draw, noise, memory, step - used >> 1, team)

@@ -3,15 +3,8 @@
 from typing import Any
 
 from nested.engine.codegen.vectors.compiler import njit
-from nested.engine.codegen.vectors.functions import (
-    load,
-)
-from nested.engine.kernels.records import (
-    MOVE_LANES,
-    Memory,
-    MovesRecord,
-    TeamRecord,
-)
+from nested.engine.codegen.vectors.functions import load
+from nested.engine.kernels.records import MOVE_LANES, Memory, MovesRecord, TeamRecord
 from nested.engine.kernels.team import share, wait
 
 COPY, ADD, MEAN = range(3)

@@ -14,13 +14,7 @@ from nested.engine.codegen.vectors.functions import (
     rough_sine_cosine,
     sqrt,
 )
-from nested.engine.kernels.records import (
-    GOLDEN,
-    NOISE_LANES,
-    Memory,
-    NoiseRecord,
-    TeamRecord,
-)
+from nested.engine.kernels.records import GOLDEN, NOISE_LANES, Memory, NoiseRecord, TeamRecord
 from nested.engine.kernels.team import share, wait
 
 ANGLE_BITS = 24

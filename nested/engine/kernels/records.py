@@ -9,7 +9,7 @@ from functools import cache
 from typing import Annotated, Any, Generic, TypeVar, get_args, get_type_hints
 
 import numpy as np
-from attrs import astuple, frozen
+from attrs import AttrsInstance, astuple, frozen, has
 
 from nested._util.arrays import Array
 
@@ -36,15 +36,19 @@ Int32s = Annotated[Any, "int32", True]
 Int64s = Annotated[Any, "int64", True]
 Counter = Annotated[Any, "int64", False]
 
-R = TypeVar("R")
+R = TypeVar("R", bound=AttrsInstance)
 
 
 class Records(Generic[R]):
-    """Records laid end to end, with one word for each field. It keeps alive what they point to."""
+    """Records laid end to end, with one word for each field. It keeps alive what they point to.
+
+    A field may be a number, a contiguous array, or one or more further records.
+    """
 
     def __init__(self, *records: R) -> None:
         self._records = records
-        self._held: list[Any] = [value for one in records for value in astuple(one, recurse=False)]  # type: ignore[arg-type]
+        values = (value for one in records for value in astuple(one, recurse=False))
+        self._held: list[Any] = [Records(v) if has(type(v)) else v for v in values]
         self._words = np.array([_word(value) for value in self._held], np.int64)
         self.address = address_of(self._words)
 
@@ -213,8 +217,8 @@ class TierRecord:
 @frozen
 class DelayRecord:
     renew: int
-    push: Records[MovesRecord]
-    pull: Records[MovesRecord]
+    push: MovesRecord
+    pull: MovesRecord
     tiers: Records[TierRecord]
     near: Records[SumRecord]
     has_near: bool
@@ -256,10 +260,23 @@ class TeamRecord:
 
 
 @frozen
-class MachineRecord:
-    """One worker's view of a run. Stimuli are ``[step - start, stage, input]``."""
+class Traffic:
+    """How stimuli come in, as ``[step - start, stage, input]``, and how samples go out."""
 
-    team: Records[TeamRecord]
+    stimulus_moves: MovesRecord
+    step_stride: int
+    stage_stride: int
+    record_moves: MovesRecord
+    sample_width: int
+    period: int
+    last_step: int
+
+
+@frozen
+class MachineRecord(Traffic):
+    """One worker's view of a run."""
+
+    team: TeamRecord
     failed_at: Counter
     origin: int
     stages: int
@@ -281,12 +298,5 @@ class MachineRecord:
     delays: Records[DelayRecord]
     keeps_left_limits: bool
     noisy: bool
-    noise: Records[NoiseRecord]
+    noise: NoiseRecord
     stimulated: bool
-    stimulus_moves: Records[MovesRecord]
-    step_stride: int
-    stage_stride: int
-    record_moves: Records[MovesRecord]
-    sample_width: int
-    period: int
-    last_step: int

@@ -3,16 +3,8 @@
 from numpy import int64, uint64
 
 from nested.engine.codegen.vectors.compiler import njit
-from nested.engine.codegen.vectors.functions import (
-    as_float64,
-    load,
-)
-from nested.engine.kernels.records import (
-    GOLDEN,
-    Int64s,
-    Memory,
-    Sums,
-)
+from nested.engine.codegen.vectors.functions import as_float64, load
+from nested.engine.kernels.records import GOLDEN, Int64s, Memory, Sums
 
 ODD = uint64(GOLDEN)
 

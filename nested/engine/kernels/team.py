@@ -7,10 +7,7 @@ from nested.engine.codegen.vectors.functions import (
     call,
     constant_record,
 )
-from nested.engine.kernels.records import (
-    SHARE_BITS,
-    TeamRecord,
-)
+from nested.engine.kernels.records import SHARE_BITS, TeamRecord
 
 SPINS = 2000
 

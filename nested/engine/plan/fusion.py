@@ -180,7 +180,7 @@ def _fused(layout: Layout) -> Fused:
 
 
 @frozen
-class _Tie:
+class _Pairing:
     """One column of edges that joins copy i of a bundle to copy i of another."""
 
     wire: Wire
@@ -202,38 +202,41 @@ def _best_join(assembly: Assembly, bundles: list[Bundle]) -> Fused:
 
 
 def _join(assembly: Assembly, bundles: list[Bundle]) -> Fused:
-    ties = [tie for wire in wires(assembly) for tie in _ties(assembly, wire, bundles)]
-    if len(ties) > MAX_OPERATIONS:
+    pairings = [
+        pairing for wire in wires(assembly) for pairing in _pairings(assembly, wire, bundles)
+    ]
+    if len(pairings) > MAX_OPERATIONS:
         return Fused(bundles)
-    team = list(range(len(bundles)))
-    first_end = {
-        tie.wire: tie.source[0] for tie in ties
-    }  # a wire is written in whole or not at all
-    for tie in ties:
-        linked = {team[at] for at in (tie.source[0], tie.target[0], first_end[tie.wire])}
-        team = [min(linked) if leader in linked else leader for leader in team]
+    component = list(range(len(bundles)))
+    # A wire is written in whole or not at all.
+    first_end = {pairing.wire: pairing.source[0] for pairing in pairings}
+    for pairing in pairings:
+        linked = {
+            component[at] for at in (pairing.source[0], pairing.target[0], first_end[pairing.wire])
+        }
+        component = [min(linked) if label in linked else label for label in component]
     result, inlined = [], set()
-    for leader in dict.fromkeys(team):
-        members = {at: bundle for at, bundle in enumerate(bundles) if team[at] == leader}
-        own_ties = [tie for tie in ties if tie.target[0] in members]
-        merged = _merge(members, own_ties)
+    for label in dict.fromkeys(component):
+        members = {at: bundle for at, bundle in enumerate(bundles) if component[at] == label}
+        own_pairings = [pairing for pairing in pairings if pairing.target[0] in members]
+        merged = _merge(members, own_pairings)
         if len(merged.units) <= MAX_UNITS and merged.operations <= MAX_OPERATIONS:
             result.append(merged)
-            inlined |= {tie.wire for tie in own_ties}
+            inlined |= {pairing.wire for pairing in own_pairings}
         else:
             result += members.values()
     return Fused(result, frozenset(inlined))
 
 
-def _ties(assembly: Assembly, wire: Wire, bundles: list[Bundle]) -> list[_Tie]:
-    """The wire as ties, or none if it cannot be written into a loop body."""
+def _pairings(assembly: Assembly, wire: Wire, bundles: list[Bundle]) -> list[_Pairing]:
+    """The wire as pairings, or none if it cannot be written into a loop body."""
     link = wire.link
     if wire.delayed:
         return []
     if link and link.pairwise:
         source, target = _locate(wire.sources, bundles), _locate(wire.targets, bundles)
         if source and target:
-            return [_Tie(wire, source, target, wire.edges().weight)]
+            return [_Pairing(wire, source, target, wire.edges().weight)]
     if len(wire.sources) * len(wire.targets) > MAX_MATRIX:
         return []
     edges = wire.edges()
@@ -245,13 +248,13 @@ def _ties(assembly: Assembly, wire: Wire, bundles: list[Bundle]) -> list[_Tie]:
         weights = dict.fromkeys(product(wire.sources.tolist(), wire.targets.tolist()), 0.0)
     for pair, weight in zip(pairs, edges.weight, strict=True):
         weights[pair] += weight
-    ties = []
+    pairings = []
     for (start, end), weight in weights.items():
         source, target = _locate(np.array([start]), bundles), _locate(np.array([end]), bundles)
         if not source or not target:
             return []
-        ties.append(_Tie(wire, source, target, np.array([weight])))
-    return ties
+        pairings.append(_Pairing(wire, source, target, np.array([weight])))
+    return pairings
 
 
 def _locate(addresses: Array, bundles: list[Bundle]) -> tuple[int, Site] | None:
@@ -266,7 +269,7 @@ def _locate(addresses: Array, bundles: list[Bundle]) -> tuple[int, Site] | None:
     return None
 
 
-def _merge(members: dict[int, Bundle], ties: list[_Tie]) -> Bundle:
+def _merge(members: dict[int, Bundle], pairings: list[_Pairing]) -> Bundle:
     units: list[Equations] = []
     first: dict[int, int] = {}
     for at, bundle in members.items():
@@ -281,10 +284,10 @@ def _merge(members: dict[int, Bundle], ties: list[_Tie]) -> Bundle:
         for at, bundle in members.items()
         for link in bundle.inlined
     ]
-    for tie in ties:
-        weighted = bool(tie.wire.link) or len(tie.wire.sources) > 1
-        inlined.append(Inlined(moved(*tie.source), moved(*tie.target), weighted))
+    for pairing in pairings:
+        weighted = bool(pairing.wire.link) or len(pairing.wire.sources) > 1
+        inlined.append(Inlined(moved(*pairing.source), moved(*pairing.target), weighted))
     old = _concatenated(list(members.values()), axis=1)
-    weights = np.column_stack([old["weights"], *(tie.weights for tie in ties)])
-    gains = np.column_stack([old["gains"], *(np.full(len(weights), t.wire.gain) for t in ties)])
+    weights = np.column_stack([old["weights"], *(pairing.weights for pairing in pairings)])
+    gains = np.column_stack([old["gains"], *(np.full(len(weights), t.wire.gain) for t in pairings)])
     return Bundle(tuple(units), tuple(inlined), old["bases"], weights, gains)

@@ -52,10 +52,10 @@ class Gather:
         narrow = max(zero, edges.source.max()) < 2**16
         self.lanes = lanes = 8 if narrow and np.ptp(edges.target) < FEW_TARGETS else 16
         row_target, row_length, page = _rows(edges.target, lanes)
-        seat, self.page_starts = _seats(row_length, page, lanes)
+        row_lane, self.page_starts = _assign_lanes(row_length, page, lanes)
         targets = np.full((self.page_starts[-1], lanes), spare, np.int32)
         lengths = np.zeros_like(targets)
-        targets.flat[seat], lengths.flat[seat] = row_target, row_length
+        targets.flat[row_lane], lengths.flat[row_lane] = row_target, row_length
         # The lanes past the last target add zero to slots that no other page holds.
         follows = targets == targets[:, :1] + np.arange(lanes)
         follows[-1] |= (targets[-1] == spare) & (targets[-1, 0] + lanes <= spare)
@@ -68,10 +68,10 @@ class Gather:
         self.scratch = targets.size * (self.bands > 1)  # for the sums between bands
         self.edge_starts, places = self._bands(columns, lanes)
         order = np.argsort(edges.target, kind="stable")
-        first_column = (np.cumsum(columns) - columns)[seat // lanes]
+        first_column = (np.cumsum(columns) - columns)[row_lane // lanes]
         place = np.empty(len(edges), places.dtype)
         place[order] = places[ranges(first_column, row_length)] + np.repeat(
-            seat % lanes, row_length
+            row_lane % lanes, row_length
         )
 
         self.sources = np.full(self.edge_starts[-1], zero, np.uint16 if narrow else np.int32)
@@ -121,7 +121,7 @@ def _rows(targets: Array, lanes: int) -> tuple[Array, Array, Array]:
     return row_target, np.minimum(degrees[row_target] - passed, LONGEST_ROW), page
 
 
-def _seats(lengths: Array, page: Array, lanes: int) -> tuple[Array, Array]:
+def _assign_lanes(lengths: Array, page: Array, lanes: int) -> tuple[Array, Array]:
     """Each row's lane among all slices, and the first slice of each page.
 
     Rows are sorted by length only if that saves more padding than scattering the sums costs.
@@ -132,9 +132,9 @@ def _seats(lengths: Array, page: Array, lanes: int) -> tuple[Array, Array]:
     ranked = np.empty_like(natural)
     ranked[np.lexsort((-lengths, page))] = natural
 
-    def columns(seat: Array) -> int:
+    def columns(row_lane: Array) -> int:
         table = np.zeros((page_starts[-1], lanes), int)
-        table.flat[seat] = lengths
+        table.flat[row_lane] = lengths
         return int(table.max(axis=1).sum())
 
     worthwhile = columns(natural) > columns(ranked) + 2 * page_starts[-1]

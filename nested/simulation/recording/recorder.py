@@ -6,7 +6,7 @@ import numpy as np
 from attrs import frozen
 
 from nested._util.arrays import Array, distinct, joined, lookup, shifted
-from nested.engine.kernels.records import MovesRecord, Records
+from nested.engine.kernels.records import MovesRecord
 from nested.engine.plan.moves import plan_moves
 from nested.engine.plan.plan import Plan
 from nested.model.layout import Layout
@@ -23,7 +23,7 @@ class Probe:
 
     raw: Columns
     slots: Array
-    moves: Records[MovesRecord]
+    moves: MovesRecord
     columns: Columns
 
 
