@@ -105,7 +105,9 @@ class Machine:
             pieces=Records(*(PiecesRecord(own, len(own)) for own in addresses)),
             states=0 if group.body.lagged else len(group.states),
             stages=self.plan.numerics.scheme.stages,
-            functions=np.array([function.address for function in group.functions], np.int64),
+            functions=np.array(
+                [function.callback.address for function in group.functions], np.int64
+            ),
             first=0,
             stop=padded,
             stride=placed.stride,
@@ -145,7 +147,7 @@ class Machine:
                     (moving if body.takes_steps else others).append(own[at])
         levels = []
         for sums, listed in zip(self._sums, self.plan.exchange.feedthrough, strict=True):
-            mine = Records(*(evolve(own[at], passes=passes) for at, passes in listed if at in own))
+            mine = Records(*(evolve(own[at], turn=turn) for at, turn in listed if at in own))
             levels.append(LevelRecord(sums, len(sums), mine, len(mine), bool(listed)))
         return Records(
             MachineRecord(

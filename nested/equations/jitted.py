@@ -21,7 +21,7 @@ from nested._util.errors import NestedError
 # that two of them do not share a rounding error.
 STEP_RATIO = 3.3
 STEPS = 1e-2 / STEP_RATIO ** np.arange(19)[::-1]
-SLOPE_TOLERANCE = 1e-5
+SLOPE_TOLERANCE, SINGLE_PRECISION_TOLERANCE = 1e-5, 1e-3
 
 
 def is_jitted(function: object) -> bool:
@@ -32,11 +32,16 @@ def is_jitted(function: object) -> bool:
 
 @frozen
 class JittedFunction:
-    """Two are equal if they have the same name and compile to the same code."""
+    """Two are equal if they have the same name and compile to the same code.
+
+    Numba copies most arrays into that code. It is not self-contained if it only points to one.
+    """
 
     name: str
     arity: int
     digest: str
+    is_self_contained: bool
+    version: str = field(eq=False, repr=False)
     dispatcher: Any = field(eq=False, repr=False)
 
     @staticmethod
@@ -51,19 +56,20 @@ class JittedFunction:
         arity = sum(parameter.default is parameter.empty for parameter in parameters)
         if not arity:
             raise NestedError(f"{what} takes no argument. Use a parameter in its place.")
-        with _compiling(f"{what} must take numbers and return one number"):
-            code = _callback(function, arity).inspect_llvm()
-        return JittedFunction(name, arity, _digest(code), function)
+        with _explained(f"{what} must take numbers and return one number"):
+            version = _overload(function, arity, what).fndesc.mangled_name
+            code = _callback(function, arity, version).inspect_llvm()
+        return JittedFunction(
+            name, arity, _digest(code), "dynamic.globals" not in code, version, function
+        )
 
     @property
-    def address(self) -> int:
-        """Of the C function that ``_callback`` describes."""
-        return int(_callback(self.dispatcher, self.arity).address)
+    def callback(self) -> Any:
+        return _callback(self.dispatcher, self.arity, self.version)
 
     def __call__(self, *args: Any) -> Array:
-        columns = np.stack(np.broadcast_arrays(1.0, *args), dtype=float)
-        callback = _callback(self.dispatcher, self.arity).ctypes
-        callback(columns.ctypes.data_as(callback.argtypes[0]), columns[0].size)
+        columns, fill = np.stack(np.broadcast_arrays(1.0, *args), dtype=float), self.callback.ctypes
+        fill(columns.ctypes.data_as(fill.argtypes[0]), columns[0].size)
         return np.asarray(columns[0])
 
     def slope(self, position: float, *args: Any) -> Array:
@@ -81,7 +87,13 @@ class JittedFunction:
         central, bend = (up - down) / (2 * steps), (up - 2 * here + down) / steps
         change = np.diff(central) / (STEP_RATIO**2 - 1)
         kink = bend[..., 1:] - STEP_RATIO * bend[..., :-1]  # a smooth bend shrinks with the step
-        rounding = np.spacing(np.abs(up) + np.abs(down)) / steps
+        sizes = np.abs(up) + np.abs(down)
+        # Values that vary, and yet all fit a float32, were rounded to one.
+        fit = ((up == up.astype(np.float32)) & (down == down.astype(np.float32))).all(
+            -1, keepdims=True
+        )
+        single = fit & (up != down).any(-1, keepdims=True)
+        rounding = np.where(single, np.spacing(sizes.astype(np.float32)), np.spacing(sizes)) / steps
         slopes = central[..., :-1] - change
         errors = np.abs(change) + np.abs(kink) + rounding[..., :-1]
         # A long step may pass over a narrow feature, so it must agree with all the shorter ones.
@@ -90,18 +102,34 @@ class JittedFunction:
         errors = np.where((low <= slopes) & (slopes <= high), errors, np.inf)
         best = np.take_along_axis(slopes, errors.argmin(axis=-1)[..., None], -1)[..., 0]
         size = np.nan_to_num(np.abs(central) + np.abs(bend) + np.abs(here) / (np.abs(x) + 1))
-        allowed = SLOPE_TOLERANCE * (np.abs(best) + size[..., -1] / 100) + 1e-300
+        tolerance = np.where(single[..., 0], SINGLE_PRECISION_TOLERANCE, SLOPE_TOLERANCE)
+        allowed = tolerance * (np.abs(best) + size[..., -1] / 100) + 1e-300
         return np.where(errors.min(axis=-1) <= allowed, best, np.nan)
 
 
 def tabulated(function: Any, times: Array, what: str) -> Array:
     """A row of values for each time, with no Python call in between."""
-    with _compiling(f"{what} must take a time, and return a number or an array of them"):
-        return np.asarray(_tabulator(function)(times))
+    with _explained(f"{what} must take a time, and return a number or an array of them"):
+        compiled = _overload(function, 1, what)
+        tabulate = _tabulator(
+            function, compiled.signature.return_type, compiled.fndesc.mangled_name
+        )
+        return np.asarray(tabulate(times))
+
+
+def _overload(function: Any, arity: int, what: str) -> Any:
+    """What Numba runs for floats. Its name changes when the function is compiled again."""
+    import numba
+
+    floats = (numba.float64,) * arity
+    chosen = function.typingctx.resolve_function_type(numba.typeof(function), floats, {})
+    if chosen is None or chosen.args[:arity] != floats:
+        raise NestedError(f"{what} has no signature for {arity} float64. Leave its signature out.")
+    return function.overloads[chosen.args]
 
 
 @contextmanager
-def _compiling(rule: str) -> Iterator[None]:
+def _explained(rule: str) -> Iterator[None]:
     from numba.core.errors import NumbaError
 
     try:
@@ -111,7 +139,7 @@ def _compiling(rule: str) -> Iterator[None]:
 
 
 @lru_cache(maxsize=64)
-def _tabulator(function: Any) -> Any:
+def _tabulator(function: Any, returned: Any, version: str) -> Any:
     import numba
 
     def of_numbers(times: Array) -> Array:
@@ -121,23 +149,22 @@ def _tabulator(function: Any) -> Any:
         return table
 
     def of_arrays(times: Array) -> Array:
-        first = np.asarray(function(times[0]))
+        first = np.asarray(function(times[0])).ravel()
         table = np.empty((len(times), first.size))
         for at in range(len(times)):
-            row = np.asarray(function(times[at])) if at else first
+            row = np.asarray(function(times[at])).ravel() if at else first
             if row.size != first.size:
                 raise NestedError("A jitted stimulus must return as many values at every time.")
             for match in range(row.size):
                 table[at, match] = row[match]
         return table
 
-    returned = function.get_call_template((numba.float64,), {})[0].cases[-1].return_type
     is_number = isinstance(returned, numba.types.Number | numba.types.Boolean)
     return numba.njit(nogil=True)(of_numbers if is_number else of_arrays)
 
 
 @cache  # for good, since kernels hold their addresses
-def _callback(function: Any, arity: int) -> Any:
+def _callback(function: Any, arity: int, version: str) -> Any:
     """A C function of a table with a row for each argument, after a first row of flags.
 
     Each flag that is not zero is replaced by the result, or by NaN if the function raises.

@@ -46,7 +46,8 @@ class _Iterate:
         """An implicit Euler step that lasts ``1 / shift``, which tends to Newton's."""
         right = np.zeros(self.terms.size)
         right[self.terms.is_state] = self.residual if residual is None else residual
-        return solved(steady_matrix(self.terms, shift), right)[self.terms.is_state]
+        known = self.terms.where(~np.isnan(self.terms.slope))  # a guess may lie on a corner
+        return solved(steady_matrix(known, shift), right)[self.terms.is_state]
 
     @property
     def states(self) -> Array:

@@ -7,6 +7,7 @@ from itertools import count
 import numpy as np
 
 from nested._util.arrays import Array, joined, shifted
+from nested.equations.jitted import JittedFunction
 from nested.model.layout import Assembly, Layout, Unit, per_layout
 from nested.model.links.wires import Edges, Wire, edges_of, wires
 
@@ -46,6 +47,10 @@ def link_edges(layout: Layout, edges: Callable[[list[Wire]], Edges] = edges_of) 
         for part, bases in census(layout).items()
         if isinstance(part, Assembly)
     )
+
+
+def functions_of(layout: Layout) -> list[JittedFunction]:
+    return [function for part in census(layout) for function in part.own.functions]
 
 
 def equation_edges(layout: Layout) -> tuple[Array, Array, Array]:

@@ -17,7 +17,7 @@ from nested.engine.schemes import FLOW, MAP, Numerics
 from nested.model.flatten import link_edges
 from nested.model.particle import Particle, require_particle
 from nested.model.paths.grammar import Paths, path_list
-from nested.model.paths.kinds import INPUT, named, state_addresses, variables
+from nested.model.paths.kinds import INPUT, STATE, kinds, named, state_addresses, variables
 from nested.simulation.settings import (
     checked_inputs,
     checked_seed,
@@ -77,7 +77,9 @@ def step_function(
     drive, tables, slots = machine.driver, machine.workers[0].address, _state_slots(plan, model)
     count, size, input_count, output_count = len(slots), plan.extent, len(given), len(seen)
     continuous = numerics.scheme is not MAP
-    first = count + 1 + input_count  # of the kernel's memory
+    editable = continuous or _remembers_states_alone(plan, model)
+    # The state holds the model's states, the step, the inputs, and then the kernel's memory.
+    first = count + 1 + input_count
     state = np.r_[machine.memory[slots], np.zeros(1 + input_count), machine.memory]
     slots = slots + first
 
@@ -96,12 +98,18 @@ def step_function(
         for at in range(input_count):
             state[count + 1 + at] = values[at]
         out, start = np.empty(output_count), np.int64(state.ctypes.data)
-        row, memory = start + 8 * (count + 1), start + 8 * first
+        stimuli, memory = start + 8 * (count + 1), start + 8 * first
+        if changed and not editable:
+            raise NestedError(
+                "This map reads the past of an input or a defined quantity, which would miss the "
+                "change to its states. Let its lags and delays read states alone."
+            )
+        clock, end = float(now), now + 1
         if changed:
-            drive(tables, memory, REFRESH, now, now, now, row, 0)
+            drive(tables, memory, REFRESH, now, end, clock, stimuli, 0)
         if continuous:  # the inputs of a map act at the end of its step
-            drive(tables, memory, FEED, now, now, now, row, 0)
-        drive(tables, memory, RUN, now, now + 1, now, row, out.ctypes.data)
+            drive(tables, memory, FEED, now, end, clock, stimuli, 0)
+        drive(tables, memory, RUN, now, end, clock, stimuli, out.ctypes.data)
         state[count] = now + 1
         for at in range(count):
             state[at] = state[slots[at]]
@@ -182,14 +190,18 @@ def _machine(plan: Plan, model: Particle, seed: int, samples: Array) -> Machine:
         period=1,
         last_step=NEVER,
     )
-    _IN_USE.append(
-        machine := Machine(
-            plan, model.values, np.array([seed_word(seed)], np.uint64), 0, traffic, 1
-        )
-    )
+    machine = Machine(plan, model.values, np.array([seed_word(seed)], np.uint64), 0, traffic, 1)
+    _IN_USE.append(machine)
     return machine
 
 
 def _state_slots(plan: Plan, model: Particle) -> Array:
     keys, slots = plan.storage.basis
     return np.asarray(slots[lookup(keys, state_addresses(model.layout))])
+
+
+def _remembers_states_alone(plan: Plan, model: Particle) -> bool:
+    """Inputs that no link feeds count too, since they follow no state."""
+    past = np.r_[plan.storage.contents("state")[0] % plan.storage.size, plan.remembered]
+    unfed = ~np.isin(past, link_edges(model.layout).target)
+    return bool((kinds(model.layout)[past] & np.where(unfed, STATE | INPUT, STATE)).all())

@@ -11,12 +11,13 @@ import numpy as np
 from attrs import evolve, field, frozen
 
 from nested._util.arrays import Array, distinct, read_only
-from nested._util.errors import NestedError, culprit
+from nested._util.errors import NestedError, culprit, listing
 from nested._util.files import File
 from nested._util.memory import require_memory
 from nested.engine.codegen.kernel import Kernel
 from nested.engine.plan.noise import seed_word
 from nested.engine.plan.plan import Plan, plan_for
+from nested.model.flatten import functions_of
 from nested.model.layout import Unit
 from nested.model.particle import Particle, require_particle
 from nested.model.paths.grammar import Paths, path_list
@@ -65,7 +66,9 @@ def divergence_advice(model: Particle, path: str) -> str:
         text = layout.equations.source[0] if isinstance(layout, Unit) else ""
         if found := re.search(rf"^\s*d{re.escape(state)}/dt\b.*# diverges: (.+)", text, re.M):
             return found[1]
-    return "Try a smaller dt, or check its equation and parameters."
+    called = listing(dict.fromkeys(function.name for function in functions_of(model.layout)))
+    also = f" If your function {called} raises, its value is NaN." if called else ""
+    return f"Try a smaller dt, or check its equation and parameters.{also}"
 
 
 @frozen(eq=False, repr=False)

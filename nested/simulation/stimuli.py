@@ -145,6 +145,8 @@ class Stimuli:
         if at_end:
             # The end is only recorded, and a function built on data may not reach that far.
             with suppress(Exception):
+                if is_jitted(channel.stimulus):  # only Python checks an index
+                    channel.stimulus.py_func(float(moments[-1]))
                 end = _call(channel, moments[-1:])
         self._latest = {key: value for key, value in self._latest.items() if key[0] != channel.path}
         self._latest[channel.path, moments[-1]] = end

@@ -73,7 +73,7 @@ class TestKernels:
         except RuntimeError:
             pytest.skip("this build of LLVM lacks the target")
         for function in (functions.advance, "noise.draw", "delays.renew"):
-            module = routines.optimised(function, "float64", "entry", machine)
+            module = routines.llvm_module(function, "float64", "entry", machine)
             assert len(machine.emit_object(module)) > 1000
 
     @pytest.fixture
@@ -161,13 +161,13 @@ class TestCache:
         """Runs as a new process would, and tells how many modules it compiled."""
         shared = {("driver.drive", "float64"): routines.routine("driver.drive", "float64")}
         monkeypatch.setenv("NESTED_CACHE", str(tmp_path))
-        optimised = routines.optimised
+        llvm_module = routines.llvm_module
 
         def run():
             compiled = []
             monkeypatch.setattr(routines, "_loaded", dict(shared))
             monkeypatch.setattr(
-                routines, "optimised", lambda *args: compiled.append(1) or optimised(*args)
+                routines, "llvm_module", lambda *args: compiled.append(1) or llvm_module(*args)
             )
             assert simulate(unit("dx/dt = 3"), 2, dt=1)["x"].tolist() == [0, 3, 6]
             return len(compiled)

@@ -129,6 +129,51 @@ def test_bad_functions(text, function, message):
         unit(f"dx/dt = {text}", functions={"f": function})
 
 
+def filtered(function):
+    return unit("dx/dt = f(I) - x", inputs=["I"], functions={"f": function}, dt=0.1)
+
+
+def test_a_store_refuses_a_function_whose_table_could_change(tmp_path):
+    currents, rates = np.array([[0.0, 0], [2, 15], [4, 25]]).T
+    model = filtered(njit(lambda x: np.interp(x, currents, rates)))
+    assert nested.sweep(model, {"I": [3]}, 40)["x"][0, -1] == pytest.approx(20)
+    with pytest.raises(NestedError, match="contiguous arrays"):
+        nested.sweep(model, {"I": [3]}, 40, store=tmp_path)
+
+
+def test_a_function_that_is_compiled_again_takes_effect():
+    def scaled(x):
+        return gain * x
+
+    gain, function = 2.0, njit(scaled)
+    for wanted in (2.0, 5.0):
+        gain = wanted
+        function.recompile()
+        run = simulate(filtered(function), 1, dt=1, method="euler", inputs={"I": function})
+        assert (
+            run["I"][-1],
+            simulate(filtered(function), 40, inputs={"I": 1})["x"][-1],
+        ) == pytest.approx((gain, gain))
+
+
+def test_single_precision_gives_no_slope_of_zero():
+    near = nested.linearise(filtered(njit(lambda x: np.float32(np.tanh(x)))), inputs={"I": 0.5})
+    assert near.transfer("I", "x", [0]).real == pytest.approx(1 / np.cosh(0.5) ** 2, rel=1e-4)
+    for signature in ("f4(f4)", "f8(i8)"):
+        with pytest.raises(NestedError, match="no signature for 1 float64"):
+            filtered(njit(signature)(lambda x: x * x))
+
+
+def test_the_search_for_a_fixed_point_may_start_on_a_corner():
+    model = unit("dx/dt = 1 + 0.5*f(x) - x", functions={"f": njit(lambda x: max(x, 0.0))})
+    assert nested.linearise(model)["x"] == pytest.approx(2)
+
+
+def test_a_clamp_can_call_it():
+    held = nested.clamp(filtered(njit(lambda x, power=2: x**power)), "x", "f(t)")
+    assert simulate(held, 3)["x"][-1] == pytest.approx(9)
+
+
 def test_it_cannot_be_saved(tmp_path):
     for name, thing in (("a.nested", JITTED), ("a.nc", simulate(JITTED, 1))):
         with pytest.raises(NestedError, match="your function 'f', and a file holds no code"):
@@ -142,7 +187,13 @@ class TestStimuli:
     @pytest.mark.parametrize("method", ["euler", "heun", "rk4"])
     @pytest.mark.parametrize(
         "stimulus",
-        [lambda t: 1 <= t < 2, lambda t: np.arange(3) * t, lambda t: (t, 2 * t, 0.5), lambda t: 3],
+        [
+            lambda t: 1 <= t < 2,
+            lambda t: np.arange(3) * t,
+            lambda t: (t, 2 * t, 0.5),
+            lambda t: 3,
+            lambda t: np.where(t > 31, 1.0, 0.0),
+        ],
     )
     def test_they_give_what_python_gives(self, stimulus, method):
         ours, wanted = (
@@ -164,3 +215,8 @@ class TestStimuli:
     def test_bad_ones(self, stimulus, message):
         with pytest.raises(NestedError, match=message):
             simulate(self.CELLS, 3, inputs={"I": njit(stimulus)})
+
+    def test_data_are_not_read_past_their_end(self):
+        data = np.arange(10.0)
+        stimulus = njit(lambda t: data[round(10 * t)])
+        assert simulate(self.CELLS, 1, method="euler", inputs={"I": stimulus})["I"][-1, 0] == 9

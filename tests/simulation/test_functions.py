@@ -110,3 +110,14 @@ def test_bad_flows():
         flow_function(CELL, inputs={"I": np.sin})
     with pytest.raises(NestedError, match="each of the model's states"):
         nested.flow_function(CELL)[0](0.0, np.ones(2))
+
+
+def test_the_states_of_a_map_are_set_whole_or_not_at_all():
+    cell = unit("x[t] = 0.5*x[t-1] + I[t-1] + J", inputs=["I", "J"])
+    step, state = step_function(compose({"a": cell, "b": cell}, [Link("a.x", "b.J", delay=1)]))
+    state[0] = 8
+    assert step(state, np.zeros(0)).tolist() == [4, 8]
+    step, state = step_function(compose({"a": cell, "b": cell}, [Link("a.x", "b.I")]))
+    state[0] = 8
+    with pytest.raises(NestedError, match="would miss the change"):
+        step(state, np.zeros(0))

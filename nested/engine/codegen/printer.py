@@ -14,7 +14,7 @@ Lines = list[str]
 
 _ARGUMENTS = "group: GroupRecord, memory: Memory, drawn: int, step: float"
 _ADVANCE = f"advance({_ARGUMENTS}, first: int, last: int)"
-_FEED_THROUGH = f"feed_through({_ARGUMENTS}, stage: int, passes: int)"
+_FEED_THROUGH = f"feed_through({_ARGUMENTS}, stage: int, turn: int)"
 
 
 def _indented(lines: Iterable[str]) -> Lines:
@@ -58,9 +58,9 @@ class StepPrinter:
             return "pieces.feed_through_in_pieces"
         lines = [f"state = {self._stage_rows()}"]
         if body.shifts_in_feedthrough:
-            lines = self._shift("passes & FIRST", "not passes & LAST")
+            lines = self._shift("turn & FIRST", "not turn & LAST")
         first = body.state_signals
-        work = self._stored("signal", body.signals[first:], first) + self._watch(body.watched)
+        work = self._stored("signal", body.signals[first:], first) + self._watch(body.mapped)
         purpose = "Work out the signals that need ports, time or noise."
         return self._function(_FEED_THROUGH, purpose, lines + self._at("stage", work))
 
@@ -71,7 +71,7 @@ class StepPrinter:
             f"{row.op}[{row.value}] = {text}" for (row, _), text in zip(piece, texts, strict=True)
         )
         signals = {row.value for row, _ in piece if row.op == "signal"}
-        lines += self._watch(sorted(signals.intersection(self.body.watched)))
+        lines += self._watch(sorted(signals.intersection(self.body.mapped)))
         lines = [f"state = {self._stage_rows()}", *self._at("stage", lines)]
         return self._function(f"piece({_ARGUMENTS}, stage: int)", "A part of a large unit.", lines)
 

@@ -51,7 +51,7 @@ def c_function(address: int, arguments: str) -> Any:
 
 def assembly(function: str, dtype: str) -> str:
     with _compiling:
-        return str(_target_machine().emit_assembly(optimised(function, dtype, "entry")))
+        return str(_target_machine().emit_assembly(llvm_module(function, dtype, "entry")))
 
 
 def _interruptible(work: Callable[..., bytes], *args: str) -> bytes:
@@ -66,12 +66,12 @@ def _interruptible(work: Callable[..., bytes], *args: str) -> bytes:
 def _compile(function: str, dtype: str, name: str) -> bytes:
     with _compiling:
         if not (code := disk.read(name)):  # another thread may have been first
-            code = _target_machine().emit_object(optimised(function, dtype, f"entry_{name}"))
+            code = _target_machine().emit_object(llvm_module(function, dtype, f"entry_{name}"))
             disk.write(name, code)
     return code
 
 
-def optimised(function: str, dtype: str, entry: str, machine: Any = None) -> Any:
+def llvm_module(function: str, dtype: str, entry: str, machine: Any = None) -> Any:
     # Numba takes longer to start than a small run, so code that is cached goes without it.
     from nested.engine.codegen.vectors.compiler import lowered
 

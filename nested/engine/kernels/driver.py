@@ -126,7 +126,7 @@ def _feed(
     clock: float,
     stage: int,
     stimuli: Memory,
-    passes: int,
+    turn: int,
 ) -> None:
     """Fill a stage's ports, and work out the signals that follow from them, level by level."""
     ports = memory + machine.ports + stage * machine.port_width
@@ -150,7 +150,7 @@ def _feed(
             drawn = normals_at(machine.noise, step) if machine.noisy else 0
             for at in range(level.feedthrough_count):
                 group = level.feedthrough[at]
-                own = group.passes & passes
+                own = group.turn & turn
                 failed = call(group.feed_through, group, memory, drawn, clock, stage, own)
                 if failed and own & LAST:  # until then, some of its ports are not ready
                     machine.failed_at[0] = step

@@ -23,7 +23,7 @@ def advance_in_pieces(
 
 @njit
 def feed_through_in_pieces(
-    group: GroupRecord, memory: Memory, drawn: int, step: float, stage: int, passes: int
+    group: GroupRecord, memory: Memory, drawn: int, step: float, stage: int, turn: int
 ) -> int:
     return _take_pass(group, FEEDTHROUGH, memory, drawn, step, stage)
 

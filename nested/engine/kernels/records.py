@@ -149,7 +149,7 @@ class GroupRecord:
     constants: Records[ConstantRecord]
     numbers: Float64s
     watched: Reals  # not zero for the copies whose states must stay finite
-    passes: int = 0  # at a level, whether that is its FIRST or LAST
+    turn: int = 0  # at a level, whether that is its FIRST or LAST
 
 
 @frozen

@@ -30,7 +30,7 @@ class Body:
     signals: tuple[Expr, ...]
     state_signals: int
     reused: tuple[int, ...]  # the state signals that flows load, and do not work out again
-    watched: tuple[int, ...]  # the signals that are states of a map
+    mapped: tuple[int, ...]  # the signals that are states of a map
     lagged: bool
     transient: frozenset[int]  # the lags that neither a later step nor a recording needs
 

@@ -62,8 +62,8 @@ class Exchange:
             own = signal_level[start_slot : start_slot + len(placed.group.signals) * placed.stride]
             levels = distinct(own[own >= 0]).tolist()
             for level in levels:
-                passes = FIRST * (level == levels[0]) | LAST * (level == levels[-1])
-                self.feedthrough[level].append((at, passes))
+                turn = FIRST * (level == levels[0]) | LAST * (level == levels[-1])
+                self.feedthrough[level].append((at, turn))
 
     def _spread(
         self, edges: Edges, ports: Array, signals: Array, climb: int

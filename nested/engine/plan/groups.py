@@ -100,8 +100,8 @@ def make_group(
             leaf("signal", row_of[site]) if lag == 1 else leaf("state", row - 1)
             for (site, lag), row in inliner.states.items()
         ]
-    drawn = {variables[site]: stored[variables[site]] for site in inliner.mapped}
-    readable = substitute(variables.values(), drawn | inliner.meanings)
+    as_stored = {variables[site]: stored[variables[site]] for site in inliner.mapped}
+    readable = substitute(variables.values(), as_stored | inliner.meanings)
     lasting = {node.value for node in leaves([*flows, *readable], "state")}
     body = Body(
         lanes,
@@ -110,7 +110,7 @@ def make_group(
         signals=tuple(signals),
         state_signals=len(early) + len(extra),
         reused=tuple(map(signals.index, reused)),
-        watched=tuple(map(row_of.__getitem__, inliner.mapped)),
+        mapped=tuple(map(row_of.__getitem__, inliner.mapped)),
         lagged=bool(lagged),
         transient=frozenset(range(len(flows))) - lasting,
     )

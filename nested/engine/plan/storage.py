@@ -121,9 +121,9 @@ class Storage:
         """The key of each value in a region, and its slot in the whole memory."""
         rows = []
         for placed in self.placed:
-            body, watched = placed.group.body, set(placed.group.body.watched)
+            body, mapped = placed.group.body, set(placed.group.body.mapped)
             for row, held in enumerate(placed.rows(region)):
-                spare = {"state": row in body.transient, "signal": row not in watched}
+                spare = {"state": row in body.transient, "signal": row not in mapped}
                 if held and not (essential and spare.get(region)):
                     keys = held[1] * self.size + placed.group.bundle.addresses(held[0])
                     rows.append((keys, self.origins[region] + placed.slots(region, row)))

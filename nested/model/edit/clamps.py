@@ -14,7 +14,7 @@ from nested.equations.parse import parse_expression
 from nested.model.build import unit
 from nested.model.edit.attach import attach
 from nested.model.edit.editing import Draft, edited, scaled_links, unused
-from nested.model.flatten import link_edges
+from nested.model.flatten import functions_of, link_edges
 from nested.model.layout import Assembly, Layout, copies_of
 from nested.model.links.link import Link
 from nested.model.particle import Particle, checked_values, require_particle
@@ -183,11 +183,11 @@ def _read(layout: Layout, text: str, count: int) -> tuple[Array | None, Expr | N
         found = variables(layout, text).names if isinstance(layout, Assembly) else None
     except NestedError as as_path:
         try:
-            return None, parse_expression(text, "The source")
+            return None, parse_expression(text, "The source", functions_of(layout))
         except NestedError as error:
             raise NestedError(f"{error} Nor is it a path. {as_path}") from None
     if found is None:
-        return None, parse_expression(text, "The source")
+        return None, parse_expression(text, "The source", functions_of(layout))
     if len(found) not in (1, count):
         raise NestedError(
             f"The source {text!r} matches {len(found)} variables. Name one, or one for each of "

@@ -19,6 +19,8 @@ from typing import Any
 
 import numpy as np
 
+from nested._util.errors import NestedError, culprit
+from nested.model.flatten import functions_of
 from nested.model.particle import Particle
 from nested.simulation.stimuli import Stimuli
 from nested.simulation.sweeps.batches import SweepJob
@@ -34,6 +36,11 @@ _TAKING = {"pop", "setdefault"}  # these read as well
 def describe(job: SweepJob) -> dict[str, Any]:
     """All that shapes a point's result, apart from its own values and seed."""
     settings, model = job.settings, job.model
+    if function := culprit(f for f in functions_of(model.layout) if not f.is_self_contained):
+        raise NestedError(
+            f"A store could not tell if the function {function.name!r} changed, since it points to "
+            "outside memory. Give it contiguous arrays of under 1 MB, or leave store= out."
+        )
     return {
         "model": _digest([model.layout.key, model.values.astype("<f8").tobytes()]),
         "method": settings.numerics.scheme.name,
