@@ -10,8 +10,10 @@ import time
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 HERE = Path(__file__).resolve().parent
-ROUNDS = 15
+PROCESSES, ROUNDS = 4, 4  # where a process's arrays happen to lie moves its times by a tenth
 
 
 def cases():
@@ -55,7 +57,8 @@ def serve():
         print(time.process_time() - began, flush=True)
 
 
-def compare(other, wanted):
+def best_times(other, wanted):
+    """In one pair of processes."""
     servers = [
         subprocess.Popen(
             [sys.executable, "-c", "import against; against.serve()"],
@@ -73,13 +76,21 @@ def compare(other, wanted):
         return float(server.stdout.readline())
 
     names, _ = (server.stdout.readline().strip().split("|") for server in servers)
-    for name in names:
-        if not wanted or any(part in name for part in wanted):
-            rounds = [[timed(server, name) for server in servers] for _ in range(ROUNDS)]
-            here, there = map(min, zip(*rounds, strict=True))
-            print(f"{name:22} {1e3 * here:8.1f} ms {1e3 * there:8.1f} ms {here / there - 1:+5.0%}")
+    found = {
+        name: np.min([[timed(server, name) for server in servers] for _ in range(ROUNDS)], axis=0)
+        for name in names
+        if not wanted or any(part in name for part in wanted)
+    }
     for server in servers:
         server.communicate()
+    return found
+
+
+def compare(other, wanted):
+    trials = [best_times(other, wanted) for _ in range(PROCESSES)]
+    for name in trials[0]:
+        here, there = np.min([trial[name] for trial in trials], axis=0)
+        print(f"{name:22} {1e3 * here:8.1f} ms {1e3 * there:8.1f} ms {here / there - 1:+5.0%}")
 
 
 if __name__ == "__main__":

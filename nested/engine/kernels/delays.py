@@ -72,6 +72,8 @@ def _sum_tiers(delays: DelayRecord, memory: Memory, phase: int, team: TeamRecord
 
 @njit
 def _tier_sum(tier: TierRecord, target: int, present: Memory, total: Any, lanes: int) -> Any:
-    for edge in range(tier.starts[target], tier.starts[target + 1]):
+    edge, stop = tier.starts[target], tier.starts[target + 1]
+    while edge < stop:  # a range would keep a second counter
         total = fma(tier.weights[edge], load(present, tier.offsets[edge], lanes), total)
+        edge += 1
     return total
