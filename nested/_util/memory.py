@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nested._util.errors import NestedError
 
-SURELY_FITS = 2**25
+SURELY_FITS = 2**27
 BYTES_PER_LISTED_NUMBER = 48
 MEMBERSHIPS, CONTROL_GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # For each version of Linux's control groups: the limit, the use, and the use that can be dropped.
@@ -19,7 +19,7 @@ _GROUP_FILES = {
 
 def require_memory(size: float, what: str, advice: str) -> None:
     """Refuse ``size`` bytes now, before the operating system ends the process over them."""
-    if size >= SURELY_FITS and size > (free := max(0, min(_allowances()))):
+    if size >= SURELY_FITS and size > (free := max(0, min(_allowances(size)))):
         raise NestedError(
             f"{what} needs {size / 2**30:.3g} GiB of memory, and {free / 2**30:.3g} GiB is free. "
             + advice
@@ -33,7 +33,7 @@ def require_room_to_list(items: object, what: str) -> None:
         require_memory(BYTES_PER_LISTED_NUMBER * count, what, "Give a shorter range.")
 
 
-def _allowances() -> Iterator[int]:
+def _allowances(wanted: float) -> Iterator[int]:
     """The bytes left under each limit: the machine's, ulimit's, and a container's or a job's."""
     import psutil
 
@@ -45,10 +45,10 @@ def _allowances() -> Iterator[int]:
             if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
                 yield limit - taken
         with suppress(OSError):
-            yield from _left_in_control_groups()
+            yield from _left_in_control_groups(wanted)
 
 
-def _left_in_control_groups() -> Iterator[int]:
+def _left_in_control_groups(wanted: float) -> Iterator[int]:
     for line in MEMBERSHIPS.read_text().splitlines():
         _, controller, name = line.split(":", 2)
         if controller not in _GROUP_FILES:
@@ -58,5 +58,6 @@ def _left_in_control_groups() -> Iterator[int]:
             folder = CONTROL_GROUPS / controller / group.relative_to("/")
             with suppress(OSError, ValueError):  # the group is out of sight, or has no limit
                 left = int((folder / limit).read_text()) - int((folder / usage).read_text())
-                uses = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-                yield left + int(uses.get(f"total_{cache}", uses.get(cache, 0)))
+                if left < wanted:  # the list of uses is slow to read
+                    uses = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                    yield left + int(uses.get(f"total_{cache}", uses.get(cache, 0)))

@@ -96,12 +96,15 @@ class Machine:
         padded = round_up(placed.count, group.body.lanes)
         watched = aligned_zeros(padded, dtype)
         watched[: placed.count] = 1
-        addresses = (
-            np.array([routine(one, dtype) for one in own], np.int64) for own in functions.pieces
-        )
+
+        def address(function: str | None) -> int:
+            return routine(function, dtype) if function else 0
+
+        addresses = (np.array(list(map(address, own)), np.int64) for own in functions.pieces)
         return GroupRecord(
-            advance=routine(functions.advance, dtype) if functions.advance else 0,
-            feed_through=routine(functions.feed_through, dtype) if functions.feed_through else 0,
+            advance=address(functions.advance),
+            refresh=address(functions.refresh),
+            feed_through=address(functions.feed_through),
             pieces=Records(*(PiecesRecord(own, len(own)) for own in addresses)),
             states=0 if group.body.lagged else len(group.states),
             stages=self.plan.numerics.scheme.stages,
@@ -114,23 +117,26 @@ class Machine:
             port_width=storage.widths["port"],
             keeps_left_limit=self._left_limits,
             scheme=self.plan.numerics.stages,
-            constants=Records(
-                *(self._constant(placed, row, padded) for row in range(len(group.constants)))
-            ),
+            **self._constants(placed, padded),
             numbers=np.array(group.numbers, float),
             watched=watched,
             **{region: storage.origins[region] + placed.starts[region] for region in REGIONS},
         )
 
-    def _constant(self, placed: PlacedGroup, row: int, padded: int) -> ConstantRecord:
-        values = placed.group.constant(row, self.values)
-        uniform = (values == values[0]).all()
-        held = aligned_zeros(placed.group.body.lanes if uniform else padded, self.memory.dtype)
+    def _constants(self, placed: PlacedGroup, padded: int) -> dict[str, Any]:
+        group, dtype = placed.group, self.plan.numerics.dtype
+        packed = group.body.is_one_vector(dtype)
+        table, apart = np.empty((len(group.constants) * packed, padded), dtype), []
         with np.errstate(over="ignore"):
-            held[:] = values[0]
-            if not uniform:
-                held[: placed.count] = values
-        return ConstantRecord(held, 0 if uniform else -1)
+            for row in range(len(group.constants)):
+                values = group.constant(row, self.values)
+                varies = packed or (values != values[0]).any()
+                length = padded if varies else group.body.lanes
+                held = table[row] if packed else aligned_zeros(length, dtype)
+                held[:] = values[0]
+                held[: placed.count * varies] = values[: placed.count * varies]
+                apart += [] if packed else [ConstantRecord(held, -int(varies))]
+        return {"constants": table, "constant_rows": Records(*apart)}
 
     def _worker(self, team: TeamRecord, shared: dict[str, Any]) -> Records[MachineRecord]:
         """It is told only of the groups in which it has copies."""
@@ -143,8 +149,7 @@ class Machine:
             )
             if first < stop:
                 own[at] = group if team.workers == 1 else evolve(group, first=first, stop=stop)
-                if group.advance:
-                    (moving if body.takes_steps else others).append(own[at])
+                (moving if body.takes_steps else others).append(own[at])
         levels = []
         for sums, listed in zip(self._sums, self.plan.exchange.feedthrough, strict=True):
             mine = Records(*(evolve(own[at], turn=turn) for at, turn in listed if at in own))

@@ -18,12 +18,15 @@ class StepFunctions:
     """The source of each of one group's functions. ``pieces`` has a list for each pass."""
 
     advance: str | None
+    refresh: str | None
     feed_through: str | None
     pieces: list[list[str]]
 
     @property
     def all(self) -> list[str]:
-        return list(filter(None, [self.advance, self.feed_through, *chain(*self.pieces)]))
+        return list(
+            filter(None, [self.advance, self.refresh, self.feed_through, *chain(*self.pieces)])
+        )
 
 
 @frozen(eq=False)
@@ -43,7 +46,8 @@ class Kernel:
             passes = body.passes if body.is_large else []
             found.append(
                 StepFunctions(
-                    printer.advance() if body.takes_steps or body.state_signals else None,
+                    printer.advance() if body.takes_steps else None,
+                    printer.refresh() if body.state_signals else None,
                     printer.feed_through() if body.has_feedthrough else None,
                     [list(map(printer.piece, pieces)) for pieces in passes],
                 )

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable, Sequence
 
 from nested.engine.codegen.expressions import LONGEST, ExpressionPrinter
-from nested.engine.kernels.records import CACHE_LINE
 from nested.engine.plan.bodies import Body, Piece
 from nested.equations.expression import Expr, leaf
 
@@ -14,6 +13,7 @@ Lines = list[str]
 
 _ARGUMENTS = "group: GroupRecord, memory: Memory, drawn: int, step: float"
 _ADVANCE = f"advance({_ARGUMENTS}, first: int, last: int)"
+_REFRESH = "refresh(group: GroupRecord, memory: Memory)"
 _FEED_THROUGH = f"feed_through({_ARGUMENTS}, stage: int, turn: int)"
 
 
@@ -37,8 +37,7 @@ class StepPrinter:
     def __init__(self, body: Body, stages: int, dtype: str, staged: bool) -> None:
         self.body, self.stages, self.staged = body, stages, staged and stages > 1
         self._dtype, self._count = dtype, len(body.flows)
-        # A group that is narrower than a cache line is a single vector, and needs no loop.
-        self._loops = body.lanes * int(dtype[-2:]) // 8 >= CACHE_LINE
+        self._loops = not body.is_one_vector(dtype)
         self._print = ExpressionPrinter(body.lanes, dtype)
 
     def advance(self) -> str:
@@ -46,11 +45,19 @@ class StepPrinter:
             call = f"advance_in_pieces(group, memory, drawn, step, first, last, {self.body.lanes})"
             return f"@njit\ndef {_ADVANCE} -> int:\n    return {call}\n"
         if self.body.lagged:
-            purpose, lines = "Make each remembered value one step older", self._shift("last", "")
+            purpose, lines = "Make each remembered value one step older.", self._shift()
         else:
-            purpose, lines = "Take the stages from first up to last", self._integration()
-        lines += self._stored("signal", self.body.signals[: self.body.state_signals])
-        return self._function(_ADVANCE, f"{purpose}, and renew the signals of states.", lines)
+            purpose, lines = "Take the stages from first up to last.", self._integration()
+        return self._function(_ADVANCE, purpose, lines + self._state_signals())
+
+    def refresh(self) -> str:
+        if self.body.is_large:
+            return "pieces.refresh_in_pieces"
+        purpose = "Work out the signals that follow from the states alone."
+        return self._function(_REFRESH, purpose, ["state = stored", *self._state_signals()])
+
+    def _state_signals(self) -> Lines:
+        return self._stored("signal", self.body.signals[: self.body.state_signals])
 
     def feed_through(self) -> str:
         body = self.body
@@ -58,7 +65,7 @@ class StepPrinter:
             return "pieces.feed_through_in_pieces"
         lines = [f"state = {self._stage_rows()}"]
         if body.shifts_in_feedthrough:
-            lines = self._shift("turn & FIRST", "not turn & LAST")
+            lines = self._shift()
         first = body.state_signals
         work = self._stored("signal", body.signals[first:], first) + self._watch(body.mapped)
         purpose = "Work out the signals that need ports, time or noise."
@@ -78,8 +85,6 @@ class StepPrinter:
     def _integration(self) -> Lines:
         """Between calls within a step, scratch holds the state, the running total and the force."""
         body, count, final = self.body, self._count, self.stages
-        if not count:
-            return []
         reused = [body.signals[row] for row in body.reused]
         known = {tree: f"reused[{at}]" for at, tree in enumerate(reused)}
         lines = [f"state = start = total = load_rows(stored, {count})"]
@@ -102,15 +107,15 @@ class StepPrinter:
             lines += _block("for stage in range(first, last)", self._stage("stage", known))
         else:  # written out, which keeps the values of one stage in registers for the next
             for at in range(final):
-                taken = f"first <= {at} < last" if self.staged else "last"
-                lines += _block(f"if {taken}", self._stage(str(at), known))
+                stage = self._stage(str(at), known)
+                lines += _block(f"if first <= {at} < last", stage) if self.staged else stage
 
-        check = "failed |= any_not_finite(state, watched)"
-        lines += _block(f"if last == {final}", ["store_rows(stored, state)", check])
-        if self.staged:
-            keep = [f"store_rows(scratch + {at * count}, {name})" for at, name in enumerate(saved)]
-            lines += _block("else", keep) + _block("if group.keeps_left_limit", keep[:1])
-        return lines
+        ending = ["store_rows(stored, state)", "failed |= any_not_finite(state, watched)"]
+        if not self.staged:
+            return lines + ending
+        keep = [f"store_rows(scratch + {at * count}, {name})" for at, name in enumerate(saved)]
+        lines += _block(f"if last == {final}", ending) + _block("else", keep)
+        return lines + _block("if group.keeps_left_limit", keep[:1])
 
     def _stage(self, stage: str, known: dict[Expr, str]) -> Lines:
         slopes, final = list(self.body.flows), self.stages - 1
@@ -118,21 +123,24 @@ class StepPrinter:
             slopes[row] += leaf("force", at)
         lines = self._at(stage, self._assigned("slope", slopes, known))
         if stage != "0":
-            lines = _block(f"if first < {stage}", self._assigned("reused", list(known), {})) + lines
+            again = self._assigned("reused", list(known), {})
+            always = not self.staged and stage != "stage"
+            lines = (again if always else _block(f"if first < {stage}", again)) + lines
         base = f"total if stage == {final} else start" if stage == "stage" else "total"
         lines.append(f"state = fma(slope, scheme[{stage}].reach, {base})")
         return lines + [f"total = fma(slope, scheme[{stage}].weight, total)"] * (
             stage != str(final)
         )
 
-    def _shift(self, when: str, when_read_again: str) -> Lines:
+    def _shift(self) -> Lines:
         """A value that no later pass reads is stored only if a later step or a recording does."""
-        lines, stores = self._assigned("state", self.body.flows, {}), list[str]()
-        for row in range(self._count):
-            optional = when_read_again and row in self.body.transient
-            (stores if optional else lines).append(f"stored[{row}] = state[{row}]")
-        lines += _block(f"if {when_read_again}", stores)
-        return [f"state = load_rows(stored, {self._count})", *_block(f"if {when}", lines)]
+        lines, fused = self._assigned("state", self.body.flows, {}), self.body.shifts_in_feedthrough
+        optional = self.body.transient if fused else frozenset()
+        stores = [f"stored[{row}] = state[{row}]" for row in range(self._count)]
+        lines += (store for row, store in enumerate(stores) if row not in optional)
+        lines += _block("if not turn & LAST", [stores[row] for row in sorted(optional)])
+        lines = _block("if turn & FIRST", lines) if fused else lines
+        return [f"state = load_rows(stored, {self._count})", *lines]
 
     def _watch(self, rows: Sequence[int]) -> Lines:
         states = _tuple([f"signal[{row}]" for row in rows])
@@ -170,13 +178,15 @@ class StepPrinter:
         return _declared(names, lines)
 
     def _function(self, signature: str, purpose: str, lines: Lines) -> str:
-        copy = "copy" if self._loops else "0"
+        constants = (
+            "group.constant_rows, copy" if self._loops else f"group.constants, {self.body.lanes}"
+        )
         views = {
             "stored": self._rows("group.state"),
             "signal": self._rows("group.signal"),
             "noise": self._rows("group.noise + drawn"),
             "scratch": self._rows("group.scratch"),
-            "constant": f"rows(group.constants, {copy}, {self.body.lanes})",
+            "constant": f"rows({constants}, {self.body.lanes})",
             "watched": "group.watched" + " + copy" * self._loops,
         }
         lines = _declared(views, lines)

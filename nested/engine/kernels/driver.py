@@ -49,7 +49,8 @@ def drive(
         return _run(machine, alone(team), memory, start, stop, stimuli, samples)
     if task == REFRESH:
         for at in range(machine.group_count):
-            call(machine.groups[at].advance, machine.groups[at], memory, 0, clock, 0, 0)
+            if machine.groups[at].refresh:
+                call(machine.groups[at].refresh, machine.groups[at], memory)
     elif task == RECALL:
         _draw(machine, team, memory, start, True)
         _recall(machine, team, memory, start)
@@ -142,7 +143,8 @@ def _feed(
             move(machine.stimulus_moves, ports, ADD, row, row, team)
         else:
             move(machine.stimulus_moves, ports, COPY, row, row, team)
-    for depth in range(machine.level_count):
+    # Without links there is one level at most, and saying so spares a loop.
+    for depth in range(machine.level_count if machine.linked else machine.level_count & 1):
         level = machine.levels[depth]
         for at in range(level.sum_count if machine.linked else 0):
             _add_sums(machine, team, memory, level.sums[at], ports, memory + machine.signals)

@@ -18,7 +18,9 @@ from nested.engine.kernels.records import (
     DenseRecord,
     GatherRecord,
     Int32s,
+    Int64s,
     Memory,
+    Reals,
     TeamRecord,
 )
 from nested.engine.kernels.team import share
@@ -47,22 +49,34 @@ def _pages(
     team: TeamRecord,
     lanes: int,
 ) -> None:
-    bands = table.bands
+    bands, weights, targets, in_order = table.bands, table.weights, table.targets, table.in_order
     for page in share(team, table.pages):
         first, last = table.page_starts[page], table.page_starts[page + 1]
-        for band in range(bands):
-            starts = table.edge_starts + (first * (bands - 1) + band * (last - first))
+        starts = table.edge_starts + first * (bands - 1)
+        for band in range(bands - 1):
             for at in range(first, last):
                 total = load(scratch, at * lanes, lanes) if band else zeros_like(out, lanes)
-                edge, stop = starts[at], starts[at + 1]
-                while edge < stop:
-                    read = gather(values, sources + edge, lanes)
-                    total = fma(load(table.weights, edge, lanes), read, total)
-                    edge += lanes
-                if band < bands - 1:
-                    scratch[at * lanes] = total
-                else:
-                    _add_to(out, table.targets + at * lanes, table.in_order[at], total, lanes)
+                scratch[at * lanes] = _slice_sum(
+                    starts + at, sources, weights, values, total, lanes
+                )
+            starts = starts + (last - first)
+        at = first
+        while at < last:
+            total = load(scratch, at * lanes, lanes) if bands > 1 else zeros_like(out, lanes)
+            total = _slice_sum(starts + at, sources, weights, values, total, lanes)
+            _add_to(out, targets + at * lanes, in_order[at], total, lanes)
+            at += 1
+
+
+@njit
+def _slice_sum(
+    bounds: Int64s, sources: Any, weights: Reals, values: Memory, total: Any, lanes: int
+) -> Any:
+    edge, stop = bounds[0], bounds[1]
+    while edge < stop:  # a range would keep a second counter
+        total = fma(load(weights, edge, lanes), gather(values, sources + edge, lanes), total)
+        edge += lanes
+    return total
 
 
 @njit

@@ -27,15 +27,21 @@ ANGLE_MASK = 2**ANGLE_BITS - 1
 def draw(noise: NoiseRecord, memory: Memory, pair: int, team: TeamRecord) -> int:
     """Fill in the normals from step ``2 * pair`` on."""
     normals, next_pair = memory + noise.start, broadcast(pair + 1, NOISE_LANES)
-    counter = mix(next_pair * GOLDEN)  # hashed, so that no stream is a shift of another
+    keys, later, few = noise.keys, normals + noise.half, noise.pairs > 1
+    counter = next_pair if few else _counter(next_pair)
     for vector in share(team, noise.vectors):
         at = vector * NOISE_LANES
-        if noise.pairs > 1:
-            counter = mix((next_pair + load(noise.ahead, at, NOISE_LANES)) * GOLDEN)
-        bits = mix(load(noise.keys, at, NOISE_LANES) + counter)
-        normals[at], normals[at + noise.half] = _box_muller(bits)
+        if few:
+            counter = _counter(next_pair + load(noise.ahead, at, NOISE_LANES))
+        normals[at], later[at] = _box_muller(mix(load(keys, at, NOISE_LANES) + counter))
     wait(team)
     return 0
+
+
+@njit
+def _counter(pair: Any) -> Any:
+    """Hashing it keeps any two streams from being shifts of each other."""
+    return mix(pair * GOLDEN)
 
 
 @njit

@@ -22,6 +22,11 @@ def advance_in_pieces(
 
 
 @njit
+def refresh_in_pieces(group: GroupRecord, memory: Memory) -> int:
+    return _take_pass(group, STATE_SIGNALS, memory, 0, 0.0, 0)
+
+
+@njit
 def feed_through_in_pieces(
     group: GroupRecord, memory: Memory, drawn: int, step: float, stage: int, turn: int
 ) -> int:

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Annotated, Any, Generic, TypeVar, get_args, get_type_hints
 
 import numpy as np
-from attrs import AttrsInstance, astuple, frozen, has
+from attrs import AttrsInstance, frozen
 
 from nested._util.arrays import Array
 
@@ -47,9 +47,9 @@ class Records(Generic[R]):
 
     def __init__(self, *records: R) -> None:
         self._records = records
-        values = (value for one in records for value in astuple(one, recurse=False))
-        self._held: list[Any] = [Records(v) if has(type(v)) else v for v in values]
-        self._words = np.array([_word(value) for value in self._held], np.int64)
+        self._inner: list[Records[Any]] = []
+        words = (self._word(getattr(r, field.name)) for r in records for field in r.__attrs_attrs__)
+        self._words = np.fromiter(words, np.int64)
         self.address = address_of(self._words)
 
     def __len__(self) -> int:
@@ -58,15 +58,17 @@ class Records(Generic[R]):
     def __getitem__(self, at: int) -> R:
         return self._records[at]
 
-
-def _word(value: Any) -> int:
-    if isinstance(value, np.ndarray):
-        if not value.flags.c_contiguous:
-            raise ValueError("a kernel reads contiguous arrays only")
-        return address_of(value)
-    if isinstance(value, float):
-        return int(np.float64(value).view(np.int64))
-    return value.address if isinstance(value, Records) else int(value)
+    def _word(self, value: Any) -> int:
+        if isinstance(value, int | np.integer):
+            return int(value)
+        if isinstance(value, float):
+            return int(np.float64(value).view(np.int64))
+        if isinstance(value, np.ndarray):
+            if not value.flags.c_contiguous:
+                raise ValueError("a kernel reads contiguous arrays only")
+            return address_of(value)
+        self._inner.append(value if isinstance(value, Records) else Records(value))
+        return self._inner[-1].address
 
 
 @cache
@@ -130,6 +132,7 @@ class GroupRecord:
     """One worker's share of a group: the copies from ``first`` up to ``stop``."""
 
     advance: int
+    refresh: int
     feed_through: int
     pieces: Records[PiecesRecord]  # of each pass, if the group is large
     states: int
@@ -146,7 +149,8 @@ class GroupRecord:
     port_width: int
     keeps_left_limit: bool
     scheme: Records[StageRecord]
-    constants: Records[ConstantRecord]
+    constants: Reals  # rows like the states', if the copies fit one vector
+    constant_rows: Records[ConstantRecord]  # otherwise
     numbers: Float64s
     watched: Reals  # not zero for the copies whose states must stay finite
     turn: int = 0  # at a level, whether that is its FIRST or LAST

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import count
 
+import numpy as np
 from attrs import frozen
 
+from nested.engine.kernels.records import CACHE_LINE
 from nested.equations.expression import Expr, holding, leaf, spell, substitute, walk
 
 # Compiling a function takes more than linear time, so a body with more operations is cut up.
@@ -33,6 +35,10 @@ class Body:
     mapped: tuple[int, ...]  # the signals that are states of a map
     lagged: bool
     transient: frozenset[int]  # the lags that neither a later step nor a recording needs
+
+    def is_one_vector(self, dtype: str) -> bool:
+        """Vectors are narrower than a cache line only where one holds every copy."""
+        return self.lanes * np.dtype(dtype).itemsize < CACHE_LINE
 
     @property
     def has_feedthrough(self) -> bool:

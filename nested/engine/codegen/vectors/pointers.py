@@ -103,7 +103,7 @@ class Pointer:
 class Rows:
     """A vector from each of some rows, ``step`` apart.
 
-    Rows of constants each have an array of their own, and ``step`` is the place in those.
+    Rows that are records each have an array of their own, and ``step`` is the place in those.
     """
 
     start: Pointer
