@@ -5,7 +5,7 @@ from typing import Any
 from nested.engine.codegen.vectors.compiler import njit
 from nested.engine.codegen.vectors.functions import load
 from nested.engine.kernels.records import MOVE_LANES, Int32s, Memory, MovesRecord, TeamRecord
-from nested.engine.kernels.team import share, wait
+from nested.engine.kernels.team import share_ends, wait
 
 COPY, ADD, MEAN = range(3)
 
@@ -15,17 +15,19 @@ def move(
     moves: MovesRecord, out: Memory, how: int, first: Any, second: Any, team: TeamRecord
 ) -> None:
     """Copy ``first`` to ``out``, add it to that, or put its mean with ``second`` there."""
-    _move_each(moves.vectors, share(team, moves.vector_count), out, how, first, second, MOVE_LANES)
-    _move_each(moves.singles, share(team, moves.single_count), out, how, first, second, 1)
+    _move_each(
+        moves.vectors, share_ends(team, moves.vector_count), out, how, first, second, MOVE_LANES
+    )
+    _move_each(moves.singles, share_ends(team, moves.single_count), out, how, first, second, 1)
     wait(team)
 
 
 @njit
 def _move_each(
-    pairs: Int32s, own: range, out: Memory, how: int, first: Any, second: Any, lanes: int
+    pairs: Int32s, ends: Any, out: Memory, how: int, first: Any, second: Any, lanes: int
 ) -> None:
-    at = own.start
-    while at < own.stop:  # a range would keep a second counter
+    at, stop = ends
+    while at < stop:  # a range would keep a second counter
         to, source = pairs[2 * at], pairs[2 * at + 1]
         value = load(first, source, lanes)
         if how == ADD:

@@ -15,8 +15,14 @@ alone = constant_record(TeamRecord(workers=1, low=0, high=1 << SHARE_BITS, arriv
 
 
 @njit
+def share_ends(team: TeamRecord, count: int) -> tuple[int, int]:
+    return count * team.low >> SHARE_BITS, count * team.high >> SHARE_BITS
+
+
+@njit
 def share(team: TeamRecord, count: int) -> range:
-    return range(count * team.low >> SHARE_BITS, count * team.high >> SHARE_BITS)
+    first, stop = share_ends(team, count)
+    return range(first, stop)
 
 
 @njit
