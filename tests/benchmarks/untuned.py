@@ -1,4 +1,4 @@
-"""Everyday models, beside the plain Numba loop that a user would write for each. Needs Numba.
+"""Everyday models, beside the plain Numba loop that a user would write for each.
 
     python untuned.py [case ...]
 
