@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, lru_cache
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -21,13 +22,15 @@ from nested._util.errors import NestedError
 # that two of them do not share a rounding error.
 STEP_RATIO = 3.3
 STEPS = 1e-2 / STEP_RATIO ** np.arange(19)[::-1]
-SLOPE_TOLERANCE, SINGLE_PRECISION_TOLERANCE = 1e-5, 1e-3
+SLOPE_TOLERANCE = 1e-5
+# In float32 a curve is a flight of tiny stairs, and a short step would find one of them flat.
+SINGLE_PRECISION_STEPS, SINGLE_PRECISION_TOLERANCE = STEPS[-4:], 1e-3
 
 
 def is_jitted(function: object) -> bool:
     """No function can be, until someone has imported Numba."""
     numba = sys.modules.get("numba")
-    return bool(hasattr(function, "py_func") and numba and numba.extending.is_jitted(function))
+    return bool(numba and numba.extending.is_jitted(function))
 
 
 @frozen
@@ -41,6 +44,7 @@ class JittedFunction:
     arity: int
     digest: str
     is_self_contained: bool
+    rounds_to_single: bool
     version: str = field(eq=False, repr=False)
     dispatcher: Any = field(eq=False, repr=False)
 
@@ -58,14 +62,25 @@ class JittedFunction:
             raise NestedError(f"{what} takes no argument. Use a parameter in its place.")
         with _explained(f"{what} must take numbers and return one number"):
             version = _overload(function, arity, what).fndesc.mangled_name
-            code = _callback(function, arity, version).inspect_llvm()
+            callback = _callback(function, arity, version)
+        code = callback.inspect_llvm()
+        is_self_contained, rounds_to_single = "dynamic.globals" not in code, " fptrunc " in code
         return JittedFunction(
-            name, arity, _digest(code), "dynamic.globals" not in code, version, function
+            name, arity, _digest(callback), is_self_contained, rounds_to_single, version, function
         )
 
     @property
     def callback(self) -> Any:
-        return _callback(self.dispatcher, self.arity, self.version)
+        """Another process compiles it afresh, with the values its globals have by then."""
+        callback = _callback(self.dispatcher, self.arity, self.version)
+        if _digest(callback) != self.digest:
+            raise NestedError(
+                f"The function {self.name!r} compiles to other code here than where the model was "
+                "built. If a value that it reads has changed since, define the function and the "
+                "model again. Its arrays must be contiguous and at most 1 MB, and both processes "
+                "need the same CPU and version of Numba."
+            )
+        return callback
 
     def __call__(self, *args: Any) -> Array:
         columns, fill = np.stack(np.broadcast_arrays(1.0, *args), dtype=float), self.callback.ctypes
@@ -79,7 +94,8 @@ class JittedFunction:
         """
         at, points = int(position), np.broadcast_arrays(*args)
         x = points[at][..., None]
-        steps = x + STEPS * np.maximum(np.abs(x), 1) - x
+        lengths = SINGLE_PRECISION_STEPS if self.rounds_to_single else STEPS
+        steps = x + lengths * np.maximum(np.abs(x), 1) - x
         up, here, down = (
             self(*(p[..., None] + side * steps * (i == at) for i, p in enumerate(points)))
             for side in (1, 0, -1)
@@ -88,11 +104,7 @@ class JittedFunction:
         change = np.diff(central) / (STEP_RATIO**2 - 1)
         kink = bend[..., 1:] - STEP_RATIO * bend[..., :-1]  # a smooth bend shrinks with the step
         sizes = np.abs(up) + np.abs(down)
-        # Values that vary, and yet all fit a float32, were rounded to one.
-        fit = ((up == up.astype(np.float32)) & (down == down.astype(np.float32))).all(
-            -1, keepdims=True
-        )
-        single = fit & (up != down).any(-1, keepdims=True)
+        single = self.rounds_to_single & (up != down).any(-1, keepdims=True)
         rounding = np.where(single, np.spacing(sizes.astype(np.float32)), np.spacing(sizes)) / steps
         slopes = central[..., :-1] - change
         errors = np.abs(change) + np.abs(kink) + rounding[..., :-1]
@@ -115,6 +127,32 @@ def tabulated(function: Any, times: Array, what: str) -> Array:
             function, compiled.signature.return_type, compiled.fndesc.mangled_name
         )
         return np.asarray(tabulate(times))
+
+
+def interpreted(value: Any) -> Any:
+    """A jitted function in plain Python, which checks every index. So are those that it calls."""
+    if isinstance(value, ModuleType):
+        return _InterpretedModule(value)
+    if not is_jitted(value):
+        return value
+
+    @cache  # built when first called, since a function may call itself
+    def plain() -> FunctionType:
+        source = value.py_func
+        names = {name: interpreted(known) for name, known in source.__globals__.items()}
+        names["__builtins__"] = source.__builtins__
+        cells = [CellType(interpreted(cell.cell_contents)) for cell in source.__closure__ or ()]
+        return FunctionType(source.__code__, names, None, source.__defaults__, tuple(cells))
+
+    return lambda *args, **options: plain()(*args, **options)
+
+
+@frozen
+class _InterpretedModule:
+    _module: ModuleType
+
+    def __getattr__(self, name: str) -> Any:
+        return interpreted(getattr(self._module, name))
 
 
 def _overload(function: Any, arity: int, what: str) -> Any:
@@ -185,10 +223,11 @@ def _callback(function: Any, arity: int, version: str) -> Any:
     return numba.cfunc("int64(CPointer(float64), int64)")(fill)
 
 
-def _digest(code: str) -> str:
+@cache
+def _digest(callback: Any) -> str:
     """Of compiled code, which holds the values that Numba froze, without its serial numbers."""
     names: dict[str, int] = {}
-    code = re.sub(r"(?m)^(;|source_filename).*| +; preds.*| at 0x\w+>", "", code)
+    code = re.sub(r"(?m)^(;|source_filename).*| +; preds.*| at 0x\w+>", "", callback.inspect_llvm())
     generated = r"(_ZN|\.const\.|dynamic\.globals)[\w.$]*"
     code = re.sub(generated, lambda name: str(names.setdefault(name[0], len(names))), code)
     return hashlib.sha256(code.encode()).hexdigest()

@@ -16,7 +16,7 @@ from nested._util.errors import NestedError
 from nested.engine.codegen.routines import c_function, routine
 from nested.engine.kernels.records import address_of
 from nested.engine.schemes import MAP, Numerics
-from nested.equations.jitted import is_jitted, tabulated
+from nested.equations.jitted import interpreted, is_jitted, tabulated
 from nested.model.layout import Layout
 from nested.model.paths.kinds import INPUT, named
 from nested.model.paths.naming import refuse_relabelled
@@ -146,7 +146,7 @@ class Stimuli:
             # The end is only recorded, and a function built on data may not reach that far.
             with suppress(Exception):
                 if is_jitted(channel.stimulus):  # only Python checks an index
-                    channel.stimulus.py_func(float(moments[-1]))
+                    interpreted(channel.stimulus)(float(moments[-1]))
                 end = _call(channel, moments[-1:])
         self._latest = {key: value for key, value in self._latest.items() if key[0] != channel.path}
         self._latest[channel.path, moments[-1]] = end

@@ -4,6 +4,7 @@ import math
 import pickle
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -67,6 +68,19 @@ def test_a_sweep_in_other_processes_and_in_a_store(tmp_path):
     assert_array_equal(swept(ring(function=scaled_tanh(2.0)), store=tmp_path), here)
     with pytest.raises(NestedError, match="differs from this one in its model"):
         swept(ring(function=scaled_tanh(3.0)), store=tmp_path)
+
+
+def test_another_process_refuses_a_function_whose_values_have_changed():
+    gain = 1.0
+    scaled = njit(lambda x: gain * x)
+    model = filtered(njit(lambda x: scaled(x)))
+    gain = 3.0
+    assert nested.sweep(model, {"I": [1]}, 40)["x"][0, -1] == pytest.approx(1)
+    with (
+        ProcessPoolExecutor(1, get_context("spawn")) as pool,
+        pytest.raises(NestedError, match="'f' compiles to other code here"),
+    ):
+        nested.sweep(model, {"I": [1]}, 40, executor=pool)
 
 
 def test_a_changed_function_is_never_served_from_a_cache():
@@ -156,9 +170,21 @@ def test_a_function_that_is_compiled_again_takes_effect():
         ) == pytest.approx((gain, gain))
 
 
-def test_single_precision_gives_no_slope_of_zero():
-    near = nested.linearise(filtered(njit(lambda x: np.float32(np.tanh(x)))), inputs={"I": 0.5})
-    assert near.transfer("I", "x", [0]).real == pytest.approx(1 / np.cosh(0.5) ** 2, rel=1e-4)
+@pytest.mark.parametrize(
+    ("function", "slope"),
+    [
+        (lambda x: np.float32(np.tanh(x)), 1 / np.cosh(0.5) ** 2),
+        (lambda x: 0.1 * np.tanh(np.float32(x)), 0.1 / np.cosh(0.5) ** 2),
+        (lambda x: np.tanh(np.float32(x)) - 0.1 * x, 1 / np.cosh(0.5) ** 2 - 0.1),
+        (lambda x: np.floor(x + 100.2), 0),
+    ],
+)
+def test_rounding_is_told_from_real_stairs(function, slope):
+    near = nested.linearise(filtered(njit(function)), inputs={"I": 0.5})
+    assert near.transfer("I", "x", [0]).real == pytest.approx(slope, rel=1e-4)
+
+
+def test_a_signature_must_be_for_float64():
     for signature in ("f4(f4)", "f8(i8)"):
         with pytest.raises(NestedError, match="no signature for 1 float64"):
             filtered(njit(signature)(lambda x: x * x))
@@ -218,5 +244,13 @@ class TestStimuli:
 
     def test_data_are_not_read_past_their_end(self):
         data = np.arange(10.0)
-        stimulus = njit(lambda t: data[round(10 * t)])
-        assert simulate(self.CELLS, 1, method="euler", inputs={"I": stimulus})["I"][-1, 0] == 9
+        helpers = ModuleType("helpers")
+        look_up = helpers.look_up = njit(lambda at: data[at])
+        for stimulus in (
+            lambda t: data[round(10 * t)],
+            lambda t: look_up(round(10 * t)),
+            lambda t: helpers.look_up(round(10 * t)),
+        ):
+            for duration, last in ((0.5, 5), (1, 9)):
+                run = simulate(self.CELLS, duration, method="euler", inputs={"I": njit(stimulus)})
+                assert run["I"][-1, 0] == last
