@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import random
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from types import ModuleType
@@ -241,6 +242,24 @@ class TestStimuli:
     def test_bad_ones(self, stimulus, message):
         with pytest.raises(NestedError, match=message):
             simulate(self.CELLS, 3, inputs={"I": njit(stimulus)})
+
+    def test_other_processes_get_the_same_values_or_refuse(self):
+        height = 1.0
+        steady, noisy = njit(lambda t: height), njit(lambda t: random.random())
+        steady(0.0)
+        height = 3.0
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+
+            def last(stimulus):
+                runs = nested.sweep(
+                    self.CELLS, {"x": [0]}, 40, inputs={"I": stimulus}, executor=pool
+                )
+                return runs["x"][0, -1]
+
+            assert last(njit(lambda t: height)) == pytest.approx(3)
+            assert last(noisy) == pytest.approx(0.5, abs=0.4)
+            with pytest.raises(NestedError, match="other values in the executor's workers"):
+                last(steady)
 
     def test_data_are_not_read_past_their_end(self):
         data = np.arange(10.0)

@@ -18,8 +18,10 @@ from types import CodeType, ModuleType
 from typing import Any
 
 import numpy as np
+from attrs import evolve
 
 from nested._util.errors import NestedError, culprit
+from nested.equations.jitted import is_jitted
 from nested.model.flatten import functions_of
 from nested.model.particle import Particle
 from nested.simulation.stimuli import Stimuli
@@ -58,6 +60,12 @@ def describe(job: SweepJob) -> dict[str, Any]:
 def summary_state(job: SweepJob) -> str:
     """A digest that also covers the objects that the summary both reads and changes."""
     return "none" if job.summary is None else _Speller(True).digest(job.summary)
+
+
+def jitted_stimuli(job: SweepJob) -> str:
+    """A digest of their values. Another process compiles them afresh, and may get others."""
+    inputs = {path: one for path, one in job.settings.inputs.items() if is_jitted(one)}
+    return _digest(_stimulus_tables(evolve(job, settings=evolve(job.settings, inputs=inputs))))
 
 
 def _digest(pieces: Any) -> str:

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable
 from concurrent import futures
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any
 
 from attrs import evolve
@@ -18,6 +19,7 @@ from nested.engine.kernels.records import round_up
 from nested.engine.machine import compile_plan
 from nested.engine.team import usable_cores
 from nested.simulation.sweeps.batches import PointResults, SweepJob, TaskResult, run_task
+from nested.simulation.sweeps.fingerprints import jitted_stimuli
 from nested.simulation.sweeps.points import Points
 
 MAX_TASKS = 1024
@@ -46,8 +48,11 @@ def run_points(
     job = evolve(job, settings=evolve(job.settings, threads=threads, progress=False))
     length = round_up(-(-len(todo) // MAX_TASKS), width)
 
+    task: Callable[..., TaskResult] = run_task
     if executor is None:  # here, where Ctrl-C is heard
         compile_plan(job.plan(width))
+    elif (stimuli := jitted_stimuli(job)) == jitted_stimuli(job):  # random ones never agree
+        task = partial(_run_with_same_stimuli, stimuli)
 
     pending: set[futures.Future[TaskResult]] = set()
     stop = threading.Event()
@@ -60,7 +65,7 @@ def run_points(
         stack.callback(lambda: [future.cancel() for future in pending])
         for at in (todo[first : first + length] for first in range(0, len(todo), length)):
             local = stop if executor is None else None
-            pending.add(pool.submit(run_task, job, points.chosen(at), seeds[at], width, local))
+            pending.add(pool.submit(task, job, points.chosen(at), seeds[at], width, local))
         try:
             _gather(pending, keep)
         except KeyboardInterrupt:
@@ -69,6 +74,15 @@ def run_points(
                 with suppress(Exception):
                     _gather(pending, keep)
             raise
+
+
+def _run_with_same_stimuli(stimuli: str, job: SweepJob, *arguments: Any) -> TaskResult:
+    if jitted_stimuli(job) != stimuli:
+        raise NestedError(
+            "A jitted stimulus gives other values in the executor's workers than here. If a value "
+            "that it reads has changed since it was compiled, define it again."
+        )
+    return run_task(job, *arguments)
 
 
 def _gather(pending: set[futures.Future[TaskResult]], keep: Callable[[PointResults], None]) -> None:
