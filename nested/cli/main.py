@@ -84,7 +84,8 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("--out", metavar="FILE", required=True, help="ending in .nc")
     command.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
     command.add_argument("--dt", type=float, help="default: the smallest that a unit declares")
-    command.add_argument("--method", help="euler, heun or rk4; default: heun")
+    command.add_argument("--method", help="euler, heun, rk4 or exponential; default: adaptive")
+    command.add_argument("--tolerance", type=float, help="of each state's range; default: 0.01")
     command.add_argument("--record", action="append", metavar="PATH", help="default: every state")
     command.add_argument("--every", type=float, help="the time between samples; default: a step")
     command.add_argument(
@@ -120,7 +121,7 @@ def _run(args: argparse.Namespace) -> int:
     out = checked_path(args.out, "--out")
     if out.suffix.lower() != ".nc" or out.is_dir() or not os.access(out.parent, os.W_OK):
         raise nested.NestedError(f"--out must be a .nc file in a folder that can be written: {out}")
-    names = "dt", "method", "record", "every", "seed"
+    names = "dt", "method", "tolerance", "record", "every", "seed"
     options = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
     if isinstance(found, nested.Run) and (options or (out.exists() and out.samefile(args.model))):
         raise nested.NestedError("A saved run goes on with its own settings, into another file.")
@@ -134,7 +135,7 @@ def _run(args: argparse.Namespace) -> int:
     except nested.DivergenceError as error:
         if not out.exists():
             nested.save(error.run, out)
-            print(f"The samples before it diverged are in {out}", flush=True)
+            print(f"The samples before it failed are in {out}", flush=True)
         raise
     nested.save(run, out)
     print(f"{str(run).strip('<>')}\nSaved as {out}", flush=True)

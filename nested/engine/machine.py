@@ -11,10 +11,14 @@ from attrs import asdict, evolve
 from nested._util.arrays import Array, find
 from nested.engine.codegen.kernel import StepFunctions
 from nested.engine.codegen.routines import c_function, routine
+from nested.engine.control import Control
+from nested.engine.kernels.ledger import DIVERGED, OUTCOME, RUNNING
 from nested.engine.kernels.records import (
     FEED,
+    NEVER,
     RECALL,
     REFRESH,
+    RUN,
     SHARE_BITS,
     ConstantRecord,
     GroupRecord,
@@ -28,17 +32,18 @@ from nested.engine.kernels.records import (
     aligned_zeros,
     round_up,
 )
+from nested.engine.plan.delays import EARLIER
 from nested.engine.plan.plan import Plan
 from nested.engine.plan.storage import PORT, REGIONS, PlacedGroup
 from nested.engine.team import team_of, together
-
-NEVER = np.iinfo(np.int64).max
 
 
 def compile_plan(plan: Plan) -> None:
     """All that it may need, whatever its weights."""
     needed = {
         "driver.drive": True,
+        "driver.divide": plan.numerics.adaptive,
+        "control.judge": plan.numerics.adaptive,
         "links.sparse_product": plan.linked,
         "links.dense_product": plan.linked,
         "delays.renew": plan.delays,
@@ -60,9 +65,11 @@ class Machine:
         self.origin = self.step = origin
         self.memory = aligned_zeros(plan.extent, dtype)
         self.regions = {region: self.memory[storage.origins[region] :] for region in REGIONS}
+        self.planes = self.memory[: storage.origins["signal"]].reshape(-1, storage.widths["state"])
+        adaptive = plan.numerics.adaptive
+        self.control = Control(plan, self.planes, traffic.stimulus_width) if adaptive else None
         self.driver = c_function(routine("driver.drive", dtype), "iiiiifii")
         self._failed_at = np.array([NEVER])
-        self._left_limits = bool(plan.delays and plan.delays.left_shift)
         self._groups = list(map(self._group, storage.placed, plan.kernel.functions))
         self._sums = [
             Records(*(one.bound(values, dtype) for one in own)) for own in plan.exchange.sums
@@ -72,7 +79,12 @@ class Machine:
             "failed_at": self._failed_at,
             "origin": origin,
             "stages": plan.numerics.scheme.stages,
+            "scheme": plan.numerics.stages,
+            "adaptive": adaptive,
+            "control": Records(*([self.control.record] if self.control else [])),
             "staged": bool(self._sums),
+            "states": storage.origins["state"],
+            "plane": storage.widths["state"],
             "signals": storage.origins["signal"],
             "signal_width": storage.widths["signal"],
             "ports": storage.origins["port"],
@@ -84,7 +96,7 @@ class Machine:
             "level_count": len(self._sums),
             "delayed": bool(plan.delays),
             "delays": Records(*([plan.delays.bound(values, dtype)] if plan.delays else [])),
-            "keeps_left_limits": self._left_limits,
+            "keeps_left_limits": bool(plan.delays and plan.delays.left_shift),
             "noisy": bool(plan.streams.count),
             "noise": plan.streams.bound(seeds, dtype),
             "stimulated": stimulated,
@@ -115,7 +127,7 @@ class Machine:
             stop=padded,
             stride=placed.stride,
             port_width=storage.widths["port"],
-            keeps_left_limit=self._left_limits,
+            plane=storage.widths["state"],
             scheme=self.plan.numerics.stages,
             **self._constants(placed, padded),
             numbers=np.array(group.numbers, float),
@@ -128,8 +140,7 @@ class Machine:
         packed = group.body.is_one_vector(dtype)
         table, apart = np.empty((len(group.constants) * packed, padded), dtype), []
         with np.errstate(over="ignore"):
-            for row in range(len(group.constants)):
-                values = group.constant(row, self.values)
+            for row, values in enumerate(group.all_constants(self.values)):
                 varies = packed or (values != values[0]).any()
                 length = padded if varies else group.body.lanes
                 held = table[row] if packed else aligned_zeros(length, dtype)
@@ -168,6 +179,8 @@ class Machine:
     def call(self, task: int, stop: int, stimuli: Array, samples: Array) -> None:
         """From the present step."""
         self._failed_at[0] = NEVER
+        if self.control and task == RUN:
+            self.control.prepare()
         arrays = map(address_of, (stimuli, samples))
         args = address_of(self.memory), task, self.step, stop, float(self.step), *arrays
         self.step = together(
@@ -177,10 +190,6 @@ class Machine:
     def prepare(self, task: int, stimuli: Array) -> None:
         """A task that takes no step."""
         self.call(task, self.step, stimuli, self.memory)
-
-    @property
-    def failed(self) -> bool:
-        return bool(self._failed_at[0] != NEVER)
 
     def start(self, stimuli: Array) -> None:
         """Set up time 0, and a past in which every variable had its value at time 0.
@@ -205,13 +214,21 @@ class Machine:
             self.prepare(RECALL, stimuli)
             self.prepare(FEED, stimuli)
             if not (delays or lagged.any()) or np.array_equal(left, signals, equal_nan=True):
-                return
+                break
+        if delays:
+            delays.sums(self.memory)[-EARLIER:] = delays.sums(self.memory)[0]
 
-    def not_finite(self) -> Array:
-        """The addresses of the states that are not finite."""
+    def failures(self) -> tuple[Array, Array]:
+        """The addresses of the states that failed, if the last call was cut short, and how."""
         keys, slots = self.plan.storage.basis
+        if self._failed_at[0] == NEVER:
+            return keys[:0], keys[:0]
+        if self.control:
+            outcomes = self.control.by_point[:, OUTCOME].astype(int)
+            return self.control.causes()[outcomes != RUNNING], outcomes[outcomes != RUNNING]
         keys = keys[~np.isfinite(self.memory[slots])]
-        return np.sort(keys[keys < self.plan.storage.size])
+        keys = np.sort(keys[keys < self.plan.storage.size])
+        return keys, np.full(len(keys), DIVERGED)
 
     def stop_watching(self, points: Array) -> None:
         """Let these points of a sweep run on, whatever becomes of their states."""

@@ -11,10 +11,12 @@ from typing import Any
 from attrs import frozen
 
 from nested._util.errors import NestedError, suggestion
-from nested.engine.kernels.records import Records, StageRecord
+from nested.engine.kernels.records import DEEPEST, Records, StageRecord
 
 # A few ulp, which puts a stage inside its step, on the right side of any jump on the grid.
 NUDGE = 2.0**-50
+# A share of the step that does the same where a sum, such as t + 100, would round a nudge away.
+LEAN = 2.0**-30
 
 
 @frozen
@@ -27,13 +29,12 @@ class Scheme:
     def stages(self) -> int:
         return len(self.nodes)
 
-    @property
-    def nudges(self) -> list[float]:
-        inward = {0.0: 1 + NUDGE, 1.0: 1 - NUDGE}
-        return [1.0 if self in (MAP, FLOW) else inward.get(node, 1.0) for node in self.nodes]
+    def inward(self, stage: int) -> int:
+        """The way from a stage's time into its step, if it lies on the grid."""
+        return 0 if self in (MAP, FLOW) else {0.0: 1, 1.0: -1}.get(self.nodes[stage], 0)
 
     def time(self, step: Any, stage: int, dt: float) -> Any:
-        return (step + self.nodes[stage]) * (dt * self.nudges[stage])
+        return (step + self.nodes[stage]) * (dt * (1 + NUDGE * self.inward(stage)))
 
     def __reduce__(self) -> Any:
         return "MAP" if self is MAP else (scheme_named, (self.name,))
@@ -41,27 +42,55 @@ class Scheme:
 
 @frozen
 class Numerics:
+    """Only the adaptive scheme has a ``tolerance``."""
+
     scheme: Scheme
     dt: float
     dtype: str
+    tolerance: float | None = None
+
+    @property
+    def adaptive(self) -> bool:
+        return self.scheme is ADAPTIVE
+
+    @property
+    def compensated(self) -> bool:
+        """Whether what rounding takes from a step is carried into the next (Kahan summation)."""
+        return self.dtype == "float32" and self.scheme is not MAP
+
+    def lean(self, stage: int) -> float:
+        return LEAN * self.dt * self.scheme.inward(stage)
 
     @cached_property
     def stages(self) -> Records[StageRecord]:
+        """``[depth, stage]``, for a step that is halved ``depth`` times."""
         scheme, dt = self.scheme, self.dt
         reaches = [*scheme.nodes[1:], scheme.weights[-1]]
-        rows = zip(scheme.nodes, scheme.nudges, reaches, scheme.weights, strict=True)
         return Records(
             *(
-                StageRecord(at, nudge * dt, reach * dt, weight * dt, dt**-0.5)
-                for at, nudge, reach, weight in rows
+                StageRecord(
+                    node=share * scheme.nodes[stage],
+                    tick=dt * (1 + NUDGE * scheme.inward(stage)),
+                    lean=self.lean(stage),
+                    reach=share * reaches[stage] * dt,
+                    weight=share * scheme.weights[stage] * dt,
+                    noise_scale=dt**-0.5,
+                    half_root=(share * dt) ** 0.5 / 2,
+                )
+                for share in (0.5**depth for depth in range(DEEPEST * self.adaptive + 1))
+                for stage in range(scheme.stages)
             )
         )
 
 
 MAP = Scheme("map", (0.0,), (1.0,))
 FLOW = Scheme("flow", (0.0,), (0.0,))  # it takes no step, and only shows the derivatives
+ADAPTIVE = Scheme("adaptive", (0.0, 1.0), (1 / 2, 1 / 2))  # Heun's, under ``kernels.control``
+EXPONENTIAL = Scheme("exponential", (0.0,), (1.0,))  # Euler's, on ``plan.propagators``
 _SCHEMES = {
+    "adaptive": ADAPTIVE,
     "euler": Scheme("euler", (0.0,), (1.0,)),
+    "exponential": EXPONENTIAL,
     "heun": Scheme("heun", (0.0, 1.0), (1 / 2, 1 / 2)),
     "rk4": Scheme("rk4", (0.0, 0.5, 0.5, 1.0), (1 / 6, 1 / 3, 1 / 3, 1 / 6)),
 }

@@ -134,8 +134,12 @@ _OPERATIONS = (
     Operation("where", lambda a, b, c: np.where(a != 0, b, c), ("0", "1", "1"), corner=True),
     # These arise only when equations are rewritten.
     Operation("inverse_exprel", lambda a: 1 / _exprel(a), (f"-y*{_GROWTH}",), typed=False),
-    Operation("inverse_exprel_given", lambda a, _: 1 / _exprel(a), (), typed=False),
-    Operation("fma", lambda a, b, c: np.multiply(a, b) + c, (), typed=False, cheap=True),
+    Operation(
+        "inverse_exprel_given", lambda a, _: 1 / _exprel(a), (f"-y*{_GROWTH}", "0"), typed=False
+    ),
+    Operation(
+        "fma", lambda a, b, c: np.multiply(a, b) + c, ("b", "a", "1"), typed=False, cheap=True
+    ),
     # The first argument of these is a leaf that holds a user's function.
     Operation("apply", lambda function, *args: function(*args), (), typed=False),
     Operation("slope", lambda function, *args: function.slope(*args), (), typed=False),

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import numpy as np
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 from nested._util.arrays import Array, lookup
 from nested._util.errors import NestedError, culprit
-from nested.engine.kernels.records import FEED, RECALL, REFRESH
+from nested.engine.kernels.ledger import CHORD, LASTING
+from nested.engine.kernels.records import ALLOWED, CARRY, FEED, RECALL, REFRESH
 from nested.engine.machine import Machine
+from nested.engine.plan.delays import EARLIER
 from nested.engine.plan.plan import Plan
 from nested.engine.plan.storage import PORT
 from nested.engine.schemes import MAP
@@ -23,7 +25,8 @@ class Checkpoint:
     """``past[side, source, time]`` runs up to and including the present.
 
     Side 0 has the values at the start of each step. If they may jump, side 1 has those just
-    before it.
+    before it. ``notes`` has a row for each state: what rounding has carried over, and what error
+    control remembers of it. ``stepping`` is what that remembers of the whole run.
     """
 
     step: int
@@ -31,6 +34,8 @@ class Checkpoint:
     values: Array
     remembered: Array
     past: Array
+    notes: Array = field(factory=lambda: np.zeros((0, 0)))
+    stepping: Array = field(factory=lambda: np.zeros(0))
 
 
 def save(machine: Machine) -> Checkpoint:
@@ -41,7 +46,18 @@ def save(machine: Machine) -> Checkpoint:
         present, phase = machine.regions["signal"][plan.delays.slots], machine.step - machine.origin
         past = plan.delays.get_past(machine.memory, phase, present)
         past = past.reshape(-1, len(plan.remembered), past.shape[1])
-    return Checkpoint(machine.step, keys, machine.memory[slots], plan.remembered, past)
+    notes = np.array([column[slots] for column in _noted(machine)], float, ndmin=2).T
+    stepping = machine.control.by_point[0, :LASTING].copy() if machine.control else np.zeros(0)
+    values = machine.memory[slots]
+    return Checkpoint(machine.step, keys, values, plan.remembered, past, notes, stepping)
+
+
+def _noted(machine: Machine) -> list[Array]:
+    """Each has an entry for every slot of a state."""
+    noted = [machine.planes[CARRY]] if machine.plan.numerics.compensated else []
+    if machine.control:
+        noted += [machine.planes[ALLOWED], *machine.control.by_state.T[:CHORD]]
+    return noted
 
 
 def _handed_on(plan: Plan) -> tuple[Array, Array]:
@@ -64,6 +80,11 @@ def restore(machine: Machine, checkpoint: Checkpoint, layout: Layout, stimuli: A
     keys, slots = _handed_on(plan)
     at = np.arange(len(keys)) if keys is checkpoint.keys else lookup(checkpoint.keys, keys)
     machine.memory[slots[at >= 0]] = checkpoint.values[at[at >= 0]]
+    known = (at >= 0) & (at < len(checkpoint.notes))
+    for column, notes in zip(_noted(machine), checkpoint.notes.T, strict=False):
+        column[slots[known]] = notes[at[known]]
+    if machine.control:
+        machine.control.by_point[0, :LASTING] = checkpoint.stepping
     tags, addresses = np.divmod(keys, storage.size)
     new = (at < 0) & (tags != PORT)
     joining = new & (kinds(layout)[addresses] & (STATE | OBSERVER) == STATE | OBSERVER)
@@ -84,6 +105,12 @@ def restore(machine: Machine, checkpoint: Checkpoint, layout: Layout, stimuli: A
         past = np.vstack(
             [checkpoint.past[side, rows, -1 - plan.delays.longest :] for side in sides]
         )
+        sums, earlier = plan.delays.sums(machine.memory), []
+        for back in range(EARLIER if machine.control else 0, 0, -1):
+            plan.delays.set_past(machine.memory, past[:, : -1 - back])
+            machine.prepare(RECALL, stimuli)
+            earlier.append(sums[0].copy())
+        sums[len(sums) - len(earlier) :] = np.reshape(earlier, (-1, sums.shape[1]))
         plan.delays.set_past(machine.memory, past[:, :-1])
         machine.regions["signal"][plan.delays.slots] = past[:, -1]
     machine.prepare(RECALL, stimuli)

@@ -8,8 +8,8 @@ import numpy as np
 
 from nested._util.arrays import Array, distinct, joined, lookup
 from nested._util.errors import NestedError
-from nested.engine.kernels.records import FEED, REFRESH, RUN, Traffic
-from nested.engine.machine import NEVER, Machine
+from nested.engine.kernels.records import FEED, NEVER, REFRESH, RUN, Traffic
+from nested.engine.machine import Machine
 from nested.engine.plan.moves import plan_moves
 from nested.engine.plan.noise import seed_word
 from nested.engine.plan.plan import Plan
@@ -46,7 +46,7 @@ def step_function(
         inputs: The paths of the inputs that each call sets.
         outputs: The paths of the variables that it returns. By default, every state.
         dt: As for ``simulate``.
-        method: As for ``simulate``.
+        method: A fixed scheme, as for ``simulate``.
         seed: As for ``simulate``.
 
     Returns:
@@ -64,7 +64,9 @@ def step_function(
     import numba
 
     numerics = make_numerics(require_particle(model, "The model"), dt, method, "float64")
-    warn_of_short_delays(model, numerics.dt)
+    if numerics.adaptive:
+        raise NestedError("step_function takes whole steps. Name a method, such as 'heun'.")
+    warn_of_short_delays(model, numerics)
     layout = model.layout
     given = named(layout, inputs, INPUT, "step_function sets inputs.")
     if len(distinct(given)) < len(given):
@@ -183,6 +185,7 @@ def _machine(plan: Plan, model: Particle, seed: int, samples: Array) -> Machine:
     ports = plan.stimulated_ports
     traffic = Traffic(
         stimulus_moves=plan_moves(ports, np.arange(len(ports))),
+        stimulus_width=len(ports),
         step_stride=0,
         stage_stride=0,
         record_moves=plan_moves(np.arange(len(samples)), samples),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,21 +10,21 @@ import numpy as np
 from attrs import evolve, field, frozen
 
 from nested._util.arrays import Array, distinct, read_only
-from nested._util.errors import NestedError, culprit, listing
+from nested._util.errors import NestedError, culprit
 from nested._util.files import File
 from nested._util.memory import require_memory
 from nested.engine.codegen.kernel import Kernel
+from nested.engine.kernels.ledger import DIVIDED, PARTS
+from nested.engine.machine import Machine
 from nested.engine.plan.noise import seed_word
 from nested.engine.plan.plan import Plan, plan_for
-from nested.model.flatten import functions_of
-from nested.model.layout import Unit
 from nested.model.particle import Particle, require_particle
 from nested.model.paths.grammar import Paths, path_list
 from nested.model.paths.kinds import DEFINED, STATE, kinds, state_addresses, variables
 from nested.model.paths.naming import path_of
-from nested.model.paths.select import select
 from nested.model.paths.streams import counterparts
 from nested.simulation.checkpoint import Checkpoint, save, translated
+from nested.simulation.failures import REASONS, advice, what_happened
 from nested.simulation.recording.labelled import Labelled, recorded_paths
 from nested.simulation.recording.readout import Columns, Readout
 from nested.simulation.settings import (
@@ -46,34 +45,42 @@ if TYPE_CHECKING:
 
 
 class DivergenceError(NestedError):
-    """The state at ``path`` stopped being finite at ``time``. ``run`` has the samples before."""
+    """A run could not follow the state at ``path`` to ``time``. ``run`` has the samples before.
 
-    def __init__(self, path: str, time: float, run: Run) -> None:
-        super().__init__(path, time, run)
-        self.path, self.time, self.run = path, time, run
+    ``reason`` is ``"diverged"`` if it stopped being finite, ``"too stiff"`` if it needed more parts
+    of a step than a run allows, or ``"undersampled"`` if it is too fast for a delayed link.
+    """
+
+    def __init__(self, path: str, time: float, run: Run, reason: str) -> None:
+        super().__init__(path, time, run, reason)
+        self.path, self.time, self.run, self.reason = path, time, run, reason
 
     def __str__(self) -> str:
         return (
-            f"The state {self.path!r} stopped being finite at time {self.time:.12g}. "
-            f"{divergence_advice(self.run.model, self.path)} The run so far is in error.run."
+            f"The state {what_happened(self.reason, self.path, self.time)}. "
+            f"{advice(self.reason, self.run.model, self.path, self.run.method)} "
+            "The run so far is in error.run."
         )
 
 
-def divergence_advice(model: Particle, path: str) -> str:
-    """What the state's own equation says in a comment ``# diverges: ...``, or the usual cure."""
-    owner, _, state = path.rpartition(".")
-    for layout, _ in select(model.layout, owner).particles:
-        text = layout.equations.source[0] if isinstance(layout, Unit) else ""
-        if found := re.search(rf"^\s*d{re.escape(state)}/dt\b.*# diverges: (.+)", text, re.M):
-            return found[1]
-    called = listing(dict.fromkeys(function.name for function in functions_of(model.layout)))
-    also = f" If your function {called} raises, its value is NaN." if called else ""
-    return f"Try a smaller dt, or check its equation and parameters.{also}"
+@frozen
+class Division:
+    """Error control divided this many ``steps``, into this many ``parts`` in all.
+
+    ``cause`` is the path of the last state to ask for shorter parts.
+    """
+
+    steps: int = 0
+    parts: int = 0
+    cause: str | None = None
 
 
 @frozen(eq=False, repr=False)
 class Run:
-    """A recording. ``run[path]`` is an array with a row for each entry of ``run.time``."""
+    """A recording. ``run[path]`` is an array with a row for each entry of ``run.time``.
+
+    ``division`` says what error control did. A named method and a sweep's point have none.
+    """
 
     model: Particle
     seed: int
@@ -83,6 +90,7 @@ class Run:
     _data: Array
     _checkpoint: Checkpoint | None
     _checksums: Mapping[str, int] = field(factory=dict)  # of the stimuli
+    division: Division | None = None
 
     @property
     def dt(self) -> float:
@@ -91,6 +99,10 @@ class Run:
     @property
     def method(self) -> str:
         return self._settings.numerics.scheme.name
+
+    @property
+    def tolerance(self) -> float | None:
+        return self._settings.numerics.tolerance
 
     @property
     def dtype(self) -> str:
@@ -164,7 +176,7 @@ class Run:
         new = self.model if model is None else require_particle(model, "model")
         if new.discrete != self.model.discrete:
             raise NestedError("A run cannot change between continuous and discrete time.")
-        warn_of_short_delays(new, self.dt)
+        warn_of_short_delays(new, self._settings.numerics)
         if inputs is None:
             inputs = self._settings.inputs
             faulty = (p for p, given in inputs.items() if not callable(given) and np.ndim(given))
@@ -195,9 +207,10 @@ class Run:
 
     def __repr__(self) -> str:
         first, last = (step * self.dt for step in self._span)
+        divided = f", {self.division.steps:,} steps divided" if self.division else ""
         return (
             f"<Run from {first:.12g} to {last:.12g}: {len(self._data):,} samples, "
-            f"{self.method}, dt={self.dt}, seed={self.seed}>"
+            f"{self.method}, dt={self.dt}{divided}, seed={self.seed}>"
         )
 
 
@@ -255,7 +268,8 @@ def simulate(
     duration: float,
     *,
     dt: float | None = None,
-    method: str = "heun",
+    method: str | None = None,
+    tolerance: float | None = None,
     record: Paths | None = None,
     every: float | None = None,
     inputs: Mapping[str, Stimulus] | None = None,
@@ -271,8 +285,11 @@ def simulate(
     Args:
         model: Any particle.
         duration: A whole number of steps.
-        dt: The step. By default, the smallest that a unit declares.
-        method: ``"euler"``, ``"heun"`` or ``"rk4"``.
+        dt: The step of samples, stimuli and noise. By default, the smallest that a unit declares.
+        method: By default, steps are divided wherever accuracy needs it. ``"euler"``, ``"heun"``,
+            ``"rk4"`` or ``"exponential"`` is exactly that scheme at that step.
+        tolerance: The error to aim below, over several periods, as a share of each state's range.
+            By default 0.01.
         record: The paths to keep. By default every state, from which all else is worked out.
         every: The time between samples. By default, one step.
         inputs: For each path to inputs, a number, an array with a row for each step, or a
@@ -285,15 +302,15 @@ def simulate(
         progress: Show a bar, or never. By default, one shows on a terminal after two seconds.
 
     Raises:
-        DivergenceError: If a state stops being finite.
+        DivergenceError: If a state stops being finite, or is too fast to follow.
 
     >>> import nested
     >>> decay = nested.unit("dx/dt = -x", init={"x": 1})
     >>> nested.simulate(decay, 2, dt=0.01, every=1)["x"].round(4)
     array([1.    , 0.3679, 0.1353])
     """
-    numerics = make_numerics(require_particle(model, "The model"), dt, method, dtype)
-    warn_of_short_delays(model, numerics.dt)
+    numerics = make_numerics(require_particle(model, "The model"), dt, method, dtype, tolerance)
+    warn_of_short_delays(model, numerics)
     settings = make_settings(numerics, every, record, inputs, average, threads, progress)
     return _run(model, checked_seed(seed), evolve(settings, file=file), duration, None)
 
@@ -310,11 +327,20 @@ def _run(
         data = stepper.recorder.sink.data()[: settings.sample_count(stepper.first, last)]
         columns = stepper.recorder.probe.columns
         checksums = stepper.stimuli.checksums if end else {}
-        return Run(model, seed, settings, (stepper.first, last), columns, data, end, checksums)
+        span, division = (stepper.first, last), _division(stepper.machine, model)
+        return Run(model, seed, settings, span, columns, data, end, checksums, division)
 
-    for failed in stepper.chunks():
+    for step, failed, reasons in stepper.chunks():
         if len(failed):
-            step = stepper.machine.step
             so_far = recorded(max(stepper.first, step - 1 - (step - 1) % settings.period), None)
-            raise DivergenceError(path_of(model.layout, failed[0]), step * dt, so_far)
+            path = path_of(model.layout, failed[0])
+            raise DivergenceError(path, step * dt, so_far, REASONS[reasons[0]])
     return recorded(stepper.last, save(stepper.machine))
+
+
+def _division(machine: Machine, model: Particle) -> Division | None:
+    if not machine.control:
+        return None
+    steps, parts = machine.control.by_point[0, [DIVIDED, PARTS]].astype(int).tolist()
+    cause = machine.control.causes()[0]
+    return Division(steps, parts, path_of(model.layout, cause) if cause >= 0 else None)

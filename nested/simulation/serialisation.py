@@ -18,7 +18,7 @@ from nested.model.paths.kinds import variables
 from nested.simulation.checkpoint import Checkpoint
 from nested.simulation.recording.labelled import name_for, recorded_paths
 from nested.simulation.recording.readout import Columns
-from nested.simulation.run import Run
+from nested.simulation.run import Division, Run
 from nested.simulation.settings import Settings, make_numerics, make_settings
 from nested.simulation.sweeps.batches import RECORDING, PointResults, SweepJob
 from nested.simulation.sweeps.points import Points, checked_axis
@@ -58,7 +58,7 @@ def _of_settings(settings: Settings, arrays: Arrays) -> dict[str, Any]:
     numerics = settings.numerics
     method = "heun" if numerics.scheme.name == "map" else numerics.scheme.name
     return {
-        "numerics": [numerics.dt, method, numerics.dtype],
+        "numerics": [numerics.dt, method, numerics.dtype, numerics.tolerance],
         "period": settings.period,
         "record": settings.record,
         "inputs": list(settings.inputs),
@@ -82,7 +82,7 @@ def _of_run(run: Run, arrays: Arrays) -> dict[str, Any]:
     if run._checkpoint:
         for name, value in asdict(run._checkpoint).items():
             arrays[f"checkpoint {name}"] = np.atleast_1d(value)
-    return {"span": list(map(int, run._span))}
+    return {"span": list(map(int, run._span)), "division": run.division and asdict(run.division)}
 
 
 def _of_sweep(sweep: Sweep, arrays: Arrays) -> dict[str, Any]:
@@ -139,8 +139,9 @@ def _run(model: Particle, settings: Settings, facts: dict[str, Any], arrays: Arr
     first, last = facts["span"]
     if settings.sample_count(first, last) != len(arrays["data"]):
         raise ValueError("its times do not fit its samples")
-    columns = Columns(arrays["columns"])
-    return Run(model, facts["seed"], settings, (first, last), columns, arrays["data"], checkpoint)
+    samples = Columns(arrays["columns"]), arrays["data"]
+    division = Division(**facts["division"]) if facts.get("division") else None
+    return Run(model, facts["seed"], settings, (first, last), *samples, checkpoint, {}, division)
 
 
 def _sweep(model: Particle, settings: Settings, facts: dict[str, Any], arrays: Arrays) -> Sweep:

@@ -16,7 +16,7 @@ from nested._util.arrays import Array, positive_number, real_number, whole_numbe
 from nested._util.errors import NestedError
 from nested._util.files import File
 from nested._util.pickling import reduce_with_functions
-from nested.engine.schemes import MAP, Numerics, scheme_named
+from nested.engine.schemes import ADAPTIVE, MAP, Numerics, scheme_named
 from nested.model.flatten import census, delay_steps
 from nested.model.layout import Assembly, Layout, per_layout
 from nested.model.links.link import Link
@@ -26,6 +26,7 @@ from nested.simulation.stimuli import Stimulus
 
 MAX_STEPS = 2**48
 MOST_ROUNDING = 0.1  # of a delay
+TOLERANCE, TIGHTEST = 0.01, 1e-8
 
 
 @frozen(eq=False)
@@ -50,8 +51,21 @@ class Settings:
         return np.concatenate([[first], between, [last] * (last > first)]).astype(np.int64)
 
 
-def make_numerics(model: Particle, dt: float | None, method: str, dtype: Any) -> Numerics:
-    scheme = scheme_named(method)
+def make_numerics(
+    model: Particle,
+    dt: float | None,
+    method: str | None,
+    dtype: Any,
+    tolerance: float | None = None,
+) -> Numerics:
+    scheme = ADAPTIVE if method is None else scheme_named(method)
+    if tolerance is not None and scheme is not ADAPTIVE:
+        raise NestedError(f"The method {method!r} has no error control. Leave out it or tolerance.")
+    tolerance = TOLERANCE if tolerance is None else positive_number(tolerance, "tolerance")
+    if not TIGHTEST <= tolerance <= 1:
+        raise NestedError(
+            f"tolerance is a share of each state's range, from {TIGHTEST} to 1. Got {tolerance!r}."
+        )
     dt = model.dt if dt is None else positive_number(dt, "dt")
     if dt is None:
         raise NestedError("No unit of this model declares a step. Pass one, as in dt=0.1.")
@@ -60,13 +74,14 @@ def make_numerics(model: Particle, dt: float | None, method: str, dtype: Any) ->
     precision = next((name for name in ("float64", "float32") if np.dtype(name) == dtype), None)
     if precision is None:
         raise NestedError(f"dtype must be 'float64' or 'float32', got {dtype!r:.60}.")
-    return Numerics(MAP if model.discrete else scheme, dt, precision)
+    scheme = MAP if model.discrete else scheme
+    return Numerics(scheme, dt, precision, tolerance if scheme is ADAPTIVE else None)
 
 
-def warn_of_short_delays(model: Particle, dt: float) -> None:
+def warn_of_short_delays(model: Particle, numerics: Numerics) -> None:
     """A link is judged by its longest, since any connectome has a few very short tracts."""
-    links, delays = _longest_delays(model.layout)
-    if not links:
+    (links, delays), dt = _longest_delays(model.layout), numerics.dt
+    if not links or numerics.adaptive:
         return
     rounded = delay_steps(delays, dt) * dt
     moved = np.where(delays < 1e6 * dt, np.abs(rounded / delays - 1), 0)

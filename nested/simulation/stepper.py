@@ -9,6 +9,7 @@ import numpy as np
 
 from nested._util.arrays import Array
 from nested._util.progress import progress_bar
+from nested.engine.kernels.ledger import UNDERSAMPLED
 from nested.engine.kernels.records import RUN, Traffic
 from nested.engine.machine import Machine
 from nested.engine.plan.moves import plan_moves
@@ -18,6 +19,7 @@ from nested.engine.team import usable_cores
 from nested.equations.jitted import is_jitted
 from nested.model.layout import Layout
 from nested.simulation.checkpoint import Checkpoint, overlooks_jump, restore
+from nested.simulation.failures import feeds_delays
 from nested.simulation.recording.recorder import Recorder
 from nested.simulation.settings import Settings
 from nested.simulation.stimuli import Stimuli
@@ -26,6 +28,7 @@ CHUNK_SECONDS = 0.1
 FIRST_CHUNK_OPERATIONS = 2**25
 FIRST_CHUNK_CALLS = 64  # a stimulus function may be slow
 BUFFERED_VALUES = 2**17
+FIRST_REVIEW = 2**12  # delays are checked at this step, at each doubling of it, and at the end
 OPERATIONS_PER_WORKER = 200_000  # in each step; with fewer, the barriers eat the gain
 
 
@@ -42,7 +45,7 @@ class Stepper:
         checkpoint: Checkpoint | None = None,
         steady: Iterable[tuple[Array, Array]] = (),
     ) -> None:
-        self.settings = settings
+        self.settings, self._layout = settings, layout
         self.first = checkpoint.step if checkpoint else 0
         self.last = self.first + steps
         self.stimuli = Stimuli(layout, settings.inputs, settings.numerics, self.first, self.last)
@@ -68,6 +71,7 @@ class Stepper:
         ports, stimuli, probe = plan.stimulated_ports, self.stimuli, self.recorder.probe
         traffic = Traffic(
             stimulus_moves=plan_moves(ports, np.arange(len(ports)) % max(1, stimuli.width)),
+            stimulus_width=stimuli.width,
             step_stride=stimuli.values_per_step,
             stage_stride=stimuli.width * (stimuli.stages > 1),
             record_moves=probe.moves,
@@ -83,24 +87,31 @@ class Stepper:
             machine.start(opening)
         return machine
 
-    def chunks(self) -> Iterator[Array]:
-        """Take the steps. A chunk ends early where states fail, and gives their addresses."""
+    def chunks(self) -> Iterator[tuple[int, Array, Array]]:
+        """Take the steps. After each chunk, give any states that failed: the step, their addresses
+        and the reasons."""
         machine = self.machine
         length = max(1, FIRST_CHUNK_OPERATIONS // self.plan.operations)
         if any(callable(one) and not is_jitted(one) for one in self.settings.inputs.values()):
             length = min(length, FIRST_CHUNK_CALLS)
         buffered = self.recorder.buffered_per_step
         longest = max(1, int(BUFFERED_VALUES / buffered)) if buffered else self.last
+        reviewer = machine.control if machine.plan.delays else None
         with progress_bar(self.last - self.first, "step", self.settings.progress) as report:
             while (start := machine.step) < self.last:
                 began = time.perf_counter()
-                reach = min(self.stimuli.reach(start, BUFFERED_VALUES), self.last)
+                review = max(FIRST_REVIEW, 1 << start.bit_length()) if reviewer else self.last
+                reach = min(self.stimuli.reach(start, BUFFERED_VALUES), self.last, review)
                 stop = min(start + min(length, longest), reach)
-                machine.call(
-                    RUN, stop, self.stimuli.table(start, stop), self.recorder.space(start, stop)
-                )
-                self.recorder.take(start, machine.step)
-                pace = (machine.step - start) / (time.perf_counter() - began + 1e-9)
+                table = self.stimuli.table(start, stop)
+                while (now := machine.step) < stop:  # it pauses at a failure, or after much work
+                    rows = table[(now - start) * self.stimuli.varying :]
+                    machine.call(RUN, stop, rows, self.recorder.space(now, stop))
+                    self.recorder.take(now, machine.step)
+                    report(machine.step - self.first)
+                    yield machine.step, *machine.failures()
+                pace = (stop - start) / (time.perf_counter() - began + 1e-9)
                 length = max(1, int(min(CHUNK_SECONDS * pace, 16 * length)))
-                report(machine.step - self.first)
-                yield machine.not_finite() if machine.failed else np.zeros(0, int)
+                if reviewer and stop in (review, self.last) and len(bent := reviewer.bent(stop)):
+                    bent = bent[feeds_delays(self._layout)[bent % self._layout.size]]
+                    yield self.first + 1, bent, np.full(len(bent), UNDERSAMPLED)

@@ -132,7 +132,9 @@ class Stimuli:
         nodes = list(dict.fromkeys(scheme.nodes))
         times = np.empty((len(steps), len(nodes)))
         for at, node in enumerate(nodes):
-            times[:, at] = scheme.time(steps, scheme.nodes.index(node), dt)
+            times[:, at] = scheme.time(steps, stage := scheme.nodes.index(node), dt)
+            if self.numerics.adaptive:  # the other methods keep the times that stores know them by
+                times[:, at] += self.numerics.lean(stage) * (times[:, at] > 0)
         moments = times.ravel()[: times.size - len(nodes) + 1]
         at_end = steps[-1] == self.last > steps[0] and scheme is not MAP
         # A chunk starts where the last one stopped, and a function may draw random numbers.

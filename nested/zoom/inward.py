@@ -98,7 +98,7 @@ def zoom_in(
         held = complete and run.method == "euler" and not model.discrete
         given[name] = values[:-1] if held else _interpolant(run, values)
     options: dict[str, Any] = {"dt": run.dt, "seed": run.seed, "dtype": run.dtype}
-    options |= {} if model.discrete else {"method": run.method}
+    options |= {} if model.discrete else {"method": run.method, "tolerance": run.tolerance}
     return simulate(part, run.time[-1], record=record, every=every, inputs=given, **options)
 
 

@@ -12,7 +12,7 @@ from nested.equations.operations import ATOM, OPERATIONS, SIGNED
 from nested.equations.printing import Phrase, call_phrase, operation_phrase
 
 LONGEST = 60  # characters, past which an expression gets a line of its own
-_SCALARS = "number", "scalar", "noise_scale", "address"
+_SCALARS = "number", "scalar", "noise_scale", "lean", "address"
 _TABLES = {"scalar": "number", "address": "group.functions"}
 
 

@@ -10,7 +10,7 @@ from attrs import frozen
 from nested.engine.codegen import routines
 from nested.engine.codegen.printer import StepPrinter
 from nested.engine.plan.groups import Group
-from nested.engine.schemes import Scheme
+from nested.engine.schemes import Numerics
 
 
 @frozen
@@ -34,15 +34,14 @@ class Kernel:
     """The step functions of each kind of unit. ``kernels.driver`` has the loop that calls them."""
 
     _groups: list[Group]
-    _scheme: Scheme
-    _dtype: str
+    _numerics: Numerics
     _staged: bool
 
     @cached_property
     def functions(self) -> list[StepFunctions]:
         found = []
         for body in (group.body for group in self._groups):
-            printer = StepPrinter(body, self._scheme.stages, self._dtype, self._staged)
+            printer = StepPrinter(body, self._numerics, self._staged)
             passes = body.passes if body.is_large else []
             found.append(
                 StepFunctions(
@@ -73,8 +72,8 @@ class Kernel:
     def assembly(self) -> str:
         """The step functions as instructions for this CPU."""
         texts = dict.fromkeys(text for own in self.functions for text in own.all)
-        return "\n".join(routines.assembly(text, self._dtype) for text in texts)
+        return "\n".join(routines.assembly(text, self._numerics.dtype) for text in texts)
 
     @property
     def _heading(self) -> str:
-        return f"# {self._scheme.name} {self._dtype} kernel"
+        return f"# {self._numerics.scheme.name} {self._numerics.dtype} kernel"

@@ -7,14 +7,24 @@ from collections.abc import Iterable, Sequence
 
 from nested.engine.codegen.expressions import LONGEST, ExpressionPrinter
 from nested.engine.plan.bodies import Body, Piece
+from nested.engine.schemes import Numerics
 from nested.equations.expression import Expr, leaf
 
 Lines = list[str]
 
 _ARGUMENTS = "group: GroupRecord, memory: Memory, drawn: int, step: float"
-_ADVANCE = f"advance({_ARGUMENTS}, first: int, last: int)"
+_ADVANCE = f"advance({_ARGUMENTS}, scheme: StageRecord, first: int, last: int)"
 _REFRESH = "refresh(group: GroupRecord, memory: Memory)"
 _FEED_THROUGH = f"feed_through({_ARGUMENTS}, stage: int, turn: int)"
+_PLANES = {
+    "staged": "STAGED",
+    "totals": "TOTAL",
+    "carries": "CARRY",
+    "kept_carries": "KEPT_CARRY",
+    "allowed": "ALLOWED",
+    "amplitude": "AMPLITUDE",
+    "later_amplitude": "LATER_AMPLITUDE",
+}
 
 
 def _indented(lines: Iterable[str]) -> Lines:
@@ -34,15 +44,17 @@ def _declared(names: dict[str, str], lines: Lines) -> Lines:
 class StepPrinter:
     """With ``staged``, a step may be taken one stage at a time, with other groups in between."""
 
-    def __init__(self, body: Body, stages: int, dtype: str, staged: bool) -> None:
+    def __init__(self, body: Body, numerics: Numerics, staged: bool) -> None:
+        stages, dtype = numerics.scheme.stages, numerics.dtype
         self.body, self.stages, self.staged = body, stages, staged and stages > 1
-        self._dtype, self._count = dtype, len(body.flows)
+        self._dtype, self._count, self._compensated = dtype, len(body.flows), numerics.compensated
         self._loops = not body.is_one_vector(dtype)
         self._print = ExpressionPrinter(body.lanes, dtype)
 
     def advance(self) -> str:
         if self.body.is_large:
-            call = f"advance_in_pieces(group, memory, drawn, step, first, last, {self.body.lanes})"
+            traits = f"{self.body.lanes}, {self.body.adaptive}, {self._compensated}"
+            call = f"advance_in_pieces(group, memory, drawn, step, scheme, first, last, {traits})"
             return f"@njit\ndef {_ADVANCE} -> int:\n    return {call}\n"
         if self.body.lagged:
             purpose, lines = "Make each remembered value one step older.", self._shift()
@@ -83,23 +95,24 @@ class StepPrinter:
         return self._function(f"piece({_ARGUMENTS}, stage: int)", "A part of a large unit.", lines)
 
     def _integration(self) -> Lines:
-        """Between calls within a step, scratch holds the state, the running total and the force."""
+        """Between calls within a step, memory holds the state, the running total and the force."""
         body, count, final = self.body, self._count, self.stages
         reused = [body.signals[row] for row in body.reused]
         known = {tree: f"reused[{at}]" for at, tree in enumerate(reused)}
-        lines = [f"state = start = total = load_rows(stored, {count})"]
+        lines = [f"state = start = total = {'guess = ' * body.adaptive}load_rows(stored, {count})"]
+        lines += [f"total = carry = load_rows(carries, {count})"] * self._compensated
         lines += [f"reused = {_tuple([f'signal[{row}]' for row in body.reused])}"] * bool(reused)
-        opening = self._at("0", self._assigned("force", body.forces, known))
-        saved = ["state", "total", *["force"] * bool(opening)]
+        opening = self._assigned("force", body.forces, known)
+        if body.adaptive:
+            work, sizes = self._print(list(body.amplitudes.values()), known)
+            opening += work
+            opening += map("amplitude[{}] = {}".format, body.amplitudes, sizes)
+        opening = self._at("0", opening)
+        saved = {"state": ("staged", count), "total": ("totals", count)}
+        saved |= {"force": ("scratch", len(body.forces))} if opening else {}
         if self.staged:
-            sizes = count, count, len(body.forces)
-            lines += _block(
-                "if first > 0",
-                [
-                    f"{name} = load_rows(scratch + {at * count}, {sizes[at]})"
-                    for at, name in enumerate(saved)
-                ],
-            )
+            loads = [f"{name} = load_rows({at}, {size})" for name, (at, size) in saved.items()]
+            lines += _block("if first > 0", loads)
             opening = _block("else", opening)
 
         lines += opening
@@ -109,28 +122,50 @@ class StepPrinter:
             for at in range(final):
                 stage = self._stage(str(at), known)
                 lines += _block(f"if first <= {at} < last", stage) if self.staged else stage
-
-        ending = ["store_rows(stored, state)", "failed |= any_not_finite(state, watched)"]
         if not self.staged:
-            return lines + ending
-        keep = [f"store_rows(scratch + {at * count}, {name})" for at, name in enumerate(saved)]
-        lines += _block(f"if last == {final}", ending) + _block("else", keep)
-        return lines + _block("if group.keeps_left_limit", keep[:1])
+            return lines + self._ending()
+        keep = [f"store_rows({at}, {name})" for name, (at, _) in saved.items()]
+        return lines + _block(f"if last == {final}", self._ending()) + _block("else", keep)
 
     def _stage(self, stage: str, known: dict[Expr, str]) -> Lines:
         slopes, final = list(self.body.flows), self.stages - 1
         for at, row in enumerate(self.body.amplitudes):
             slopes[row] += leaf("force", at)
-        lines = self._at(stage, self._assigned("slope", slopes, known))
+        lines = self._assigned("slope", slopes, known)
+        if self.body.adaptive and stage == "1":
+            lines += self._guess(known)
+        lines = self._at(stage, lines)
         if stage != "0":
             again = self._assigned("reused", list(known), {})
             always = not self.staged and stage != "stage"
             lines = (again if always else _block(f"if first < {stage}", again)) + lines
-        base = f"total if stage == {final} else start" if stage == "stage" else "total"
+        base = "total" if stage == str(final) else "start"
+        base = f"total if stage == {final} else start" if stage == "stage" else base
         lines.append(f"state = fma(slope, scheme[{stage}].reach, {base})")
         return lines + [f"total = fma(slope, scheme[{stage}].weight, total)"] * (
             stage != str(final)
         )
+
+    def _guess(self, known: dict[Expr, str]) -> Lines:
+        """Euler's result, moved by what holding the noise's amplitude may have cost."""
+        changing = self.body.changing_amplitudes
+        lines, sizes = self._print(list(changing.values()), known)
+        guesses = [f"state[{row}]" for row in range(self._count)]
+        for row, size in zip(changing, sizes, strict=True):
+            guesses[row] = f"fma(amplitude[{row}] - ({size}), scheme[1].half_root, state[{row}])"
+        return [*lines, f"guess = {_tuple(guesses) if changing else 'state'}"]
+
+    def _ending(self) -> Lines:
+        lines = []
+        if self._compensated:
+            lines += ["store_rows(kept_carries, carry)"] * self.body.adaptive
+            lines += ["moved = state", "state = add(start, moved)"]
+            lines += ["store_rows(carries, subtract(moved, subtract(state, start)))"]
+        lines.append("store_rows(stored, state)")
+        if not self.body.adaptive:
+            return [*lines, "failed |= any_not_finite(state, watched)"]
+        lines += ["store_rows(staged, guess)", "store_rows(totals, start)"]
+        return [*lines, "failed |= any_beyond(state, guess, allowed, watched)"]
 
     def _shift(self) -> Lines:
         """A value that no later pass reads is stored only if a later step or a recording does."""
@@ -165,7 +200,7 @@ class StepPrinter:
 
     def _stage_rows(self) -> str:
         return self._rows(
-            "(group.scratch if stage else group.state)" if self.stages > 1 else "group.state"
+            "group.state" + " + (STAGED * group.plane if stage else 0)" * (self.stages > 1)
         )
 
     def _at(self, stage: str, lines: Lines) -> Lines:
@@ -174,6 +209,7 @@ class StepPrinter:
         names = {
             "port": self._rows(f"group.port{later}"),
             "time": f"broadcast({clock}, {self.body.lanes})",
+            "lean": f"scheme[{stage}].lean",
         }
         return _declared(names, lines)
 
@@ -183,6 +219,10 @@ class StepPrinter:
         )
         views = {
             "stored": self._rows("group.state"),
+            **{
+                name: self._rows(f"group.state + {plane} * group.plane")
+                for name, plane in _PLANES.items()
+            },
             "signal": self._rows("group.signal"),
             "noise": self._rows("group.noise + drawn"),
             "scratch": self._rows("group.scratch"),
@@ -194,9 +234,9 @@ class StepPrinter:
             lines = _block(f"for copy in range(group.first, group.stop, {self.body.lanes})", lines)
         tables = {
             "number": "group.numbers",
-            "scheme": "group.scheme",
             "noise_scale": "group.scheme[0].noise_scale",
         }
+        tables |= {} if signature == _ADVANCE else {"scheme": "group.scheme"}
         lines = [
             f'"""{purpose}"""',
             *_declared(tables, ["failed = False", *lines]),

@@ -14,12 +14,12 @@ from nested.engine.codegen.vectors.functions import (
 )
 from nested.engine.kernels.records import (
     LONG,
+    TAPS,
     TILE,
     WINDOW,
     DelayRecord,
     Memory,
     TeamRecord,
-    TierRecord,
 )
 from nested.engine.kernels.team import share, wait
 
@@ -61,19 +61,32 @@ def _sum_tiers(delays: DelayRecord, memory: Memory, phase: int, team: TeamRecord
         for tile in share(team, tiles):
             for target in range(tile * TILE, (tile + 1) * TILE):
                 zero = zeros_like(memory, LONG)
-                partial[target * LONG] = _tier_sum(delays.tiers[0], target, present, zero, LONG)
+                partial[target * LONG] = _tier_sum(delays, 0, target, present, zero, LONG)
     sums = rows(partial + phase % LONG, LONG, TILE)
     for tile in share(team, tiles):
         for target in range(tile * TILE, (tile + 1) * TILE):
-            sums[target] = _tier_sum(delays.tiers[1], target, present, sums[target], TILE)
+            sums[target] = _tier_sum(delays, 1, target, present, sums[target], TILE)
         by_step = rows(window + phase % WINDOW * delays.targets + tile * TILE, delays.targets, TILE)
         store_rows(by_step, transpose(load_rows(sums + tile * TILE, TILE)))
 
 
 @njit
-def _tier_sum(tier: TierRecord, target: int, present: Memory, total: Any, lanes: int) -> Any:
+def _tier_sum(
+    delays: DelayRecord, which: int, target: int, present: Memory, total: Any, lanes: int
+) -> Any:
+    tier = delays.tiers[which]
     edge, stop = tier.starts[target], tier.starts[target + 1]
     while edge < stop:  # a range would keep a second counter
         total = fma(tier.weights[edge], load(present, tier.offsets[edge], lanes), total)
         edge += 1
+    if delays.has_taps:
+        tier = delays.tiers[which + 2]
+        edge, stop = tier.starts[target], tier.starts[target + 1]
+        while edge < stop:
+            past, weights = present + tier.offsets[edge], tier.weights + TAPS * edge
+            newer = fma(weights[1], load(past, -1, lanes), weights[0] * load(past, 0, lanes))
+            total = total + fma(
+                weights[3], load(past, -3, lanes), fma(weights[2], load(past, -2, lanes), newer)
+            )
+            edge += 1
     return total

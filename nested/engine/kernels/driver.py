@@ -5,19 +5,32 @@ Every worker runs all of it on its own share, and they wait for each other after
 
 from nested.engine.codegen.vectors.compiler import njit
 from nested.engine.codegen.vectors.functions import call, load, zeros_like
+from nested.engine.kernels.blending import blend
+from nested.engine.kernels.ledger import (
+    DIVIDING,
+    NEXT_DEPTH,
+    NEXT_POSITION,
+    RESTORED,
+    SURVEY_PERIOD,
+    UNDER_WAY,
+)
 from nested.engine.kernels.moves import ADD, COPY, MEAN, move
-from nested.engine.kernels.noise import normals_at
+from nested.engine.kernels.noise import bridge, normals_at
 from nested.engine.kernels.records import (
     FIRST,
     LAST,
+    NEVER,
     PADDING,
     RECALL,
     REFRESH,
     RUN,
+    STAGED,
     TILE,
+    WHOLE,
     WINDOW,
     MachineRecord,
     Memory,
+    StageRecord,
     SumRecord,
     TeamRecord,
 )
@@ -48,15 +61,13 @@ def drive(
             return _run(machine, alone(team), memory, start, stop, stimuli, samples)
         return _run(machine, alone(team), memory, start, stop, stimuli, samples)
     if task == REFRESH:
-        for at in range(machine.group_count):
-            if machine.groups[at].refresh:
-                call(machine.groups[at].refresh, machine.groups[at], memory)
+        _refresh(machine, memory)
     elif task == RECALL:
         _draw(machine, team, memory, start, True)
         _recall(machine, team, memory, start)
     elif machine.feeds:
         # Without FIRST, since a map has no step to shift by yet.
-        _feed(machine, team, memory, start, clock, 0, stimuli, LAST)
+        _feed(machine, team, memory, start, clock, 0, stimuli, LAST, False)
     return start
 
 
@@ -89,31 +100,100 @@ def _step(
     machine: MachineRecord, team: TeamRecord, memory: Memory, step: int, stimuli: Memory
 ) -> None:
     """From one step's ports and signals to the next one's."""
-    stages = machine.stages
     _recall(machine, team, memory, step + 1)
-    if machine.feeds:
-        for stage in range(1, stages):
-            if machine.staged:
-                _advance(machine, team, memory, step, stage - 1, stage)
-            _feed(machine, team, memory, step, float(step), stage, stimuli, FIRST | LAST)
-    _advance(machine, team, memory, step, stages - 1 if machine.staged else 0, stages)
+    dividing = machine.adaptive and machine.control[0].schedule[DIVIDING] != 0
+    if not dividing:
+        _try_whole(machine, team, memory, step, stimuli)
+    if machine.adaptive and (
+        dividing or machine.failed_at[0] == step + 1 or step % SURVEY_PERIOD == 0
+    ):
+        call(machine.control[0].divide, machine, memory, step, stimuli)
     if machine.linked and machine.keeps_left_limits:
         _keep_left_limits(machine, team, memory, step, stimuli)
     _draw(machine, team, memory, step + 1, False)
     if machine.feeds:
         stimuli = stimuli + machine.step_stride
-        _feed(machine, team, memory, step + 1, float(step + 1), 0, stimuli, FIRST | LAST)
+        _feed(machine, team, memory, step + 1, float(step + 1), 0, stimuli, FIRST | LAST, False)
+
+
+@njit
+def _try_whole(
+    machine: MachineRecord, team: TeamRecord, memory: Memory, step: int, stimuli: Memory
+) -> None:
+    stages, clock, scheme = machine.stages, float(step), machine.scheme
+    drawn = normals_at(machine.noise, step) if machine.noisy else 0
+    if machine.feeds:
+        for stage in range(1, stages):
+            if machine.staged:
+                _advance(machine, team, memory, step, clock, drawn, scheme, stage - 1, stage)
+            _feed(machine, team, memory, step, clock, stage, stimuli, FIRST | LAST, False)
+    first = stages - 1 if machine.staged else 0
+    _advance(machine, team, memory, step, clock, drawn, scheme, first, stages)
+
+
+@njit
+def divide(machine: MachineRecord, memory: Memory, step: int, stimuli: Memory) -> int:
+    """Judge trials until every point is through the step. An entry of its own, as it is rare."""
+    team, control = machine.team, machine.control[0]
+    schedule = control.schedule
+    tried = not schedule[DIVIDING]
+    while True:
+        if not tried:
+            _try_part(machine, team, memory, step, stimuli)
+        wait(team)
+        if team.low == 0:
+            machine.failed_at[0] = step + 1 if call(control.judge, control, memory, step) else NEVER
+        wait(team)
+        if schedule[RESTORED]:
+            _refresh(machine, memory)
+            wait(team)
+        if not schedule[UNDER_WAY]:
+            return 0
+        tried = False
+
+
+@njit
+def _try_part(
+    machine: MachineRecord, team: TeamRecord, memory: Memory, step: int, stimuli: Memory
+) -> None:
+    control = machine.control[0]
+    position, depth = control.schedule[NEXT_POSITION], control.schedule[NEXT_DEPTH]
+    clock, scheme = step + position / WHOLE, machine.scheme + 2 * depth
+    drawn = bridge(machine.noise, memory, step, position, depth, team) if machine.noisy else 0
+    for stage in range(2):
+        if machine.feeds:
+            within = (position + stage * (WHOLE >> depth)) / WHOLE
+            blend(machine, team, memory, step - machine.origin, within, stimuli)
+            now = step + within - stage  # feedthrough adds the node of a whole step
+            _feed(machine, team, memory, step, now, stage, control.blended, FIRST | LAST, True)
+        if machine.staged or stage:
+            first = stage if machine.staged else 0
+            _advance(machine, team, memory, step, clock, drawn, scheme, first, stage + 1)
+
+
+@njit
+def _refresh(machine: MachineRecord, memory: Memory) -> None:
+    for at in range(machine.group_count):
+        if machine.groups[at].refresh:
+            call(machine.groups[at].refresh, machine.groups[at], memory)
 
 
 @njit
 def _advance(
-    machine: MachineRecord, team: TeamRecord, memory: Memory, step: int, first: int, last: int
+    machine: MachineRecord,
+    team: TeamRecord,
+    memory: Memory,
+    step: int,
+    clock: float,
+    drawn: int,
+    scheme: StageRecord,
+    first: int,
+    last: int,
 ) -> None:
     """Take every group through the stages from ``first`` up to ``last``."""
-    drawn = normals_at(machine.noise, step) if machine.noisy else 0
     for at in range(machine.moving_count):
         group = machine.groups[at]
-        if call(group.advance, group, memory, drawn, float(step), first, last):
+        if call(group.advance, group, memory, drawn, clock, scheme, first, last):
             machine.failed_at[0] = step + 1
     wait(team)
 
@@ -128,17 +208,24 @@ def _feed(
     stage: int,
     stimuli: Memory,
     turn: int,
+    blended: bool,
 ) -> None:
-    """Fill a stage's ports, and work out the signals that follow from them, level by level."""
+    """Fill a stage's ports, and work out the signals that follow from them, level by level.
+
+    Within a divided step, the stimuli and the delayed sums are ``blended`` already.
+    """
     ports = memory + machine.ports + stage * machine.port_width
     if machine.linked and machine.clears_ports:
         for at in share(team, machine.port_width // PADDING - 1):
             ports[at * PADDING] = zeros_like(ports, PADDING)
         wait(team)
-    if machine.linked and machine.delayed:
+    if machine.linked and machine.delayed and blended:
+        sums = stimuli + machine.stimulus_width
+        move(machine.delays[0].pull, ports, COPY, sums, sums, team)
+    elif machine.linked and machine.delayed:
         _read_delayed(machine, team, memory, ports, step - machine.origin, stage)
     if machine.stimulated:
-        row = stimuli + stage * machine.stage_stride
+        row = stimuli if blended else stimuli + stage * machine.stage_stride
         if machine.linked and machine.clears_ports:
             move(machine.stimulus_moves, ports, ADD, row, row, team)
         else:
@@ -221,7 +308,11 @@ def _keep_left_limits(
     machine: MachineRecord, team: TeamRecord, memory: Memory, step: int, stimuli: Memory
 ) -> None:
     """Save the signals as they are just before the step's end, where a stimulus may jump."""
-    _feed(machine, team, memory, step, float(step), machine.stages - 1, stimuli, FIRST | LAST)
+    states, last = memory + machine.states, machine.stages - 1
+    for at in share(team, machine.plane // PADDING):
+        states[STAGED * machine.plane + at * PADDING] = load(states, at * PADDING, PADDING)
+    wait(team)
+    _feed(machine, team, memory, step, float(step), last, stimuli, FIRST | LAST, False)
     signals = memory + machine.signals
     for at in share(team, machine.signal_width // PADDING):
         signals[machine.signal_width + at * PADDING] = load(signals, at * PADDING, PADDING)

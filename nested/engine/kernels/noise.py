@@ -5,6 +5,7 @@ from typing import Any
 
 from nested.engine.codegen.vectors.compiler import njit
 from nested.engine.codegen.vectors.functions import (
+    as_float64,
     as_real,
     broadcast,
     fma,
@@ -14,7 +15,15 @@ from nested.engine.codegen.vectors.functions import (
     rough_sine_cosine,
     sqrt,
 )
-from nested.engine.kernels.records import GOLDEN, NOISE_LANES, Memory, NoiseRecord, TeamRecord
+from nested.engine.kernels.records import (
+    DEEPEST,
+    GOLDEN,
+    NOISE_LANES,
+    WHOLE,
+    Memory,
+    NoiseRecord,
+    TeamRecord,
+)
 from nested.engine.kernels.team import share, wait
 
 ANGLE_BITS = 24
@@ -36,6 +45,28 @@ def draw(noise: NoiseRecord, memory: Memory, pair: int, team: TeamRecord) -> int
         normals[at], later[at] = _box_muller(mix(load(keys, at, NOISE_LANES) + counter))
     wait(team)
     return 0
+
+
+@njit
+def bridge(
+    noise: NoiseRecord, memory: Memory, step: int, position: int, depth: int, team: TeamRecord
+) -> int:
+    """The mean of a step's white noise over a part of it, by Lévy's halving of the same path.
+
+    Returns where that lies, as ``normals_at`` does.
+    """
+    normals, of_step = memory + noise.start, _counter(broadcast(step + 1, NOISE_LANES))
+    for vector in share(team, 1 if noise.pairs > 1 else noise.vectors):
+        at = vector * NOISE_LANES
+        mean = as_float64(load(normals + normals_at(noise, step), at, NOISE_LANES))
+        for level in range(depth):
+            half = (position + WHOLE) >> DEEPEST - level - 1  # numbered as in a heap
+            counter = _counter(of_step + (half >> 1))
+            normal, _ = _box_muller(mix(load(noise.keys, at, NOISE_LANES) + counter))
+            mean = fma(normal, (1 - 2 * (half & 1)) * sqrt(1.0 * (1 << level)), mean)
+        normals[2 * noise.half + at] = mean
+    wait(team)
+    return 2 * noise.half
 
 
 @njit

@@ -1,22 +1,44 @@
 """The step of a group that is too large for one function. ``plan.bodies`` cuts it into pieces."""
 
 from nested.engine.codegen.vectors.compiler import njit
-from nested.engine.codegen.vectors.functions import any_not_finite, call, fma, rows
-from nested.engine.kernels.records import GroupRecord, Memory
+from nested.engine.codegen.vectors.functions import any_beyond, any_not_finite, call, fma, rows
+from nested.engine.kernels.records import (
+    ALLOWED,
+    AMPLITUDE,
+    CARRY,
+    KEPT_CARRY,
+    LATER_AMPLITUDE,
+    STAGED,
+    STATE,
+    TOTAL,
+    GroupRecord,
+    Memory,
+    StageRecord,
+)
 
 START, SLOPES, STATE_SIGNALS, FEEDTHROUGH = range(4)
 
 
 @njit
 def advance_in_pieces(
-    group: GroupRecord, memory: Memory, drawn: int, step: float, first: int, last: int, lanes: int
+    group: GroupRecord,
+    memory: Memory,
+    drawn: int,
+    step: float,
+    scheme: StageRecord,
+    first: int,
+    last: int,
+    lanes: int,
+    adaptive: bool,
+    compensated: bool,
 ) -> int:
     failed = False
     for stage in range(first, last):
         if stage == 0:
             _take_pass(group, START, memory, drawn, step, 0)
-        _take_pass(group, SLOPES, memory, drawn, step, stage)
-        failed = _integrate(group, memory, stage, lanes)
+        now = step + (scheme[stage].node - group.scheme[stage].node)  # pieces add a whole step's
+        _take_pass(group, SLOPES, memory, drawn, now, stage)
+        failed = _integrate(group, memory, scheme[stage], stage, lanes, adaptive, compensated)
     _take_pass(group, STATE_SIGNALS, memory, drawn, step, last if last < group.stages else 0)
     return failed
 
@@ -44,19 +66,37 @@ def _take_pass(
 
 
 @njit
-def _integrate(group: GroupRecord, memory: Memory, stage: int, lanes: int) -> bool:
-    """One stage of the scheme, from the slopes in scratch."""
-    scheme, count, failed = group.scheme[stage], group.states, False
-    is_last = stage == group.stages - 1
+def _integrate(
+    group: GroupRecord,
+    memory: Memory,
+    scheme: StageRecord,
+    stage: int,
+    lanes: int,
+    adaptive: bool,
+    compensated: bool,
+) -> bool:
+    """One stage of the scheme, from the slopes in scratch. The printer's steps are the same."""
+    failed = False
     for copy in range(group.first, group.stop, lanes):
-        start = rows(memory + group.state + copy, group.stride, lanes)
-        scratch = rows(memory + group.scratch + copy, group.stride, lanes)
-        for row in range(count):
-            slope = scratch[2 * count + row]
-            total = scratch[count + row] if stage else start[row]
-            state = scratch[row] = fma(slope, scheme.reach, total if is_last else start[row])
-            scratch[count + row] = fma(slope, scheme.weight, total)
-            if is_last:
-                start[row] = state
+        slopes = rows(memory + group.scratch + copy, group.stride, lanes)
+        for row in range(group.states):
+            own = rows(memory + group.state + copy + row * group.stride, group.plane, lanes)
+            start, slope = own[STATE], slopes[row]
+            total = own[TOTAL] if stage else own[CARRY] if compensated else start
+            if stage < group.stages - 1:
+                own[STAGED] = fma(slope, scheme.reach, start)
+                own[TOTAL] = fma(slope, scheme.weight, total)
+                continue
+            state = fma(slope, scheme.reach, total)
+            if compensated:
+                own[KEPT_CARRY], moved = own[CARRY], state
+                state = start + moved
+                own[CARRY] = moved - (state - start)
+            own[STATE] = state
+            if adaptive:
+                guess = fma(own[AMPLITUDE] - own[LATER_AMPLITUDE], scheme.half_root, own[STAGED])
+                own[STAGED], own[TOTAL] = guess, start
+                failed |= any_beyond((state,), (guess,), own + ALLOWED, group.watched + copy)
+            else:
                 failed |= any_not_finite((state,), group.watched + copy)
     return failed

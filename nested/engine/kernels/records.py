@@ -19,12 +19,23 @@ PADDING = 16  # regions are whole vectors long, and end in a spare one that hold
 MOVE_LANES, NOISE_LANES, DENSE_LANES = 8, 16, 8
 PANEL = 4 * DENSE_LANES  # four sums side by side hide the latency of each
 TILE, LONG, WINDOW = 8, 32, 16  # in steps: see ``plan.delays``
+TAPS = 4  # the samples from which a delay between two steps is read
 GOLDEN = 0x9E3779B97F4A7C15
+NEVER = 2**63 - 1
 
 # What the driver is asked to do: work out the signals that follow from states, sum the first
 # delayed inputs, work out the first ports and the signals that follow from them, or take steps.
 REFRESH, RECALL, FEED, RUN = range(4)
 FIRST, LAST = 1, 2  # marks the first and the last of a group's passes within one stage
+
+# The planes of the state region, each with a slot for every state. Within a step, STAGED has a
+# stage's states and TOTAL the running sum. After an adaptive step they have Euler's result and the
+# start, and KEPT_CARRY what CARRY was. ALLOWED is the error that needs no closer look.
+STATE, STAGED, TOTAL, CARRY, KEPT_CARRY, ALLOWED, AMPLITUDE, LATER_AMPLITUDE = range(8)
+
+# A step may be halved this many times. Positions within it are counted in the finest parts.
+DEEPEST = 20
+WHOLE = 1 << DEEPEST
 
 # Arrays, by the type of their entries and whether they stay as they are during a call.
 Memory = Annotated[Any, "model", False]
@@ -108,9 +119,11 @@ class StageRecord:
 
     node: float
     tick: float
+    lean: float
     reach: float
     weight: float
     noise_scale: float
+    half_root: float  # half the square root of the step
 
 
 @frozen
@@ -146,8 +159,8 @@ class GroupRecord:
     port: int
     noise: int
     scratch: int
+    plane: int
     port_width: int
-    keeps_left_limit: bool
     scheme: Records[StageRecord]
     constants: Reals  # rows like the states', if the copies fit one vector
     constant_rows: Records[ConstantRecord]  # otherwise
@@ -213,6 +226,8 @@ class LevelRecord:
 
 @frozen
 class TierRecord:
+    """An edge has one weight or, if its delay is between two steps, one for each tap."""
+
     starts: Int64s
     offsets: Int32s
     weights: Reals
@@ -223,7 +238,8 @@ class DelayRecord:
     renew: int
     push: MovesRecord
     pull: MovesRecord
-    tiers: Records[TierRecord]
+    tiers: Records[TierRecord]  # long and short, then the same with taps
+    has_taps: bool
     near: Records[SumRecord]
     has_near: bool
     recent: int
@@ -253,6 +269,28 @@ class NoiseRecord:
 
 
 @frozen
+class ControlRecord:
+    """``kernels.ledger`` says what the last three hold."""
+
+    divide: int
+    judge: int
+    tolerance: float
+    dt: float
+    noisy: bool
+    delayed: bool
+    compensated: bool
+    states: int
+    plane: int
+    points: int
+    owners: Int32s  # where each slot's point has its row, or a spare row
+    partners: Int32s  # the slot of the noisy state that roughens it, or -1
+    blended: Memory  # the stimuli within a step, and then the delayed sums
+    by_state: Sums
+    by_point: Sums
+    schedule: Counter
+
+
+@frozen
 class TeamRecord:
     """A worker takes the part of every loop from ``low`` to ``high``."""
 
@@ -268,6 +306,7 @@ class Traffic:
     """How stimuli come in, as ``[step - start, stage, input]``, and how samples go out."""
 
     stimulus_moves: MovesRecord
+    stimulus_width: int
     step_stride: int
     stage_stride: int
     record_moves: MovesRecord
@@ -281,13 +320,18 @@ class MachineRecord(Traffic):
     """One worker's view of a run."""
 
     team: TeamRecord
-    failed_at: Counter
+    failed_at: Counter  # or, if adaptive, needs judging
     origin: int
     stages: int
+    scheme: Records[StageRecord]
+    adaptive: bool
+    control: Records[ControlRecord]
     staged: bool  # whether groups exchange values between the stages of a step
     groups: Records[GroupRecord]
     group_count: int
     moving_count: int  # those that take steps come first
+    states: int
+    plane: int
     signals: int
     signal_width: int
     ports: int

@@ -10,10 +10,11 @@ import numpy as np
 from attrs import frozen
 
 from nested.engine.kernels.records import CACHE_LINE
-from nested.equations.expression import Expr, holding, leaf, spell, substitute, walk
+from nested.equations.expression import Expr, holding, leaf, leaves, spell, substitute, walk
 
 # Compiling a function takes more than linear time, so a body with more operations is cut up.
 LARGEST_WHOLE, LARGEST_PIECE = 500, 150
+_MOVING = "state", "port", "signal", "noise", "force", "scratch"
 
 Piece = list[tuple[Expr, Expr]]  # rows, as leaves, and the trees to store in them
 
@@ -35,6 +36,7 @@ class Body:
     mapped: tuple[int, ...]  # the signals that are states of a map
     lagged: bool
     transient: frozenset[int]  # the lags that neither a later step nor a recording needs
+    adaptive: bool
 
     def is_one_vector(self, dtype: str) -> bool:
         """Vectors are narrower than a cache line only where one holds every copy."""
@@ -60,6 +62,21 @@ class Body:
         return [size * leaf("noise_scale") * leaf("noise", at) for at, size in amplitudes]
 
     @cached_property
+    def changing_amplitudes(self) -> dict[int, Expr]:
+        """The scheme holds these over a step, so error control looks at how far they move."""
+        moving = holding(self.amplitudes.values(), lambda node: node.op in (*_MOVING, "time"))
+        return {row: size for row, size in self.amplitudes.items() if size in moving}
+
+    @cached_property
+    def partners(self) -> dict[int, int]:
+        """For a state that is noisy, or whose slope reads one that is, the row of that one."""
+        found = {}
+        for row, flow in enumerate(self.flows if self.amplitudes else ()):
+            read = (row, *(node.value for node in leaves([flow], "state")))
+            found[row] = next((one for one in read if one in self.amplitudes), -1)
+        return {row: partner for row, partner in found.items() if partner >= 0}
+
+    @cached_property
     def operations(self) -> int:
         roots = *self.flows, *self.amplitudes.values(), *self.signals
         return len(roots) + sum(bool(node.args) for node in walk(roots))
@@ -72,22 +89,25 @@ class Body:
     def passes(self) -> list[list[Piece]]:
         """For ``kernels.pieces``: the start of a step, the slopes, and the two kinds of signal.
 
-        Scratch holds a stage's states, the step's running total, the slopes, the forces, and then
-        whatever one piece leaves for another.
+        Scratch holds the slopes, the forces, and then whatever one piece leaves for another.
         """
         states, signals = len(self.flows), _into("signal", 0, self.signals)
-        start, slopes = _into("scratch", 3 * states, self.forces), list(self.flows)
+        start, slopes = _into("scratch", states, self.forces), list(self.flows)
         for row, (force, _) in zip(self.amplitudes, start, strict=True):
             slopes[row] += force
-        work = [start, _into("scratch", 2 * states, slopes)]
+        work = [start, _into("scratch", 0, slopes)]
+        for stores, plane in zip(work, ("amplitude", "later_amplitude"), strict=True):
+            stores += (
+                (leaf(plane, r), size) for r, size in self.amplitudes.items() if self.adaptive
+            )
         if self.lagged:  # the oldest values move first
             work = [_into("state", 0, self.flows)[::-1], []]
         work += [signals[: self.state_signals], signals[self.state_signals :]]
-        return [_cut(stores, 3 * states + len(self.forces)) for stores in work]
+        return [_cut(stores, states + len(self.forces)) for stores in work]
 
     def scratch_rows(self, stages: int) -> int:
         if not self.is_large:
-            return (2 * len(self.flows) + len(self.forces)) * (stages > 1)
+            return len(self.forces) * (stages > 1)
         rows = (row for pieces in self.passes for piece in pieces for row, _ in piece)
         return max((row.value + 1 for row in rows if row.op == "scratch"), default=0)
 
@@ -100,9 +120,9 @@ class Body:
 
 def of_time_alone(roots: Iterable[Expr]) -> set[Expr]:
     """Time soon outgrows float32, so these are always worked out in float64."""
-    roots, moving = list(roots), ("state", "port", "signal", "noise", "force", "scratch")
+    roots = list(roots)
     timed = holding(roots, lambda node: node.op == "time")
-    return timed and timed - holding(roots, lambda node: node.op in moving)
+    return timed and timed - holding(roots, lambda node: node.op in _MOVING)
 
 
 def _into(region: str, first: int, trees: Iterable[Expr]) -> Piece:

@@ -4,7 +4,8 @@ An edge delayed by at least k steps already knows its next k terms, and with the
 ``[source, time]`` they are one contiguous load. So edges are sorted into tiers: those summed
 every ``LONG`` steps, those summed every ``TILE`` steps, and the few that are gathered at each
 step. Sums land in ``window[time, target]``. New values wait in ``recent[time, source]`` until
-a tile of them can be transposed into the history.
+a tile of them can be transposed into the history. Edges whose delay is between two steps have
+tiers of their own, in which one stretch of the history serves all their taps.
 
 A *phase* is a step counted from the start of the run.
 """
@@ -23,6 +24,7 @@ from nested.engine.codegen.routines import routine
 from nested.engine.kernels.records import (
     LONG,
     PADDING,
+    TAPS,
     TILE,
     WINDOW,
     DelayRecord,
@@ -32,7 +34,10 @@ from nested.engine.kernels.records import (
 )
 from nested.engine.plan.gather import Gather, Weights
 from nested.engine.plan.moves import plan_moves
+from nested.engine.plan.taps import spread, stencil
 from nested.model.links.wires import Edges
+
+EARLIER = 2  # the sums before a step's own, which a divided step reads too
 
 
 @frozen(eq=False)
@@ -51,7 +56,9 @@ class Delays:
     memory from ``start`` to ``stop``.
     """
 
-    def __init__(self, edges: Edges, sources: Array, left: int | None, start: int) -> None:
+    def __init__(
+        self, edges: Edges, sources: Array, left: int | None, start: int, adaptive: bool
+    ) -> None:
         targets = np.flatnonzero(np.bincount(edges.target))
         edges = evolve(
             edges, source=_ranks(sources, edges.source), target=_ranks(targets, edges.target)
@@ -69,13 +76,15 @@ class Delays:
         self.sources = (self.tiles + 1) * TILE  # the last tile stays zero
         self.targets = round_up(len(targets) + self.left_shift, TILE) + TILE
 
-        self.longest = int(edges.delay.max())
+        longest = int(edges.delay.max())
+        # Room for any taps, so that a run can go on with shorter delays that are not whole steps.
+        self.longest = max(longest, TAPS - 1) + TAPS // 2 + EARLIER if adaptive else longest
         self.depth = round_up(self.longest, TILE)
         # A row is not a ring, which a load could straddle. When full, its end moves to the front.
         self.span = round_up(self.depth // 2, LONG)
         self.row = (self.depth + self.span) // TILE | 1  # odd, to spread rows over cache sets
         self.row *= TILE
-        what = f"The history for delays of up to {self.longest:,} steps"
+        what = f"The history for delays of up to {longest:,} steps"
         advice = "Check the unit of the delays, or use a longer step."
         require_memory(8.0 * self.sources * self.row, what, advice)
         if self.sources * self.row >= 2**31:
@@ -92,21 +101,32 @@ class Delays:
             self._starts[name] = self.stop
             self.stop += round_up(math.prod(shape), PADDING)
 
-        lag = edges.delay
-        self.tiers = [
-            self._tier(edges[lag >= LONG]),
-            self._tier(edges[(lag >= TILE) & (lag < LONG)]),
-        ]
+        linear, tapped = left is not None, []
+        if edges.delay.dtype.kind == "f":
+            edges = spread(edges, (edges.delay % 1 > 0) & (edges.delay < TILE + 1), linear)
+            between = edges[edges.delay % 1 > 0]
+            edges = edges[edges.delay % 1 == 0]
+            edges = evolve(edges, delay=edges.delay.astype(np.int32))
+            first, weights = stencil(between.delay, linear)
+            tapped = self._tiers(evolve(between, delay=first), weights) if len(between) else []
+        self.tiers = self._tiers(edges) + tapped
         self.near: Gather | None = None
-        if len(near := edges[lag < TILE]):
+        if len(near := edges[edges.delay < TILE]):
             near = evolve(near, source=near.source + (TILE - near.delay) * self.sources)
             self.near = Gather(near, self.sources - 1, self.targets - 1)
 
-    def _tier(self, edges: Edges) -> _Tier:
-        edges = edges[np.argsort(edges.target, kind="stable")]
-        starts = np.r_[0, np.cumsum(np.bincount(edges.target, minlength=self.targets))]
-        offsets = (edges.source * self.row - edges.delay).astype(np.int32)
-        return _Tier(starts, offsets, Weights.of(np.ascontiguousarray(edges.weight), edges.gain))
+    def _tiers(self, edges: Edges, taps: Array | None = None) -> list[_Tier]:
+        tiers = []
+        for within in (edges.delay >= LONG, (edges.delay >= TILE) & (edges.delay < LONG)):
+            at = np.flatnonzero(within)
+            own = edges[at := at[np.argsort(edges.target[at], kind="stable")]]
+            starts = np.r_[0, np.cumsum(np.bincount(own.target, minlength=self.targets))]
+            offsets = (own.source * self.row - own.delay).astype(np.int32)
+            weight, gain = np.ascontiguousarray(own.weight), own.gain
+            if taps is not None:
+                weight, gain = (weight[:, None] * taps[at]).ravel(), np.repeat(gain, TAPS)
+            tiers.append(_Tier(starts, offsets, Weights.of(weight, gain)))
+        return tiers
 
     def bound(self, values: Array, dtype: str) -> DelayRecord:
         tiers = (
@@ -117,6 +137,7 @@ class Delays:
             push=self.push,
             pull=self.pull,
             tiers=Records(*tiers),
+            has_taps=len(self.tiers) > 2,
             near=Records(*([self.near.bound(values, dtype)] if self.near else [])),
             has_near=bool(self.near),
             sources=self.sources,
@@ -137,6 +158,10 @@ class Delays:
         known = self._buffer(memory, "history")[: len(past), : self.depth]
         known[:, 0 if past.shape[1] == 1 else -past.shape[1] :] = past
         self._buffer(memory, "recent")[:TILE, : len(past)] = known[:, -TILE:].T
+
+    def sums(self, memory: Array) -> Array:
+        """``[phase % WINDOW, target]``."""
+        return self._buffer(memory, "window")
 
     def get_past(self, memory: Array, phase: int, present: Array) -> Array:
         """``[source, time]`` over the longest delay and the phase itself, without a copy."""

@@ -6,7 +6,7 @@ In discrete time the states are signals, and the ``state`` rows hold their earli
 from __future__ import annotations
 
 import graphlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,6 +16,8 @@ from nested._util.arrays import Array
 from nested.engine.plan.bodies import Body
 from nested.engine.plan.fusion import Bundle, Site
 from nested.engine.plan.optimise import optimised
+from nested.engine.plan.propagators import Block, exponential_slopes
+from nested.engine.schemes import EXPONENTIAL, FLOW, Numerics
 from nested.equations.evaluation import evaluate
 from nested.equations.expression import (
     TIME,
@@ -31,9 +33,11 @@ from nested.equations.expression import (
     walk,
 )
 from nested.equations.jitted import JittedFunction
-from nested.equations.operations import OPERATIONS
+from nested.equations.operations import JUMPING, OPERATIONS
 
 K = TypeVar("K")
+LEAN = leaf("lean")
+_LEANING = dict.fromkeys([TIME, TIME + LEAN], TIME + LEAN)
 
 
 @frozen(eq=False)
@@ -50,36 +54,60 @@ class Group:
     numbers: list[float]
     functions: list[JittedFunction]
     variables: Mapping[Site, Expr]
+    blocks: Mapping[int, list[Block]]  # of each unit, under the exponential scheme
 
     def constant(self, row: int, values: Array, copies: Any = slice(None)) -> Any:
         bundle, (at, tree) = self.bundle, self.constants[row]
         if tree is None:
             return bundle.weights[copies, at] * values[..., bundle.gains[copies, at]]
+        return self._evaluated(at, [tree], values, copies)[0]
+
+    def all_constants(self, values: Array) -> Iterator[Array]:
+        """Row by row, with the entries of the exponential scheme's blocks among them."""
+        entries = {
+            (at, index): block.entries(
+                np.column_stack(self._evaluated(at, block.matrix + block.amplitudes, values))
+            )
+            for at, blocks in self.blocks.items()
+            for index, block in enumerate(blocks)
+        }
+        for row, (at, tree) in enumerate(self.constants):
+            if tree and tree.op == "propagator":
+                yield entries[at, tree.value[0]][:, *tree.value[1:]]
+            else:
+                yield self.constant(row, values)
+
+    def _evaluated(
+        self, at: int, trees: list[Expr], values: Array, copies: Any = slice(None)
+    ) -> list[Any]:
+        bundle = self.bundle
         bases, unit = bundle.bases[copies, at], bundle.units[at]
 
         def read(node: Expr) -> Any:
             if node.op == "name":
                 return values[..., bases + unit.slots[node.value]]
+            if node.op == "constant":
+                return evaluate([optimised(unit).constants[node.value]], read)[0]
             if bundle.numbers:
                 return bundle.numbers[at][copies, node.value]
             return optimised(unit).numbers[node.value]
 
-        value = evaluate([tree], read)[0]
-        return value if np.ndim(value) else np.full(len(bases), value)
+        return [one if np.ndim(one) else np.full(len(bases), one) for one in evaluate(trees, read)]
 
 
 def make_group(
-    bundle: Bundle, fed: Collection[Site], read: Collection[Site], lanes: int, frozen_in_time: bool
+    bundle: Bundle, fed: Collection[Site], read: Collection[Site], lanes: int, numerics: Numerics
 ) -> Group:
     """``fed`` and ``read`` are the sites at which stimuli and outside links end and start.
 
-    A group that is ``frozen_in_time`` takes no steps, and its last signals are its flows.
+    Under the scheme ``FLOW`` a group takes no steps, and its last signals are its flows.
     """
     inliner = _Inliner(bundle, sorted(fed))
     variables = {site: inliner.value(site) for site in inliner.in_order()}
-    flows, amplitudes = inliner.motion()
+    exponential = numerics.scheme is EXPONENTIAL
+    flows, amplitudes = (inliner.exponential(numerics.dt), {}) if exponential else inliner.motion()
     shown: list[Expr] = []
-    if frozen_in_time:
+    if numerics.scheme is FLOW:
         shown, flows, amplitudes = flows, [ZERO] * len(flows), {}
     lagged = {site for site, lag in inliner.states if lag}
     sent = sorted({*read, *lagged, *inliner.mapped})
@@ -113,6 +141,7 @@ def make_group(
         mapped=tuple(map(row_of.__getitem__, inliner.mapped)),
         lagged=bool(lagged),
         transient=frozenset(range(len(flows))) - lasting,
+        adaptive=numerics.adaptive,
     )
     given = inliner.meanings.values()
     return Group(
@@ -126,6 +155,7 @@ def make_group(
         [node.value for node in given if node.op == "number"],
         [node.value for node in given if node.op == "function"],
         dict(zip(variables, readable, strict=True)),
+        inliner.blocks,
     )
 
 
@@ -151,6 +181,7 @@ class _Inliner:
         self.mapped: list[Site] = []
         self.noises: dict[Site, int] = {}
         self.constants: dict[tuple[int, Expr | None], int] = {}
+        self.blocks: dict[int, list[Block]] = {}
         self.meanings: dict[Expr, Expr] = {}  # of the leaves for numbers and for functions
         self._given: dict[str, dict[object, int]] = {"scalar": {}, "address": {}}
         self._values: dict[Site, Expr] = {}
@@ -194,6 +225,14 @@ class _Inliner:
                     amplitudes[row] = self._bound(site[0], unit.noise[name])
         return flows, amplitudes
 
+    def exponential(self, dt: float) -> list[Expr]:
+        """The slope of each continuous state under the exponential scheme, with its noise."""
+        slopes = {}
+        for member, unit in enumerate(self.bundle.units):
+            own = exponential_slopes(self.units[member], list(unit.flows), dt)
+            slopes[member], self.blocks[member] = own
+        return [self._bound(site[0], slopes[site[0]][self.names[site]]) for site, _ in self.states]
+
     def value(self, site: Site) -> Expr:
         if site not in self._values:
             self._values[site] = self._value(site)
@@ -234,9 +273,13 @@ class _Inliner:
     def _bound(self, member: int, tree: Expr) -> Expr:
         """A unit's tree, with rows in place of its names."""
         known = self._bindings[member]
-        for node in walk([tree], stop=known.__contains__):
-            if node not in known:
+        for node in walk([tree], stop=lambda node: node in known or node.op == "hoisted"):
+            if node.op == "hoisted":
+                known[node] = self._constant(member, node.args[0])
+            elif node not in known:
                 args = [known[arg] for arg in node.args]
+                if node.op in JUMPING and not self.bundle.units[member].discrete:
+                    args = substitute(args, _LEANING)
                 known[node] = _drop_zero(call(node.op, *args)) if args else self._leaf(member, node)
         return known[tree]
 
@@ -249,6 +292,10 @@ class _Inliner:
                 return leaf("state", self.states[(member, slots[node.value[0]]), node.value[1]])
             case "constant":
                 return self._constant(member, unit.constants[node.value])
+            case "propagator":
+                return self._constant(member, node)
+            case "normal":
+                return leaf("noise", _row(self.noises, (member, slots[node.value])))
             case "typed" if self.bundle.numbers:
                 return self._constant(member, node)
             case "typed":

@@ -18,8 +18,9 @@ from nested.engine.plan.exchange import Exchange
 from nested.engine.plan.fusion import fuse
 from nested.engine.plan.noise import Streams
 from nested.engine.plan.storage import Storage
+from nested.engine.plan.taps import lags_of, spread
 from nested.engine.schemes import Numerics
-from nested.model.flatten import census, delay_steps
+from nested.model.flatten import census
 from nested.model.layout import Assembly, Layout, copies_of
 from nested.model.links.wires import Edges, Wire, edges_of, wires
 from nested.model.paths.kinds import state_addresses
@@ -90,22 +91,27 @@ class Plan:
             edges,
             source=storage.slots("signal", edges.source),
             target=storage.slots("port", edges.target),
-            delay=delay_steps(edges.delay, numerics.dt),
+            delay=lags_of(edges.delay, numerics),
         )
         self.edge_count = len(edges) + sum(d.targets.size * d.sources.shape[1] for d in dense) // 4
         self.stimulated_ports = storage.slots("port", stimulated)
+        brief = (edges.delay > 0) & (edges.delay < 1)  # these read the present too
+        exact, edges = edges, spread(edges, brief, linear=False)
         self.exchange = Exchange(storage, edges[edges.delay == 0], dense)
         self.delays: Delays | None = None
         self.remembered = np.zeros(0, int)  # the addresses whose past is kept
-        if len(delayed := edges[edges.delay > 0]):
+        if edges.delay.any():
             slow = [([w for w in own if w.delayed], bases) for own, bases in outside]
             remembered = distinct(_ends(slow, "sources"))
             slots = storage.slots("signal", remembered)
             self.remembered = remembered[np.argsort(slots)]
             if stages > 1 and not jumps:
                 jumps = bool(self.exchange.may_jump(edges, self.stimulated_ports)[slots].any())
-            left = storage.widths["signal"] if jumps else None
-            self.delays = Delays(delayed, np.sort(slots), left, storage.extent)
+            if jumps and brief.any():
+                edges = spread(exact, brief, linear=True)
+                self.exchange = Exchange(storage, edges[edges.delay == 0], dense)
+            left, delayed = storage.widths["signal"] if jumps else None, edges[edges.delay > 0]
+            self.delays = Delays(delayed, np.sort(slots), left, storage.extent, numerics.adaptive)
         sums = [*chain(*self.exchange.sums), self.delays and self.delays.near]
         self.sum_scratch = self.delays.stop if self.delays else storage.extent
         self.extent = self.sum_scratch + max((one.scratch for one in sums if one), default=0)
@@ -117,7 +123,7 @@ class Plan:
         groups = [placed.group for placed in self.storage.placed]
         # Whether a link has an undelayed edge depends on its numbers, which must not recompile.
         staged = self.linked or any(group.body.has_feedthrough for group in groups)
-        return Kernel(groups, self.numerics.scheme, self.numerics.dtype, staged)
+        return Kernel(groups, self.numerics, staged)
 
     @cached_property
     def footprint(self) -> int:

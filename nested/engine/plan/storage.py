@@ -11,10 +11,17 @@ import numpy as np
 from attrs import frozen
 
 from nested._util.arrays import Array, joined
-from nested.engine.kernels.records import CACHE_LINE, PADDING, round_up
+from nested.engine.kernels.records import (
+    CACHE_LINE,
+    KEPT_CARRY,
+    LATER_AMPLITUDE,
+    PADDING,
+    TOTAL,
+    round_up,
+)
 from nested.engine.plan.fusion import Bundle, Site, pooled
 from nested.engine.plan.groups import Group, make_group
-from nested.engine.schemes import FLOW, Numerics
+from nested.engine.schemes import Numerics
 
 REGIONS = ("state", "signal", "port", "noise", "scratch")
 
@@ -55,7 +62,8 @@ class Storage:
     def __init__(
         self, bundles: list[Bundle], size: int, fed: Array, read: Array, numerics: Numerics
     ) -> None:
-        self.size, stages, dtype = size, numerics.scheme.stages, numerics.dtype
+        self.size, self.numerics = size, numerics
+        stages, dtype = numerics.scheme.stages, numerics.dtype
         marks = np.zeros((2, size), bool)
         marks[0, fed] = marks[1, read] = True
         bundles = pooled(bundles, marks[0], marks[1], dtype)
@@ -75,7 +83,7 @@ class Storage:
         for at, bundle in enumerate(bundles):
             lanes = _lanes(bundle.count, line)
             ends_here = ports.get(at, ()), signals.get(at, ())
-            group = make_group(bundle, *ends_here, lanes, numerics.scheme is FLOW)
+            group = make_group(bundle, *ends_here, lanes, numerics)
             stride = round_up(bundle.count, lanes)
             stride += line * (stride % 512 == 0)  # or every row would fall in the same cache set
             starts = {region: round_up(end, min(lanes, line)) for region, end in ends.items()}
@@ -87,8 +95,11 @@ class Storage:
         self.used = ends
         self.widths = {region: round_up(end, PADDING) + PADDING for region, end in ends.items()}
         # Signals have a second copy for their values just before a jump, ports one for each
-        # stage, and noise one for each of a pair of steps.
-        copies = {"signal": 2, "port": stages, "noise": 2}
+        # stage, and noise one for each of a pair of steps and for a part of a step.
+        planes = (
+            LATER_AMPLITUDE if numerics.adaptive else KEPT_CARRY if numerics.compensated else TOTAL
+        )
+        copies = {"state": planes + 1, "signal": 2, "port": stages, "noise": 2 + numerics.adaptive}
         extents = [self.widths[region] * copies.get(region, 1) for region in REGIONS]
         self.origins = dict(zip(REGIONS, np.cumsum([0, *extents]).tolist(), strict=False))
         self.extent = sum(extents)

@@ -306,7 +306,8 @@ def fit(
     search: bool = True,
     inputs: Mapping[str, Stimulus] | None = None,
     dt: float | None = None,
-    method: str = "heun",
+    method: str | None = None,
+    tolerance: float | None = None,
     threads: int | None = None,
 ) -> Fit:
     """Fit parameters and initial values to data, by variational Laplace.
@@ -328,7 +329,8 @@ def fit(
     >>> round(fit(decay, seen, {"tau": nested.LogNormal(1, 1)}).mean["tau"], 1)
     2.0
     """
-    options = {"inputs": inputs, "dt": dt, "method": method, "threads": threads}
+    options = {"inputs": inputs, "dt": dt, "threads": threads}
+    options |= {"method": method, "tolerance": tolerance}
     problem = Problem(require_particle(model, "The model"), data, priors, noise, options)
     result = Fit(problem, *optimum(problem, whole_number(iterations, "iterations"), search))
     idle = (result._posterior.precision.diagonal() == 1) & (problem.unknowns.spread > 0)

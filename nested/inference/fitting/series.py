@@ -17,7 +17,7 @@ from nested.model.edit.noises import noise_addresses, silenced
 from nested.model.particle import Particle
 from nested.model.paths.naming import paths_of
 from nested.model.paths.streams import counterparts
-from nested.simulation.run import divergence_advice
+from nested.simulation.failures import advice, what_happened
 from nested.simulation.settings import checked_inputs, make_numerics
 from nested.simulation.stimuli import Stimulus
 from nested.simulation.sweeps.sweep import sweep
@@ -76,7 +76,9 @@ class Series:
                 raise NestedError(
                     f"{name!r} has {count} samples, and needs {FEWEST_SAMPLES} or more."
                 )
-        self._dt = make_numerics(model, options["dt"], options["method"], "float64").dt
+        self._dt = make_numerics(
+            model, options["dt"], options["method"], "float64", options["tolerance"]
+        ).dt
         self._model = silenced(model)
         self._quiet = counterparts(self._model.layout, model.layout)
         self._sample_at(times)
@@ -131,8 +133,8 @@ class Series:
             if strict and runs.failures:
                 first = next(iter(runs.failures.values()))
                 raise NestedError(
-                    f"The run diverges in {first.path!r} at time {first.time:.12g}. "
-                    + divergence_advice(model, first.path)
+                    f"The run fails: {what_happened(first.reason, first.path, first.time)}. "
+                    + advice(first.reason, model, first.path, runs.method)
                 )
             before, after = np.stack([runs[path] for path in self.channels], axis=2)[
                 :, self._rows

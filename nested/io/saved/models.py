@@ -27,13 +27,13 @@ from nested.model.particle import Particle, checked_labels
 from nested.model.paths.grammar import path_list
 from nested.model.validate import validated
 
-VERSION = 1
+VERSIONS = {"model": 1, "run": 2, "sweep": 2}
 MAX_UNPACKED = 2**33
 MAX_DESCRIPTION = 2**28
 
 
 def header(kind: str) -> dict[str, Any]:
-    return {"format": f"nested {kind}", "version": VERSION, "library": nested.__version__}
+    return {"format": f"nested {kind}", "version": VERSIONS[kind], "library": nested.__version__}
 
 
 def require_known(found: Any, *kinds: str) -> None:
@@ -41,10 +41,10 @@ def require_known(found: Any, *kinds: str) -> None:
         f"nested {kind}" for kind in kinds
     ]:
         raise NestedError("it was not written by nested.save.")
-    if found["version"] > VERSION:
+    if found["version"] > (newest := VERSIONS[found["format"].removeprefix("nested ")]):
         raise NestedError(
             f"it has format {found['version']}, from nested {found['library']!s:.20}, and this "
-            f"version reads up to {VERSION}. Upgrade nested."
+            f"version reads up to {newest}. Upgrade nested."
         )
 
 

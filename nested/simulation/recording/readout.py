@@ -10,6 +10,7 @@ import numpy as np
 from attrs import frozen
 
 from nested._util.arrays import Array, find, grouped
+from nested.engine.plan.groups import LEAN
 from nested.engine.plan.storage import PlacedGroup, Storage
 from nested.equations.evaluation import evaluate
 from nested.equations.expression import TIME, Expr, leaves
@@ -64,7 +65,7 @@ class Readout:
     """Reads some addresses from recordings with given columns."""
 
     def __init__(self, storage: Storage, values: Array, columns: Columns, addresses: Array) -> None:
-        self.count = len(addresses)
+        self.count, self._lean = len(addresses), storage.numerics.lean(0)
         stored = columns.find(addresses)
         absent = np.flatnonzero(stored < 0)
         self._direct = as_slice(np.flatnonzero(stored >= 0)), as_slice(stored[stored >= 0])
@@ -95,7 +96,8 @@ class Readout:
     def _read_block(self, data: Array, times: Array, out: Array) -> None:
         out[..., self._direct[0]] = data[..., self._direct[1]]
         for positions, tree, reads, constants in self._formulas:
-            known = {node: data[..., at] for node, at in reads.items()} | {TIME: times}
+            known = {node: data[..., at] for node, at in reads.items()}
+            known |= {TIME: times, LEAN: self._lean}
             known |= {
                 node: value.astype(data.dtype, copy=False) for node, value in constants.items()
             }

@@ -14,6 +14,7 @@ from attrs import evolve, frozen
 from nested._util.arrays import Array
 from nested._util.errors import NestedError
 from nested._util.pickling import reduce_with_functions
+from nested.engine.kernels.ledger import DIVERGED
 from nested.engine.plan.plan import Plan, plan_for
 from nested.model.layout import Layout
 from nested.model.particle import Particle
@@ -74,7 +75,8 @@ class SweepJob:
 class PointResults:
     """Each array has a row for each point.
 
-    ``failures`` holds the step and the address at which a point diverged, or ``FINISHED``.
+    ``failures`` holds the step and the address at which a point failed, or ``FINISHED``. A reason
+    other than divergence is added to the address, as a multiple of the model's size.
     ``arrays`` holds the recording, or else each value of the summary.
     """
 
@@ -140,14 +142,15 @@ def _recorded(
         layout, values.ravel(), seeds.astype(np.uint64), job.settings, job.steps, steady=steady
     )
     failures = np.full((width, 2), FINISHED)
-    for failed in stepper.chunks():
+    for step, failed, reasons in stepper.chunks():
         if stop and stop.is_set():
             raise InterruptedError
         if len(failed):
             points, first = np.unique(failed // layout.size, return_index=True)
             new = failures[points, 0] == FINISHED
-            failures[points[new], 0] = stepper.machine.step
-            failures[points[new], 1] = failed[first[new]] % layout.size
+            failures[points[new], 0] = step
+            coded = failed % layout.size + (reasons - DIVERGED) * layout.size
+            failures[points[new], 1] = coded[first[new]]
             stepper.machine.stop_watching(points)
             if (failures[:, 0] != FINISHED).all():
                 break

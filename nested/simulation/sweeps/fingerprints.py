@@ -46,6 +46,7 @@ def describe(job: SweepJob) -> dict[str, Any]:
     return {
         "model": _digest([model.layout.key, model.values.astype("<f8").tobytes()]),
         "method": settings.numerics.scheme.name,
+        "tolerance": settings.numerics.tolerance,
         "dt": settings.numerics.dt,
         "dtype": settings.numerics.dtype,
         "duration": job.steps,

@@ -11,9 +11,11 @@ from attrs import frozen
 
 from nested._util.arrays import Array, read_only
 from nested._util.errors import NestedError
+from nested.engine.kernels.ledger import DIVERGED
 from nested.model.particle import Particle
 from nested.model.paths.kinds import variables
 from nested.model.paths.naming import path_of
+from nested.simulation.failures import REASONS
 from nested.simulation.recording.labelled import AXES, Labelled, name_for, recorded_paths
 from nested.simulation.run import read_path
 from nested.simulation.sweeps.batches import FINISHED, RECORDING, SUMMARY, PointResults, SweepJob
@@ -27,11 +29,15 @@ VALUES_AT_ONCE = 2**20
 
 @frozen
 class Failure:
-    """At the point with these ``values``, the state at ``path`` diverged at ``time``."""
+    """At the point with these ``values``, the state at ``path`` failed at ``time``.
+
+    ``reason`` is that of a ``DivergenceError``.
+    """
 
     values: Mapping[str, Any]
     path: str
     time: float
+    reason: str
 
 
 @frozen(eq=False, repr=False)
@@ -49,6 +55,10 @@ class Sweep:
         return self._job.model
 
     @property
+    def method(self) -> str:
+        return self._job.settings.numerics.scheme.name
+
+    @property
     def shape(self) -> tuple[int, ...]:
         return self._points.shape
 
@@ -64,24 +74,24 @@ class Sweep:
 
     @property
     def failed(self) -> Array:
-        """Which points diverged. From then on, their samples and summaries are NaN."""
+        """Which points failed. From then on, their samples and summaries are NaN."""
         return self._shaped(self._outcome.failures[:, 0] != FINISHED)
 
     @cached_property
     def failures(self) -> dict[tuple[int, ...], Failure]:
-        """What happened to each point that diverged, by its index."""
+        """What happened to each point that failed, by its index."""
         indices = map(tuple, np.argwhere(self.failed).tolist())
         return dict(
             zip(indices, map(self._failure, np.flatnonzero(self.failed).tolist()), strict=True)
         )
 
     def _failure(self, flat_index: int) -> Failure:
-        step, address = self._outcome.failures[flat_index].tolist()
+        step, coded = self._outcome.failures[flat_index].tolist()
+        reason, address = divmod(coded, self.model.layout.size)
         axes = self._points.chosen(np.array([flat_index]))
         values = {axis.path: axis.values[0].squeeze().tolist() for axis in axes}
-        return Failure(
-            values, path_of(self._job.model.layout, address), step * self._job.settings.numerics.dt
-        )
+        path, time = path_of(self.model.layout, address), step * self._job.settings.numerics.dt
+        return Failure(values, path, time, REASONS[DIVERGED + reason])
 
     @property
     def summary(self) -> Any:
@@ -89,7 +99,7 @@ class Sweep:
         if self._job.summary is None:
             raise NestedError("This sweep has no summary. Pass summary=, or read result[path].")
         if not self._outcome.arrays:
-            raise NestedError("Every run diverged, so there is no summary. See result.failures.")
+            raise NestedError("Every run failed, so there is no summary. See result.failures.")
         summaries = self._summaries()
         return summaries[SUMMARY] if SUMMARY in self._outcome.arrays else summaries
 
@@ -155,7 +165,7 @@ class Sweep:
     def __repr__(self) -> str:
         paths = ", ".join(axis.path for axis in self._points.axes) or "repeats"
         failed = self.failed.sum()
-        return f"<Sweep over {paths}: shape {self.shape}, {failed:,} diverged, seed={self.seed}>"
+        return f"<Sweep over {paths}: shape {self.shape}, {failed:,} failed, seed={self.seed}>"
 
 
 def points_of(sweep: Sweep) -> Points:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import uuid
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -16,10 +17,19 @@ from nested.simulation.settings import checked_seed
 from nested.simulation.sweeps.batches import FINISHED, RECORDING, PointResults, SweepJob
 from nested.simulation.sweeps.fingerprints import describe, summary_state
 
-VERSION = 1
-MANIFEST = "sweep.json"
+VERSION = 2
+MANIFEST, POINTS = "sweep.json", "points-*.npz"
 STATES = "summary_states"
 _LABELS = ("seeds", "failures", "columns")
+
+
+def default_method(folder: File) -> str | None:
+    """A store of version 1 goes on as it began, when the default was Heun's scheme."""
+    path = checked_path(folder, "store")
+    with suppress(OSError, ValueError, TypeError, KeyError):  # ``Store`` says what is wrong
+        if json.loads((path / MANIFEST).read_bytes())["version"] == 1 and any(path.glob(POINTS)):
+            return "heun"
+    return None
 
 
 class Store:
@@ -31,7 +41,7 @@ class Store:
         wanted = {"version": VERSION, "seed": checked_seed(seed), **describe(job)}
         try:
             described = (self._folder / MANIFEST).exists()
-            filled = any(self._folder.glob("points-*.npz"))
+            filled = any(self._folder.glob(POINTS))
         except OSError as error:
             raise NestedError(
                 f"Cannot read the store {str(folder)!r:.200}: {error.strerror}."
@@ -45,7 +55,7 @@ class Store:
                 self._manifest()  # a file that is not ours is left alone
             self._describe(wanted)
         stored = self._manifest()
-        unchecked = {"seed"} if seed is None else set()
+        unchecked = {"version", "seed"} if seed is None else {"version"}
         unchecked |= {"summary"} if stored.get("summary") is None else set()
         state = summary_state(job)
         if state in stored.get(STATES, ()):
@@ -97,7 +107,7 @@ class Store:
 
     def outcomes(self) -> Iterator[PointResults]:
         """A batch that cannot be read counts as not done."""
-        for file in sorted(self._folder.glob("points-*.npz")):
+        for file in sorted(self._folder.glob(POINTS)):
             try:
                 with file.open("rb") as stream, np.load(stream, allow_pickle=False) as stored:
                     seeds, failures, columns = (stored[name] for name in _LABELS)

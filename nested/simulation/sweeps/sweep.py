@@ -15,6 +15,7 @@ from nested._util.memory import require_memory
 from nested._util.progress import progress_bar
 from nested.model.particle import Particle, require_particle
 from nested.model.paths.grammar import Paths
+from nested.simulation.failures import advice, what_happened
 from nested.simulation.recording.readout import Columns
 from nested.simulation.run import Run
 from nested.simulation.settings import (
@@ -29,7 +30,7 @@ from nested.simulation.sweeps.batches import FINISHED, RECORDING, PointResults, 
 from nested.simulation.sweeps.points import Values, make_points
 from nested.simulation.sweeps.result import Sweep
 from nested.simulation.sweeps.schedule import run_points
-from nested.simulation.sweeps.store import Store
+from nested.simulation.sweeps.store import Store, default_method
 
 
 def sweep(
@@ -42,7 +43,8 @@ def sweep(
     executor: Any = None,
     store: File | None = None,
     dt: float | None = None,
-    method: str = "heun",
+    method: str | None = None,
+    tolerance: float | None = None,
     record: Paths | None = None,
     every: float | None = None,
     inputs: Mapping[str, Stimulus] | None = None,
@@ -54,7 +56,7 @@ def sweep(
 ) -> Sweep:
     """Run a model at many points. The options from ``dt`` on are those of ``simulate``.
 
-    A point that diverges is reported in a warning and in ``result.failures``; the rest go on.
+    A point that fails is reported in a warning and in ``result.failures``; the rest go on.
 
     Args:
         model: Any particle.
@@ -72,8 +74,10 @@ def sweep(
     >>> nested.sweep(decay, {"tau": [1, 2]}, 1)["x"][:, -1].round(4)
     array([0.3679, 0.6065])
     """
-    numerics = make_numerics(require_particle(model, "The model"), dt, method, dtype)
-    warn_of_short_delays(model, numerics.dt)
+    if store is not None and method is None and tolerance is None:
+        method = default_method(store)
+    numerics = make_numerics(require_particle(model, "The model"), dt, method, dtype, tolerance)
+    warn_of_short_delays(model, numerics)
     settings = make_settings(numerics, every, record, inputs, average, threads, progress)
     points = make_points(
         model, values, None if repeats is None else whole_number(repeats, "repeats")
@@ -144,8 +148,9 @@ def _warn_of_failures(result: Sweep) -> None:
     if len(failed := np.flatnonzero(result.failed)):
         first = result._failure(failed[0])
         warnings.warn(
-            f"{len(failed):,} of {result.failed.size:,} runs diverged, and are NaN from then on. "
-            f"At {first.values}, {first.path!r} did at time {first.time:.12g}. "
+            f"{len(failed):,} of {result.failed.size:,} runs failed, and are NaN from then on. "
+            f"At {first.values}, {what_happened(first.reason, first.path, first.time)}. "
+            f"{advice(first.reason, result.model, first.path, result.method)} "
             "See result.failures.",
             stacklevel=3,
         )

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 from attrs import astuple, evolve
@@ -30,7 +30,7 @@ def _by_lane(function: Callable[..., Any], *args: Any) -> Any:
     if rows := next((len(arg) for arg in args if isinstance(arg, tuple)), 0):
         columns = (arg if isinstance(arg, tuple) else (arg,) * rows for arg in args)
         return tuple(map(partial(_by_lane, function), *columns))
-    first = next(arg for arg in args if getattr(arg, "lanes", None))
+    first = next((arg for arg in args if getattr(arg, "lanes", None)), args[0])
     result = function(*map(first.like, args))
     return result.select(first.like(1.0), 0.0) if isinstance(result, Mask) else result
 
@@ -61,8 +61,10 @@ EQUATION_FUNCTIONS = {
     for name in (operation.lowering or operation.name for operation in OPERATIONS.values())
 }
 fma, where = EQUATION_FUNCTIONS["fma"], EQUATION_FUNCTIONS["where"]
-sqrt = EQUATION_FUNCTIONS["sqrt"]
+sqrt, fabs = EQUATION_FUNCTIONS["sqrt"], EQUATION_FUNCTIONS["fabs"]
+minimum, maximum = EQUATION_FUNCTIONS["minimum"], EQUATION_FUNCTIONS["maximum"]
 as_float32, as_float64 = (_elementwise(partial(Real.to, element=kind)) for kind in (F32, F64))
+add, subtract = _elementwise(operator.add), _elementwise(operator.sub)  # for tuples of rows
 as_real = _elementwise(Int.to_real)
 mix = _elementwise(partial(hashing.mix, word=int))
 rough_log = _elementwise(partial(elementary.log_of_normal, tolerance=NOISE_TOLERANCE))
@@ -95,6 +97,34 @@ def any_not_finite(vectors: tuple[Real, ...], watched: Pointer) -> Mask:
     with builder.if_then(suspect.any().raw, likely=False):
         builder.store((suspect & (watched.load(0, total.lanes) > 0)).any().raw, found)
     return Mask(builder, builder.load(found))
+
+
+@lift
+def any_beyond(
+    ends: tuple[Real, ...], guesses: tuple[Real, ...], limits: Rows, watched: Pointer
+) -> Mask:
+    """Whether a watched lane is further from its guess than its limit, or is NaN."""
+    pairs = enumerate(zip(ends, guesses, strict=True))
+    within = reduce(operator.and_, (abs(end - guess) <= limits[row] for row, (end, guess) in pairs))
+    return (~within & (watched.load(0, within.lanes) > 0)).any()
+
+
+@lift
+def beyond(errors: Real, limits: Real) -> Int:
+    """A bit for each lane whose size is over its limit, or is NaN."""
+    builder, found = errors.builder, ~(abs(errors) <= limits)
+    bits = builder.bitcast(found.raw, ir.IntType(errors.lanes))
+    return Int(builder, builder.zext(bits, I64))
+
+
+@lift
+def lowest_bit(bits: Int) -> Int:
+    return bits.wrap(bits.builder.cttz(bits.raw, cgutils.true_bit))
+
+
+@lift
+def lanes_from(vector: Real, first: int, count: int) -> Real:
+    return vector.pick(range(first, first + count))
 
 
 @lift

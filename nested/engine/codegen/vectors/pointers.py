@@ -68,7 +68,9 @@ class Pointer:
             (builder.zext if self._number == I16 else builder.sext)(raw, shaped(I64, lanes)),
         )
 
-    def store(self, index: Int | int, value: Value) -> None:
+    def store(self, index: Int | int, value: Value | int) -> None:
+        if isinstance(value, int):
+            value = Int(self.builder, I64(value))
         value = value.to(self._number) if isinstance(value, Real) else value
         place = self.builder.bitcast((self + index).raw, value.raw.type.as_pointer())
         self.builder.store(value.raw, place, align=1)

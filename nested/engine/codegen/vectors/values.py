@@ -128,6 +128,9 @@ class Mask(Value):
     __and__ = _operator("and_")
     __or__ = _operator("or_")
 
+    def __invert__(self) -> Mask:
+        return self.wrap(self.builder.xor(self.raw, constant(I1, self.lanes, 1)))
+
     def select(self, yes: V, no: V | float) -> V:
         return yes.wrap(self.builder.select(self.raw, yes.raw, yes.like(no).raw))
 

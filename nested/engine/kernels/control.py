@@ -1,0 +1,299 @@
+"""Error control: judge a trial, put back the points that must try again, and pick the next trial.
+
+A state's error is the gap between Euler's step and Heun's. A point keeps a trial only if every one
+of its states is within its limit, and otherwise halves it. What a point does depends on its own
+past alone, so neither its neighbours in a sweep nor the chunks of a run can change a bit.
+"""
+
+from math import inf
+from typing import Any
+
+from numpy import int64
+
+from nested.engine.codegen.vectors.compiler import njit
+from nested.engine.codegen.vectors.functions import (
+    as_float64,
+    beyond,
+    fabs,
+    gather,
+    load,
+    lowest_bit,
+    maximum,
+    minimum,
+    sqrt,
+    where,
+)
+from nested.engine.kernels.ledger import (
+    BEND,
+    BUDGET,
+    CALM,
+    CAUSE,
+    CHORD,
+    DEPTH,
+    DIVERGED,
+    DIVIDED,
+    DIVIDING,
+    FAINT,
+    HIGH,
+    LARGEST,
+    LOW,
+    MAGNITUDE,
+    MOST_TRIALS,
+    NEXT_DEPTH,
+    NEXT_POSITION,
+    OUTCOME,
+    PARTS,
+    POINT_COLUMNS,
+    POSITION,
+    RESTORED,
+    RISE,
+    RISE_AT,
+    RUNNING,
+    SLOWING,
+    STATE_COLUMNS,
+    SURVEY_PERIOD,
+    SUSPECT,
+    TOO_STIFF,
+    TRIALS,
+    UNDER_WAY,
+    WIDEST,
+    WORST,
+)
+from nested.engine.kernels.records import (
+    ALLOWED,
+    AMPLITUDE,
+    CARRY,
+    DEEPEST,
+    KEPT_CARRY,
+    MOVE_LANES,
+    STAGED,
+    STATE,
+    TOTAL,
+    WHOLE,
+    ControlRecord,
+    Memory,
+    Sums,
+)
+
+STRICTER = 1 / 4  # a step that must be divided anyway may as well be divided with room to spare
+SPARE = 1 / 5  # of a limit, for the parts to be doubled, which makes four times the error
+REVIEW = 8  # parts between looks at whether they could be
+PATIENCE = 3  # such looks, if there is noise, since one may be luck
+NOISE_SHARE = 0.25  # of what noise moves in a step, which an error may take too
+FORGETTING = 1 / 64  # of a range at each end and survey, or a phase's limit would grow for ever
+NARROWEST = 1e-3  # of its widest range, below which a state's is not forgotten
+ROUNDING, COARSE_ROUNDING = 2.0**-48, 2.0**-23  # in float64 and float32
+
+# A state that leaves rest grows as a power of time. Its first errors are as large as its range so
+# far, whatever the step, and are soon dwarfed. Those of exponential growth last.
+HIGHEST_POWER = 16
+ONSET_DEPTH = 8
+GENTLE = 1 / 8  # the change of slope within a part, below which the next may be longer
+
+KEPT, RETRIED = -1.0, -2.0  # in place of the worst error, once the trial is settled
+
+
+@njit
+def judge(control: ControlRecord, memory: Memory, step: int) -> int:
+    """Returns whether the run must pause once this step is complete."""
+    states, schedule = memory + control.states, control.schedule
+    position, depth = schedule[NEXT_POSITION], schedule[NEXT_DEPTH]
+    reached, restored = position + (WHOLE >> depth), False
+    if step % SURVEY_PERIOD == 0 and not schedule[UNDER_WAY]:
+        _survey(control, states)
+    review = depth > 0 and (step * WHOLE + reached) >> DEEPEST - depth & REVIEW - 1 == 0
+    _weigh_errors(control, states, step + position / WHOLE, position, depth, review)
+    for at in range(control.points):
+        point = control.by_point + at * POINT_COLUMNS
+        restored |= _settle(control, point, position, depth, review)
+    if control.delayed and depth and (not position or 2 * reached % WHOLE == 0):
+        _measure_bends(control, states, step, position, reached)
+    if restored:
+        _restore(control, states)
+    schedule[RESTORED] = 1 if restored else 0
+    schedule[BUDGET] -= 1
+    _schedule(control)
+    return schedule[BUDGET] < 0  # type: ignore[no-any-return]
+
+
+@njit
+def _value(control: ControlRecord, states: Memory, plane: int, slot: int) -> Any:
+    return as_float64(states[plane * control.plane + slot])
+
+
+@njit
+def _survey(control: ControlRecord, states: Memory) -> None:
+    for slot in range(control.plane):
+        own = control.by_state + slot * STATE_COLUMNS
+        point, width = control.by_point + control.owners[slot], own[HIGH] - own[LOW]
+        if width > NARROWEST * own[WIDEST]:
+            own[LOW] += FORGETTING * width
+            own[HIGH] -= FORGETTING * width
+        _note(own, point, _value(control, states, TOTAL, slot))
+        point[MAGNITUDE] = point[LARGEST]
+        faded = (1 - 2 * FORGETTING) * _value(control, states, ALLOWED, slot)
+        fresh = control.tolerance * (own[HIGH] - own[LOW])
+        states[ALLOWED * control.plane + slot] = maximum(faded, fresh)
+
+
+@njit
+def _note(own: Sums, point: Sums, value: float) -> None:
+    own[LOW], own[HIGH] = minimum(own[LOW], value), maximum(own[HIGH], value)
+    own[WIDEST] = maximum(own[WIDEST], own[HIGH] - own[LOW])
+    point[LARGEST] = maximum(point[LARGEST], fabs(value))
+
+
+@njit
+def _weigh_errors(
+    control: ControlRecord, states: Memory, now: float, position: int, depth: int, review: bool
+) -> None:
+    """Find each point's worst error among those that are not plainly small enough."""
+    plane, share = control.plane, 1 / (1 << depth)
+    strictness = sqrt(share) if control.noisy else STRICTER if depth else 1.0
+    strictness *= SPARE if review else 1.0
+    for first in range(0, plane, MOVE_LANES):
+        at = states + first
+        errors = load(at, 0, MOVE_LANES) - load(at, STAGED * plane, MOVE_LANES)
+        allowed = load(at, ALLOWED * plane, MOVE_LANES) * strictness
+        lanes = beyond(errors, allowed)
+        while lanes:
+            slot, lanes = first + lowest_bit(lanes), lanes & lanes - 1
+            point = control.by_point + control.owners[slot]
+            if _takes_part(point, position, depth):
+                ratio = _over_limit(control, states, slot, point, now, depth)
+                if ratio > point[WORST]:
+                    point[WORST], point[SUSPECT] = ratio, 1.0 * slot
+
+
+@njit
+def _takes_part(point: Sums, position: int, depth: int) -> Any:
+    return point[POSITION] == position and point[DEPTH] == depth and point[OUTCOME] == RUNNING
+
+
+@njit
+def _over_limit(
+    control: ControlRecord, states: Memory, slot: int, point: Sums, now: float, depth: int
+) -> Any:
+    """A state's error as a multiple of its limit."""
+    own, share = control.by_state + slot * STATE_COLUMNS, 1 / (1 << depth)
+    start, end = _value(control, states, TOTAL, slot), _value(control, states, STATE, slot)
+    move = _value(control, states, STAGED, slot) - start
+    error = end - _value(control, states, STAGED, slot)
+    if not fabs(error) < inf:
+        return inf
+    _note(own, point, start)
+    known, noise = own[HIGH] - own[LOW], _noise_share(control, states, control.partners[slot])
+    rounding = ROUNDING * point[MAGNITUDE]
+    rounding += (COARSE_ROUNDING if control.compensated else ROUNDING) * fabs(start)
+    states[ALLOWED * control.plane + slot] = rounding + known * (control.tolerance + noise)
+    tolerance = control.tolerance * (STRICTER if depth and not control.noisy else 1.0)
+    limit = rounding + _range(control, states, slot) * (tolerance + noise * sqrt(share))
+    ratio = fabs(error) / limit
+    if move != 0:  # a slope that hardly changes will carry the state far, whatever its range so far
+        ratio = minimum(ratio, 2 * (error / move) * (error / move) / tolerance)
+
+    speeds_up = error * move >= 0 and not own[LOW] <= end <= own[HIGH]
+    rise = share * move / (2 * error) if speeds_up else inf
+    if own[RISE_AT] != now:
+        own[SLOWING] = 1.0 if rise - own[RISE] >= (now - own[RISE_AT]) / HIGHEST_POWER else 0.0
+    own[RISE], own[RISE_AT] = rise, now
+    if speeds_up and fabs(error) < FAINT * point[MAGNITUDE]:
+        return 0.0
+    if speeds_up and (own[SLOWING] or (depth >= ONSET_DEPTH and known <= fabs(end - start))):
+        return minimum(ratio, 0.0 if share < GENTLE * rise else 1.0)
+    return ratio
+
+
+@njit
+def _noise_share(control: ControlRecord, states: Memory, slot: int) -> Any:
+    """The error that a noisy state's roughness excuses in a whole step, as a share of a range."""
+    if slot < 0 or not _range(control, states, slot) > 0:
+        return 0.0
+    moved = fabs(_value(control, states, AMPLITUDE, slot)) * sqrt(control.dt)
+    return NOISE_SHARE * moved / _range(control, states, slot)
+
+
+@njit
+def _range(control: ControlRecord, states: Memory, slot: int) -> Any:
+    """With both ends of the trial in it."""
+    own = control.by_state + slot * STATE_COLUMNS
+    start, end = _value(control, states, TOTAL, slot), _value(control, states, STATE, slot)
+    return maximum(own[HIGH], maximum(start, end)) - minimum(own[LOW], minimum(start, end))
+
+
+@njit
+def _settle(control: ControlRecord, point: Sums, position: int, depth: int, review: bool) -> Any:
+    """Returns whether the point's states must be put back."""
+    worst, point[WORST], point[MAGNITUDE] = point[WORST], RETRIED, point[LARGEST]
+    if not _takes_part(point, position, depth):
+        return point[OUTCOME] == RUNNING
+    point[TRIALS] += 1
+    if worst > 1:
+        point[CAUSE], point[CALM] = point[SUSPECT], 0.0
+        if depth < DEEPEST:
+            point[DEPTH] += 1
+            return True
+    position += WHOLE >> depth
+    point[WORST], point[POSITION] = KEPT, 1.0 * position
+    if depth:
+        point[PARTS] += 1
+        point[DIVIDED] += position // WHOLE
+    if review:
+        point[CALM] = point[CALM] + 1 if worst <= SPARE else 0.0
+        if point[CALM] >= (PATIENCE if control.noisy else 1):
+            point[DEPTH], point[CALM] = depth - 1.0, 0.0
+    if worst == inf or point[TRIALS] > MOST_TRIALS:
+        point[OUTCOME] = 1.0 * (DIVERGED if worst == inf else TOO_STIFF)
+        control.schedule[BUDGET] = 0
+    return False
+
+
+@njit
+def _measure_bends(
+    control: ControlRecord, states: Memory, step: int, position: int, reached: int
+) -> None:
+    """Delayed links remember one sample a step, so they miss what a state does in between."""
+    for slot in range(control.plane):
+        own = control.by_state + slot * STATE_COLUMNS
+        point, end = control.by_point + control.owners[slot], _value(control, states, STATE, slot)
+        if point[WORST] != KEPT:
+            continue
+        if not position:
+            own[CHORD] = _value(control, states, TOTAL, slot) / 2
+        if 2 * reached == WHOLE:
+            own[CHORD] -= end
+        elif reached == WHOLE and not (own[RISE_AT] >= step and own[RISE] < inf):
+            own[BEND] = maximum(own[BEND], fabs(own[CHORD] + end / 2))
+            _note(own, point, end)
+
+
+@njit
+def _restore(control: ControlRecord, states: Memory) -> None:
+    plane, lanes = control.plane, MOVE_LANES
+    for first in range(0, plane, lanes):
+        at = states + first
+        kept = gather(control.by_point + WORST, control.owners + first, lanes) == KEPT
+        at[0] = where(kept, load(at, 0, lanes), load(at, TOTAL * plane, lanes))
+        if control.compensated:
+            carry, before = load(at, CARRY * plane, lanes), load(at, KEPT_CARRY * plane, lanes)
+            at[CARRY * plane] = where(kept, carry, before)
+
+
+@njit
+def _schedule(control: ControlRecord) -> None:
+    """The points that are furthest behind go next, and of those the ones with the longest part."""
+    position, depth, dividing = WHOLE, DEEPEST, 0
+    for at in range(control.points):
+        point = control.by_point + at * POINT_COLUMNS
+        if point[OUTCOME] == RUNNING:
+            own_position, own_depth = int64(point[POSITION]), int64(point[DEPTH])
+            if own_position < position or (own_position == position and own_depth < depth):
+                position, depth = own_position, own_depth
+            dividing |= own_depth
+    if position == WHOLE:
+        for at in range(control.points):
+            point = control.by_point + at * POINT_COLUMNS
+            point[POSITION] = point[TRIALS] = 0.0
+    schedule = control.schedule
+    schedule[NEXT_POSITION], schedule[NEXT_DEPTH] = position % WHOLE, depth if dividing else 0
+    schedule[DIVIDING], schedule[UNDER_WAY] = dividing, 1 - position // WHOLE

@@ -1,0 +1,31 @@
+"""What error control remembers: a row for each state, a row for each point, and one schedule."""
+
+# Of a state. Its range, from LOW to HIGH, slowly forgets, and WIDEST is the most that it has been.
+# While it gathers speed, RISE is its slope over its curvature at the time RISE_AT, and SLOWING says
+# whether that has grown. BEND is the furthest that it has been from a line between two samples.
+LOW, HIGH, WIDEST, RISE, RISE_AT, SLOWING, CHORD, BEND, STATE_COLUMNS = range(9)
+
+# Of a point. The first three last from step to step: how often it halves its steps, for how many
+# parts it could have done with fewer, and the largest size of any of its states.
+DEPTH, CALM, MAGNITUDE, LASTING = range(4)
+(
+    POSITION,  # within the step
+    TRIALS,  # within the step
+    WORST,  # error over its limit, in this trial
+    SUSPECT,  # the slot with that error
+    LARGEST,  # size of a state so far, which becomes the magnitude after this trial
+    OUTCOME,
+    DIVIDED,  # steps so far
+    PARTS,  # into which those were divided
+    CAUSE,  # the slot for which a trial was last refused
+    POINT_COLUMNS,
+) = range(LASTING, LASTING + 10)
+RUNNING, DIVERGED, TOO_STIFF, UNDERSAMPLED = range(4)
+
+# The part of a step to try next, whether any point's depth is above 0, whether this step goes on
+# and has begun, whether states were put back, and how many trials are left before a pause.
+NEXT_POSITION, NEXT_DEPTH, DIVIDING, UNDER_WAY, RESTORED, BUDGET, SCHEDULE_ENTRIES = range(7)
+
+SURVEY_PERIOD = 128  # steps between looks at every state
+MOST_TRIALS = 2**13  # in one step
+FAINT = 1e-9  # of a point's magnitude

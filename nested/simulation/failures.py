@@ -1,0 +1,63 @@
+"""The ways in which a run fails, and what to do about each."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from nested._util.arrays import Array
+from nested._util.errors import listing
+from nested.engine.kernels.ledger import DIVERGED, MOST_TRIALS, TOO_STIFF, UNDERSAMPLED
+from nested.model.flatten import equation_edges, functions_of, link_edges
+from nested.model.layout import Layout, Unit, per_layout
+from nested.model.particle import Particle
+from nested.model.paths.kinds import STATE, kinds
+from nested.model.paths.select import select
+
+REASONS = {DIVERGED: "diverged", TOO_STIFF: "too stiff", UNDERSAMPLED: "undersampled"}
+
+
+def what_happened(reason: str, path: str, time: float) -> str:
+    if reason == "undersampled":
+        return f"{path!r} changes too much within a step for a delayed link to follow it"
+    if reason == "too stiff":
+        return (
+            f"{path!r} is too stiff: the step to time {time:.12g} took over {MOST_TRIALS:,} parts"
+        )
+    return f"{path!r} stopped being finite at time {time:.12g}"
+
+
+def advice(reason: str, model: Particle, path: str, method: str | None) -> str:
+    """For a divergence, what the state's equation says in a comment ``# diverges: ...``, if any."""
+    if reason == "undersampled":
+        return "Delayed links remember one sample in each step, so use a smaller dt."
+    owner, _, state = path.rpartition(".")
+    for layout, _ in select(model.layout, owner).particles:
+        text = layout.equations.source[0] if isinstance(layout, Unit) else ""
+        if found := re.search(rf"^\s*d{re.escape(state)}/dt\b.*# diverges: (.+)", text, re.M):
+            return found[1]
+    if reason == "too stiff":
+        return (
+            "Check its time constant and its couplings. If they are right, use a smaller dt, "
+            "method='exponential' for a fast decay, or flow_function with a stiff solver of SciPy."
+        )
+    called = listing(dict.fromkeys(function.name for function in functions_of(model.layout)))
+    also = f" If your function {called} raises, its value is NaN." if called else ""
+    if method in (None, "adaptive", "map"):
+        return f"Check its equation and parameters.{also}"
+    return f"Try a smaller dt or leave method out, or check its equation and parameters.{also}"
+
+
+@per_layout
+def feeds_delays(layout: Layout) -> Array:
+    """Marks the variables that reach a delayed link with no state in between."""
+    links, (sources, targets, _) = link_edges(layout), equation_edges(layout)
+    sources, targets = np.r_[sources, links.source], np.r_[targets, links.target]
+    passing = kinds(layout)[targets] & STATE == 0
+    sources, targets, marked = sources[passing], targets[passing], np.zeros(layout.size, bool)
+    new = links.source[links.delay > 0]
+    while len(new):
+        marked[new] = True
+        new = sources[marked[targets] & ~marked[sources]]
+    return marked
