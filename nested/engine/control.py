@@ -17,32 +17,27 @@ BUDGET_OPERATIONS = 2**27  # in trials between two pauses, so that Ctrl-C is hea
 
 # How far the middle of a step may be from a line between its ends, as a share of a state's range,
 # if a delayed link is to read it from its samples. The first is twelve samples in a period.
-BEND_IN_CUBICS, BEND_IN_LINES, BEND_IN_NOISE = 0.02, 0.005, 0.25
+BEND_IN_CUBICS, BEND_IN_LINES = 0.02, 0.005
+# A noisy state whose range holds fewer of its noise's moves forgets them within a step.
+FEWEST_MOVES = 4.5
 
 
 class Control:
-    def __init__(self, plan: Plan, states: Array, stimulus_width: int) -> None:
-        """``states`` is ``[plane, slot]``."""
-        storage, numerics, points = plan.storage, plan.numerics, plan.points
-        self._keys, slots = storage.contents("state")
-        self._slots, width = slots - storage.origins["state"], states.shape[1]
-        self._plan, self._planes = plan, states
+    """``planes`` is the state region, as ``[plane, slot]``."""
+
+    def __init__(self, plan: Plan, planes: Array, stimulus_width: int) -> None:
+        numerics, slots = plan.numerics, plan.storage.state_slots
+        self._plan, self._planes, self._slots = plan, planes, slots
         self._budget = BUDGET_OPERATIONS // (plan.operations + 500)
+        planes[ALLOWED] = np.where(slots.addresses < 0, np.inf, 0)
 
-        self.by_state = np.zeros((width, ledger.STATE_COLUMNS))
-        self.by_state[:, : ledger.RISE_AT + 1] = np.inf, -np.inf, 0, np.inf, -1
-        by_point = np.zeros((points + 1, ledger.POINT_COLUMNS))
-        by_point[:, ledger.CAUSE] = width - 1  # a slot of padding
-        by_point[-1, ledger.OUTCOME] = ledger.DIVERGED  # the padding's
-        self.by_point, self._schedule = by_point[:-1], np.zeros(ledger.SCHEDULE_ENTRIES, np.int64)
-        states[ALLOWED] = np.inf
-        states[ALLOWED, self._slots] = 0
-
-        owners, partners = np.full(width, points, np.int32), np.full(width, -1, np.int32)
-        owners[self._slots] = self._keys // plan.model_size
-        for placed in storage.placed:
-            for row, partner in placed.group.body.partners.items():
-                partners[placed.slots("state", row)] = placed.slots("state", partner)
+        self.by_state = np.zeros((planes.shape[1], ledger.STATE_COLUMNS))
+        self.by_state[:, : ledger.RISE_AT + 1] = np.inf, -np.inf, 0, 0, np.inf, -1
+        by_point = np.zeros((plan.points + 1, ledger.POINT_COLUMNS))
+        by_point[0, ledger.OUTCOME] = ledger.DIVERGED  # the padding's
+        by_point[:, ledger.CAUSE] = -1
+        self.by_point, self._schedule = by_point[1:], np.zeros(ledger.SCHEDULE_ENTRIES, np.int64)
+        self._owners = slots.addresses // plan.model_size
         blended = stimulus_width + (plan.delays.targets if plan.delays else 0)
         self.record = ControlRecord(
             divide=routine("driver.divide", numerics.dtype),
@@ -52,37 +47,42 @@ class Control:
             noisy=bool(plan.streams.count),
             delayed=bool(plan.delays),
             compensated=numerics.compensated,
-            states=storage.origins["state"],
-            plane=width,
-            points=points,
-            owners=owners * np.int32(ledger.POINT_COLUMNS),
-            partners=partners,
+            states=plan.storage.origins["state"],
+            plane=planes.shape[1],
+            points=plan.points,
+            owners=(self._owners * ledger.POINT_COLUMNS).astype(np.int32),
+            partners=slots.partners,
             blended=aligned_zeros(blended, numerics.dtype),
             by_state=self.by_state,
-            by_point=by_point,
+            by_point=self.by_point,
             schedule=self._schedule,
         )
 
-    def prepare(self) -> None:
-        """Before each call of the driver, since the ledger may have been written to."""
-        depths = self.by_point[self.by_point[:, ledger.OUTCOME] == ledger.RUNNING, ledger.DEPTH]
-        self._schedule[ledger.DIVIDING] = depths.any()
-        self._schedule[ledger.NEXT_DEPTH] = depths.min() if len(depths) else 0
+    def resume(self, lasting: Array) -> None:
+        """From the first columns of the one point of an earlier run."""
+        self.by_point[0, : ledger.LASTING] = lasting
+        self._schedule[[ledger.DIVIDING, ledger.NEXT_DEPTH]] = lasting[ledger.DEPTH]
+
+    def renew_budget(self) -> None:
         self._schedule[ledger.BUDGET] = self._budget
 
     def causes(self) -> Array:
         """For each point, the address of the state for which it last refused a trial, or -1."""
-        keys = np.full(len(self.by_state), -1)
-        keys[self._slots] = self._keys
-        return np.asarray(keys[self.by_point[:, ledger.CAUSE].astype(int)])
+        return np.asarray(self._slots.addresses[self.by_point[:, ledger.CAUSE].astype(int)])
 
-    def bent(self, steps: int) -> Array:
+    def undersampled(self, steps: int) -> Array:
         """The addresses of the states that a sample in each step does not describe."""
-        own, delays = self.by_state[self._slots], self._plan.delays
-        widest = own[:, ledger.WIDEST]
-        limit = widest * (BEND_IN_LINES if delays and delays.left_shift else BEND_IN_CUBICS)
-        if self.record.noisy:  # a rough path is never a line, and its first steps are all its range
-            rough = 3 * np.abs(self._planes[AMPLITUDE, self._slots]) * self.record.dt**0.5
-            limit = (limit + np.minimum(rough, BEND_IN_NOISE * widest)) * (1 + (16 / steps) ** 2)
-        magnitudes = self.by_point[self._keys // self._plan.model_size, ledger.MAGNITUDE]
-        return np.sort(self._keys[own[:, ledger.BEND] > limit + ledger.FAINT * magnitudes])
+        slots, delays, points = self._slots, self._plan.delays, self.by_point[self._owners]
+        bend, widest = self.by_state[:, ledger.BEND], self.by_state[:, ledger.WIDEST]
+        share = BEND_IN_LINES if delays and delays.left_shift else BEND_IN_CUBICS
+        faint = ledger.FAINT * points[:, ledger.MAGNITUDE]
+        if not self.record.noisy:
+            return np.sort(slots.addresses[bend > share * widest + faint])
+        # A rough path is never a line, and its first steps are all its range.
+        moves = np.abs(self._planes[AMPLITUDE]) * self.record.dt**0.5
+        rough = (3 * moves / (widest + faint + 1e-300))[slots.partners]
+        found = bend > (share + rough) * (1 + (16 / steps) ** 2) * widest + faint
+        seen = points[:, ledger.DIVIDED] * (points[:, ledger.DIVIDED] >= 32)
+        found |= widest < np.minimum(np.sqrt(seen) / 4, FEWEST_MOVES) * moves - faint
+        found &= slots.addresses >= 0
+        return np.sort(slots.addresses[np.where(slots.is_integral, found[slots.partners], found)])

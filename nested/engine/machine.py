@@ -18,7 +18,6 @@ from nested.engine.kernels.records import (
     NEVER,
     RECALL,
     REFRESH,
-    RUN,
     SHARE_BITS,
     ConstantRecord,
     GroupRecord,
@@ -179,8 +178,8 @@ class Machine:
     def call(self, task: int, stop: int, stimuli: Array, samples: Array) -> None:
         """From the present step."""
         self._failed_at[0] = NEVER
-        if self.control and task == RUN:
-            self.control.prepare()
+        if self.control:
+            self.control.renew_budget()
         arrays = map(address_of, (stimuli, samples))
         args = address_of(self.memory), task, self.step, stop, float(self.step), *arrays
         self.step = together(

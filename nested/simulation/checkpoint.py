@@ -84,7 +84,7 @@ def restore(machine: Machine, checkpoint: Checkpoint, layout: Layout, stimuli: A
     for column, notes in zip(_noted(machine), checkpoint.notes.T, strict=False):
         column[slots[known]] = notes[at[known]]
     if machine.control:
-        machine.control.by_point[0, :LASTING] = checkpoint.stepping
+        machine.control.resume(checkpoint.stepping)
     tags, addresses = np.divmod(keys, storage.size)
     new = (at < 0) & (tags != PORT)
     joining = new & (kinds(layout)[addresses] & (STATE | OBSERVER) == STATE | OBSERVER)

@@ -112,6 +112,8 @@ class Stepper:
                     yield machine.step, *machine.failures()
                 pace = (stop - start) / (time.perf_counter() - began + 1e-9)
                 length = max(1, int(min(CHUNK_SECONDS * pace, 16 * length)))
-                if reviewer and stop in (review, self.last) and len(bent := reviewer.bent(stop)):
-                    bent = bent[feeds_delays(self._layout)[bent % self._layout.size]]
-                    yield self.first + 1, bent, np.full(len(bent), UNDERSAMPLED)
+                if reviewer and stop in (review, self.last):
+                    found = reviewer.undersampled(stop)
+                    if len(found):
+                        found = found[feeds_delays(self._layout)[found % self._layout.size]]
+                    yield self.first + 1, found, np.full(len(found), UNDERSAMPLED)

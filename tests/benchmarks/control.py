@@ -37,7 +37,10 @@ def catalogue():
         "attention": (scales.attention(noise=0.1), {}),
         "hodgkin_huxley": (cell, {"I": 10}),
         "hodgkin_huxley, noisy": (scales.hodgkin_huxley(noise=1), {"I": 10}),
-        "hodgkin_huxley, 200": (cell.repeat(200), {"I": np.tile(np.linspace(7, 16, 200), (STEPS, 1))}),
+        "hodgkin_huxley, 200": (
+            cell.repeat(200),
+            {"I": np.tile(np.linspace(7, 16, 200), (STEPS, 1))},
+        ),
         "synaptic_cell": (scales.synaptic_cell(cell), {"I": 10}),
         "voltage_clamp": (scales.voltage_clamp(cell, -20), {}),
         "current_clamp": (scales.current_clamp(cell, 10), {}),

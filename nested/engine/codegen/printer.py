@@ -147,13 +147,20 @@ class StepPrinter:
         )
 
     def _guess(self, known: dict[Expr, str]) -> Lines:
-        """Euler's result, moved by what holding the noise's amplitude may have cost."""
-        changing = self.body.changing_amplitudes
-        lines, sizes = self._print(list(changing.values()), known)
+        """Euler's result, corrected for what the noise does to its distance from Heun's."""
+        changing, integrals = self.body.changing_amplitudes, self.body.integrals
+        lines, texts = self._print([*changing.values(), *integrals.values()], known)
         guesses = [f"state[{row}]" for row in range(self._count)]
-        for row, size in zip(changing, sizes, strict=True):
+        for row, size in zip(changing, texts, strict=False):
             guesses[row] = f"fma(amplitude[{row}] - ({size}), scheme[1].half_root, state[{row}])"
-        return [*lines, f"guess = {_tuple(guesses) if changing else 'state'}"]
+        for row, slope in zip(integrals, texts[len(changing) :], strict=True):
+            guesses[row] = f"fma({slope}, scheme[0].reach * scheme[1].reach, state[{row}])"
+        stores = [f"staged[{row}] = guess[{row}]" for row in (*changing, *integrals)]
+        lines.append(f"guess = {_tuple(guesses) if texts else 'state'}")
+        whole = ["store_rows(staged, guess)"]
+        if not self.staged:
+            return lines + whole
+        return lines + _block("if first == 0", whole) + _block("else", stores)
 
     def _ending(self) -> Lines:
         lines = []
@@ -164,7 +171,7 @@ class StepPrinter:
         lines.append("store_rows(stored, state)")
         if not self.body.adaptive:
             return [*lines, "failed |= any_not_finite(state, watched)"]
-        lines += ["store_rows(staged, guess)", "store_rows(totals, start)"]
+        lines.append("store_rows(totals, start)")
         return [*lines, "failed |= any_beyond(state, guess, allowed, watched)"]
 
     def _shift(self) -> Lines:

@@ -49,7 +49,9 @@ from nested.engine.kernels.ledger import (
     RISE,
     RISE_AT,
     RUNNING,
+    SCALE,
     SLOWING,
+    SPENT,
     STATE_COLUMNS,
     SURVEY_PERIOD,
     SUSPECT,
@@ -79,9 +81,14 @@ STRICTER = 1 / 4  # a step that must be divided anyway may as well be divided wi
 SPARE = 1 / 5  # of a limit, for the parts to be doubled, which makes four times the error
 REVIEW = 8  # parts between looks at whether they could be
 PATIENCE = 3  # such looks, if there is noise, since one may be luck
-NOISE_SHARE = 0.25  # of what noise moves in a step, which an error may take too
-FORGETTING = 1 / 64  # of a range at each end and survey, or a phase's limit would grow for ever
-NARROWEST = 1e-3  # of its widest range, below which a state's is not forgotten
+# Errors add up over time, so a state may be this far over its limit for a few steps, such as those of
+# a spike, in a small share of all steps.
+BURST, BURST_STEPS, BURST_SHARE = 2.5, 24, 1 / 32
+# Noise makes Euler's step rough, and not Heun's. So an error is also small enough if it is within
+# a share of a usual move by noise, or of this move: a decay by 0.24 in a step keeps variances to 2%.
+OF_NOISE, OF_MOVE = 0.3, 0.12
+FADING = 15 / 16  # of a scale at each survey, so that an early transient does not hide what follows
+NARROWEST = 1e-3  # of the widest range, below which a scale does not fade
 ROUNDING, COARSE_ROUNDING = 2.0**-48, 2.0**-23  # in float64 and float32
 
 # A state that leaves rest grows as a power of time. Its first errors are as large as its range so
@@ -102,7 +109,10 @@ def judge(control: ControlRecord, memory: Memory, step: int) -> int:
     if step % SURVEY_PERIOD == 0 and not schedule[UNDER_WAY]:
         _survey(control, states)
     review = depth > 0 and (step * WHOLE + reached) >> DEEPEST - depth & REVIEW - 1 == 0
-    _weigh_errors(control, states, step + position / WHOLE, position, depth, review)
+    refused = _weigh_errors(control, states, step + position / WHOLE, position, depth, review)
+    if not (refused or schedule[DIVIDING] or schedule[UNDER_WAY]):
+        schedule[RESTORED] = 0
+        return 0
     for at in range(control.points):
         point = control.by_point + at * POINT_COLUMNS
         restored |= _settle(control, point, position, depth, review)
@@ -123,32 +133,48 @@ def _value(control: ControlRecord, states: Memory, plane: int, slot: int) -> Any
 
 @njit
 def _survey(control: ControlRecord, states: Memory) -> None:
+    """Start each range afresh, or that of a phase would grow for ever."""
     for slot in range(control.plane):
         own = control.by_state + slot * STATE_COLUMNS
-        point, width = control.by_point + control.owners[slot], own[HIGH] - own[LOW]
-        if width > NARROWEST * own[WIDEST]:
-            own[LOW] += FORGETTING * width
-            own[HIGH] -= FORGETTING * width
-        _note(own, point, _value(control, states, TOTAL, slot))
+        point, value = control.by_point + control.owners[slot], _value(control, states, TOTAL, slot)
+        own[SCALE] = maximum(FADING * own[SCALE], NARROWEST * own[WIDEST])
+        _note(own, point, value)
+        own[LOW] = own[HIGH] = value
         point[MAGNITUDE] = point[LARGEST]
-        faded = (1 - 2 * FORGETTING) * _value(control, states, ALLOWED, slot)
-        fresh = control.tolerance * (own[HIGH] - own[LOW])
-        states[ALLOWED * control.plane + slot] = maximum(faded, fresh)
+    for slot in range(control.plane):
+        if _value(control, states, ALLOWED, slot) < inf:  # not padding
+            _allow(control, states, slot, control.by_point + control.owners[slot])
 
 
 @njit
 def _note(own: Sums, point: Sums, value: float) -> None:
     own[LOW], own[HIGH] = minimum(own[LOW], value), maximum(own[HIGH], value)
-    own[WIDEST] = maximum(own[WIDEST], own[HIGH] - own[LOW])
+    own[SCALE] = maximum(own[SCALE], own[HIGH] - own[LOW])
+    own[WIDEST] = maximum(own[WIDEST], own[SCALE])
     point[LARGEST] = maximum(point[LARGEST], fabs(value))
+
+
+@njit
+def _allow(control: ControlRecord, states: Memory, slot: int, point: Sums) -> Any:
+    """Set the error that needs no closer look, and return the part of it that rounding makes."""
+    size, partner = fabs(_value(control, states, TOTAL, slot)), control.partners[slot]
+    rounding = ROUNDING * point[MAGNITUDE]
+    rounding += (COARSE_ROUNDING if control.compensated else ROUNDING) * size
+    share = control.tolerance
+    if partner >= 0 and _range(control, states, partner) > 0:
+        usual = OF_NOISE * _noise(control, states, partner) / _range(control, states, partner)
+        share = maximum(share, usual)
+    scale = control.by_state[slot * STATE_COLUMNS + SCALE]
+    states[ALLOWED * control.plane + slot] = rounding + share * scale
+    return rounding
 
 
 @njit
 def _weigh_errors(
     control: ControlRecord, states: Memory, now: float, position: int, depth: int, review: bool
-) -> None:
-    """Find each point's worst error among those that are not plainly small enough."""
-    plane, share = control.plane, 1 / (1 << depth)
+) -> bool:
+    """Find each point's worst error, unless all are plainly small. Returns whether any is over."""
+    plane, share, refused = control.plane, 1 / (1 << depth), False
     strictness = sqrt(share) if control.noisy else STRICTER if depth else 1.0
     strictness *= SPARE if review else 1.0
     for first in range(0, plane, MOVE_LANES):
@@ -161,8 +187,10 @@ def _weigh_errors(
             point = control.by_point + control.owners[slot]
             if _takes_part(point, position, depth):
                 ratio = _over_limit(control, states, slot, point, now, depth)
-                if ratio > point[WORST]:
+                refused |= ratio > 1
+                if ratio > maximum(point[WORST], SPARE if review else 1.0):
                     point[WORST], point[SUSPECT] = ratio, 1.0 * slot
+    return refused
 
 
 @njit
@@ -182,52 +210,59 @@ def _over_limit(
     if not fabs(error) < inf:
         return inf
     _note(own, point, start)
-    known, noise = own[HIGH] - own[LOW], _noise_share(control, states, control.partners[slot])
-    rounding = ROUNDING * point[MAGNITUDE]
-    rounding += (COARSE_ROUNDING if control.compensated else ROUNDING) * fabs(start)
-    states[ALLOWED * control.plane + slot] = rounding + known * (control.tolerance + noise)
+    rounding, reach = _allow(control, states, slot, point), _range(control, states, slot)
     tolerance = control.tolerance * (STRICTER if depth and not control.noisy else 1.0)
-    limit = rounding + _range(control, states, slot) * (tolerance + noise * sqrt(share))
-    ratio = fabs(error) / limit
+    ratio = fabs(error) / (rounding + tolerance * reach)
     if move != 0:  # a slope that hardly changes will carry the state far, whatever its range so far
         ratio = minimum(ratio, 2 * (error / move) * (error / move) / tolerance)
+    partner = control.partners[slot]
+    if partner >= 0 and _noise(control, states, partner) > 0:
+        moved = _value(control, states, STAGED, partner) - _value(control, states, TOTAL, partner)
+        usual = OF_NOISE * _noise(control, states, partner) * sqrt(share)
+        rough = maximum(usual, OF_MOVE * minimum(fabs(moved), 20 * usual))
+        rough *= reach / _range(control, states, partner)
+        ratio = minimum(ratio, (error / rough) * (error / rough))
 
-    speeds_up = error * move >= 0 and not own[LOW] <= end <= own[HIGH]
+    speeds_up = error * move >= 0 and reach > own[SCALE]
     rise = share * move / (2 * error) if speeds_up else inf
     if own[RISE_AT] != now:
+        own[SPENT] = maximum(own[SPENT] - (now - own[RISE_AT]) * BURST_SHARE, 0.0)
         own[SLOWING] = 1.0 if rise - own[RISE] >= (now - own[RISE_AT]) / HIGHEST_POWER else 0.0
     own[RISE], own[RISE_AT] = rise, now
     if speeds_up and fabs(error) < FAINT * point[MAGNITUDE]:
         return 0.0
-    if speeds_up and (own[SLOWING] or (depth >= ONSET_DEPTH and known <= fabs(end - start))):
+    if speeds_up and (own[SLOWING] or (depth >= ONSET_DEPTH and own[SCALE] <= fabs(end - start))):
         return minimum(ratio, 0.0 if share < GENTLE * rise else 1.0)
+    if not depth and 1 < ratio <= BURST and own[SPENT] < BURST_STEPS:
+        own[SPENT] += 1
+        return 1.0
     return ratio
 
 
 @njit
-def _noise_share(control: ControlRecord, states: Memory, slot: int) -> Any:
-    """The error that a noisy state's roughness excuses in a whole step, as a share of a range."""
-    if slot < 0 or not _range(control, states, slot) > 0:
-        return 0.0
-    moved = fabs(_value(control, states, AMPLITUDE, slot)) * sqrt(control.dt)
-    return NOISE_SHARE * moved / _range(control, states, slot)
+def _noise(control: ControlRecord, states: Memory, slot: int) -> Any:
+    """How far it usually moves a state in a whole step."""
+    return fabs(_value(control, states, AMPLITUDE, slot)) * sqrt(control.dt)
 
 
 @njit
 def _range(control: ControlRecord, states: Memory, slot: int) -> Any:
-    """With both ends of the trial in it."""
+    """A state's scale, with both ends of the trial in it."""
     own = control.by_state + slot * STATE_COLUMNS
     start, end = _value(control, states, TOTAL, slot), _value(control, states, STATE, slot)
-    return maximum(own[HIGH], maximum(start, end)) - minimum(own[LOW], minimum(start, end))
+    high, low = maximum(own[HIGH], maximum(start, end)), minimum(own[LOW], minimum(start, end))
+    return maximum(own[SCALE], high - low)
 
 
 @njit
 def _settle(control: ControlRecord, point: Sums, position: int, depth: int, review: bool) -> Any:
     """Returns whether the point's states must be put back."""
-    worst, point[WORST], point[MAGNITUDE] = point[WORST], RETRIED, point[LARGEST]
+    worst, point[WORST] = point[WORST], RETRIED
     if not _takes_part(point, position, depth):
         return point[OUTCOME] == RUNNING
     point[TRIALS] += 1
+    if depth or worst > 1:
+        point[MAGNITUDE] = point[LARGEST]
     if worst > 1:
         point[CAUSE], point[CALM] = point[SUSPECT], 0.0
         if depth < DEEPEST:

@@ -10,6 +10,7 @@ from nested.engine.codegen.vectors.functions import (
     rows,
     store_rows,
     transpose,
+    windows,
     zeros_like,
 )
 from nested.engine.kernels.records import (
@@ -83,10 +84,9 @@ def _tier_sum(
         tier = delays.tiers[which + 2]
         edge, stop = tier.starts[target], tier.starts[target + 1]
         while edge < stop:
-            past, weights = present + tier.offsets[edge], tier.weights + TAPS * edge
-            newer = fma(weights[1], load(past, -1, lanes), weights[0] * load(past, 0, lanes))
-            total = total + fma(
-                weights[3], load(past, -3, lanes), fma(weights[2], load(past, -2, lanes), newer)
-            )
+            weights = tier.weights + TAPS * edge
+            taps = windows(present + tier.offsets[edge] + (1 - TAPS), lanes, TAPS)
+            newer = fma(weights[1], taps[2], weights[0] * taps[3])
+            total = total + fma(weights[3], taps[0], fma(weights[2], taps[1], newer))
             edge += 1
     return total

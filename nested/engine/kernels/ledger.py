@@ -1,9 +1,11 @@
 """What error control remembers: a row for each state, a row for each point, and one schedule."""
 
-# Of a state. Its range, from LOW to HIGH, slowly forgets, and WIDEST is the most that it has been.
-# While it gathers speed, RISE is its slope over its curvature at the time RISE_AT, and SLOWING says
-# whether that has grown. BEND is the furthest that it has been from a line between two samples.
-LOW, HIGH, WIDEST, RISE, RISE_AT, SLOWING, CHORD, BEND, STATE_COLUMNS = range(9)
+# Of a state. Its range since the last survey is from LOW to HIGH. SCALE is the widest such range of
+# late, and WIDEST of all. While it gathers speed, RISE is its slope over its curvature at the time
+# RISE_AT, and SLOWING says whether that has grown. SPENT counts its recent steps over the limit.
+# BEND is the furthest that it has been from a line
+# between two samples.
+LOW, HIGH, SCALE, WIDEST, RISE, RISE_AT, SLOWING, SPENT, CHORD, BEND, STATE_COLUMNS = range(11)
 
 # Of a point. The first three last from step to step: how often it halves its steps, for how many
 # parts it could have done with fewer, and the largest size of any of its states.
@@ -26,6 +28,6 @@ RUNNING, DIVERGED, TOO_STIFF, UNDERSAMPLED = range(4)
 # and has begun, whether states were put back, and how many trials are left before a pause.
 NEXT_POSITION, NEXT_DEPTH, DIVIDING, UNDER_WAY, RESTORED, BUDGET, SCHEDULE_ENTRIES = range(7)
 
-SURVEY_PERIOD = 128  # steps between looks at every state
+SURVEY_PERIOD = 1024  # steps between looks at every state
 MOST_TRIALS = 2**13  # in one step
 FAINT = 1e-9  # of a point's magnitude

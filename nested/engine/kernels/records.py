@@ -5,6 +5,7 @@ All that changes during a run lies in one array, ``memory``, and records hold pl
 
 from __future__ import annotations
 
+import math
 from functools import cache
 from typing import Annotated, Any, Generic, TypeVar, get_args, get_type_hints
 
@@ -100,7 +101,7 @@ def element_of(hint: Any, dtype: str) -> tuple[Any, bool]:
 
 
 def aligned_zeros(shape: int | tuple[int, ...], dtype: Any) -> Array:
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + CACHE_LINE, np.uint8)
     return np.ndarray(shape, dtype, raw, -address_of(raw) % CACHE_LINE)
 
@@ -282,7 +283,7 @@ class ControlRecord:
     states: int
     plane: int
     points: int
-    owners: Int32s  # where each slot's point has its row, or a spare row
+    owners: Int32s  # where each slot's point has its row. That of padding is before the first.
     partners: Int32s  # the slot of the noisy state that roughens it, or -1
     blended: Memory  # the stimuli within a step, and then the delayed sums
     by_state: Sums

@@ -77,6 +77,23 @@ class Body:
         return {row: partner for row, partner in found.items() if partner >= 0}
 
     @cached_property
+    def integrals(self) -> dict[int, Expr]:
+        """For a state that only adds up a noisy one, as a position does, its slope under the force.
+
+        Euler's step misses that part, which would count as an error, and Heun's does not.
+        """
+        forces = {leaf("state", row): leaf("force", at) for at, row in enumerate(self.amplitudes)}
+        found = {}
+        for row, partner in self.partners.items():
+            flow, read = self.flows[row], leaf("state", partner)
+            scaled = (
+                flow.op == "mul" and flow.args[1] is read and not leaves([flow.args[0]], *_MOVING)
+            )
+            if partner != row and (flow is read or scaled):
+                found[row] = substitute([flow], forces)[0]
+        return found
+
+    @cached_property
     def operations(self) -> int:
         roots = *self.flows, *self.amplitudes.values(), *self.signals
         return len(roots) + sum(bool(node.args) for node in walk(roots))

@@ -56,6 +56,18 @@ class PlacedGroup:
         return [(site, VALUE) if site else None for site in sites]
 
 
+@frozen(eq=False)
+class StateSlots:
+    """For each slot of a plane: its state's address, and that state's ``Body.partners`` as a slot.
+
+    Padding, and a state with no partner, have -1, which as an index is a slot of padding.
+    """
+
+    addresses: Array
+    partners: Array
+    is_integral: Array
+
+
 class Storage:
     """``fed`` and ``read`` are the addresses at which stimuli and links end and start."""
 
@@ -139,6 +151,18 @@ class Storage:
                     keys = held[1] * self.size + placed.group.bundle.addresses(held[0])
                     rows.append((keys, self.origins[region] + placed.slots(region, row)))
         return _paired(rows)
+
+    @cached_property
+    def state_slots(self) -> StateSlots:
+        width, (keys, slots) = self.widths["state"], self.contents("state")
+        found = StateSlots(np.full(width, -1), np.full(width, -1, np.int32), np.zeros(width, bool))
+        found.addresses[slots - self.origins["state"]] = keys
+        for placed in self.placed:
+            body = placed.group.body
+            for row, partner in body.partners.items():
+                found.partners[placed.slots("state", row)] = placed.slots("state", partner)
+                found.is_integral[placed.slots("state", row)] = row in body.integrals
+        return found
 
     def flow_slots(self) -> Array:
         """Those of the derivatives under the scheme ``FLOW``, in the order of the state rows."""

@@ -123,8 +123,10 @@ def lowest_bit(bits: Int) -> Int:
 
 
 @lift
-def lanes_from(vector: Real, first: int, count: int) -> Real:
-    return vector.pick(range(first, first + count))
+def windows(start: Pointer, lanes: int, count: int) -> tuple[Real, ...]:
+    """Vectors that each begin one place later. Shifting lanes is cheaper than loading them again."""
+    wide = start.load(0, lanes + 8)
+    return tuple(wide.pick(range(first, first + lanes)) for first in range(count))
 
 
 @lift
