@@ -38,13 +38,12 @@ from nested.engine.team import team_of, together
 
 
 def compile_plan(plan: Plan) -> None:
-    """All that it may need, whatever its weights."""
+    """All but its dense products, which depend on the weights and the workers."""
     needed = {
         "driver.drive": True,
         "driver.divide": plan.numerics.adaptive,
         "control.judge": plan.numerics.adaptive,
-        "links.sparse_product": plan.linked,
-        "links.dense_product": plan.linked,
+        "links.sparse_product": plan.linked and (plan.sparse_edges or not plan.matrix_bytes),
         "delays.renew": plan.delays,
         "noise.draw": plan.streams.count,
     }
@@ -71,7 +70,8 @@ class Machine:
         self._failed_at = np.array([NEVER])
         self._groups = list(map(self._group, storage.placed, plan.kernel.functions))
         self._sums = [
-            Records(*(one.bound(values, dtype) for one in own)) for own in plan.exchange.sums
+            Records(*(one.bound(values, dtype, workers) for one in own))
+            for own in plan.exchange.sums
         ]
         stimulated = bool(len(plan.stimulated_ports))
         shared = asdict(traffic, recurse=False) | {

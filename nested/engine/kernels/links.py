@@ -1,4 +1,4 @@
-"""Weighted sums over undelayed edges. ``plan.gather`` and ``plan.dense`` lay out their tables."""
+"""Weighted sums over sparse edges. ``plan.gather`` lays out their tables."""
 
 from typing import Any
 
@@ -7,15 +7,10 @@ from nested.engine.codegen.vectors.functions import (
     fma,
     gather,
     load,
-    load_rows,
-    rows,
     scatter_add,
     zeros_like,
 )
 from nested.engine.kernels.records import (
-    DENSE_LANES,
-    PANEL,
-    DenseRecord,
     GatherRecord,
     Int32s,
     Int64s,
@@ -77,28 +72,6 @@ def _slice_sum(
         total = fma(load(weights, edge, lanes), gather(values, sources + edge, lanes), total)
         edge += lanes
     return total
-
-
-@njit
-def dense_product(
-    table: DenseRecord, out: Memory, values: Memory, scratch: Memory, team: TeamRecord
-) -> int:
-    columns, parts = table.columns, PANEL // DENSE_LANES
-    for task in share(team, table.instances * table.panels):
-        instance = task // table.panels
-        panel = table.matrix + (task - instance * table.panels) * columns * PANEL
-        sources, zero = table.sources + instance * columns, zeros_like(out, DENSE_LANES)
-        totals = zero, zero, zero, zero
-        for column in range(columns):
-            weights = load_rows(rows(panel + column * PANEL, DENSE_LANES, DENSE_LANES), 4)
-            totals = fma(weights, values[sources[column]], totals)
-        for part in range(parts):
-            at = task * parts + part
-            targets = table.targets + at * DENSE_LANES
-            if targets[0] < table.spare:
-                sums = totals[part] * table.gains[instance]
-                _add_to(out, targets, table.in_order[at], sums, DENSE_LANES)
-    return 0
 
 
 @njit

@@ -18,7 +18,6 @@ CACHE_LINE = 64
 SHARE_BITS = 16  # a worker's share of a loop is counted in 2**16 parts
 PADDING = 16  # regions are whole vectors long, and end in a spare one that holds zeros
 MOVE_LANES, NOISE_LANES, DENSE_LANES = 8, 16, 8
-PANEL = 4 * DENSE_LANES  # four sums side by side hide the latency of each
 TILE, LONG, WINDOW = 8, 32, 16  # in steps: see ``plan.delays``
 TAPS = 4  # the samples from which a delay between two steps is read
 GOLDEN = 0x9E3779B97F4A7C15
@@ -205,15 +204,34 @@ class GatherRecord:
 
 @frozen
 class DenseRecord:
-    instances: int
-    panels: int
-    columns: int
+    """A matrix, and where its products with some vectors go."""
+
     matrix: Reals
+    packing: Records[MovesRecord]  # from the sources to the scratch
     gains: Reals
-    sources: Int32s
+    rows: int
+    stride: int  # from one vector's targets to the next one's
     targets: Int32s
-    in_order: Int32s
-    spare: int
+    in_order: Int32s  # marks the first of ``DENSE_LANES`` targets in a row
+
+
+@frozen
+class PanelsRecord(DenseRecord):
+    columns: int
+    is_packed: bool
+    sources: Int32s  # where each vector starts
+    tiles: Int32s  # the first row, height, first vector and width of each
+    tile_count: int
+    backwards: Counter  # at each worker's first tile; it changes, but no result depends on it
+
+
+@frozen
+class TriangleRecord(DenseRecord):
+    vectors: int
+    squares: Int32s  # the first row and column of each
+    blocks: Int32s  # the first square of each
+    waves: Int32s  # the first block of each
+    wave_count: int
 
 
 @frozen

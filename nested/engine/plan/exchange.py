@@ -10,7 +10,7 @@ import numpy as np
 
 from nested._util.arrays import Array, distinct, joined
 from nested.engine.kernels.records import FIRST, LAST
-from nested.engine.plan.dense import Dense
+from nested.engine.plan.dense import Dense, merged
 from nested.engine.plan.gather import Gather
 from nested.engine.plan.storage import Storage
 from nested.equations.expression import leaves
@@ -49,9 +49,10 @@ class Exchange:
         count = int(max(port_level.max() if summed else -1, signal_level.max())) + 1
         zero, spare = storage.widths["signal"] - 1, storage.widths["port"] - 1
         edge_level = port_level[direct.target]
-        self.sums: list[list[Dense | Gather]] = [[] for _ in range(count)]
+        by_level: list[list[Dense]] = [[] for _ in range(count)]
         for block, wait in zip(dense, waits, strict=True):
-            self.sums[wait].append(block)
+            by_level[wait].append(block)
+        self.sums: list[list[Dense | Gather]] = [[*merged(own)] for own in by_level]
         for level, sums in enumerate(self.sums):
             if len(edges := direct[edge_level == level]):
                 sums.append(Gather(edges, zero, spare))

@@ -92,7 +92,7 @@ class Gather:
         starts = np.r_[0, np.cumsum(in_turn)]
         return starts * lanes, ranges(starts[turn], widths.ravel()) * lanes
 
-    def bound(self, values: Array, dtype: str) -> SumRecord:
+    def bound(self, values: Array, dtype: str, workers: int = 1) -> SumRecord:
         table = GatherRecord(
             lanes=self.lanes,
             is_narrow=self.sources.dtype == np.uint16,

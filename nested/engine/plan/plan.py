@@ -94,6 +94,8 @@ class Plan:
             delay=lags_of(edges.delay, numerics),
         )
         self.edge_count = len(edges) + sum(d.targets.size * d.sources.shape[1] for d in dense) // 4
+        self.sparse_edges = len(edges)
+        self.matrix_bytes = sum({link.key: link.matrix_bytes for link in dense}.values())
         self.stimulated_ports = storage.slots("port", stimulated)
         brief = (edges.delay > 0) & (edges.delay < 1)  # these read the present too
         exact, edges = edges, spread(edges, brief, linear=False)
@@ -127,9 +129,9 @@ class Plan:
 
     @cached_property
     def footprint(self) -> int:
-        """Roughly how many bytes one step touches."""
+        """Roughly how many bytes one step touches, apart from the matrices that points share."""
         history = len(self.delays.slots) * self.delays.row if self.delays else 0
-        return 8 * (sum(self.storage.used.values()) + history + self.edge_count + 1)
+        return 8 * (sum(self.storage.used.values()) + history + self.sparse_edges + 1)
 
     @cached_property
     def operations(self) -> int:

@@ -89,9 +89,13 @@ class Link:
         return delay if isinstance(delay, float) else float(delay.max(initial=0))
 
     @cached_property
+    def weight_key(self) -> str:
+        return _fingerprint(self.weight)
+
+    @cached_property
     def key(self) -> str:
         ends = self.source, self.target, self.name, self.pairwise, *self.labels
-        return f"{ends} {_fingerprint(self.weight)} {_fingerprint(self.delay)}"
+        return f"{ends} {self.weight_key} {_fingerprint(self.delay)}"
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Link) or self.key != other.key:

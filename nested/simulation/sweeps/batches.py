@@ -30,7 +30,8 @@ FINISHED = -1
 RECORDING = "recording"
 SUMMARY = "summary"
 
-# Points share a kernel until its memory would outgrow the nearest caches.
+# Points share a kernel until its memory would outgrow the nearest caches. With large dense
+# matrices it pays to go on, since a batch reads them only once.
 BATCH_BYTES = 2**17
 BATCH_POINTS = 512
 BATCH_RECORDING_BYTES = 2**26
@@ -63,7 +64,8 @@ class SweepJob:
 
     def most_side_by_side(self) -> int:
         recording = 8 * self.samples * max(1, len(self.columns.keys))
-        in_cache = BATCH_BYTES // self.plan().footprint
+        plan = self.plan()
+        in_cache = max(BATCH_BYTES, plan.matrix_bytes // 2) // plan.footprint
         return max(1, min(BATCH_POINTS, in_cache, BATCH_RECORDING_BYTES // recording))
 
     def run(self, values: Array, seed: int, data: Array, columns: Columns) -> Run:

@@ -1,0 +1,114 @@
+"""The innermost loops of matrix products. Every sum takes its terms in column order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from llvmlite import ir
+from numba.core import cgutils
+
+from nested.engine.codegen.tiles import line_length, tallest_tiles
+from nested.engine.codegen.vectors.pointers import NUMBERS, Pointer
+from nested.engine.codegen.vectors.types import lift
+from nested.engine.codegen.vectors.values import (
+    I32,
+    I64,
+    POINTER,
+    Int,
+    Real,
+    Value,
+    call_function,
+    constant,
+)
+from nested.engine.kernels.records import CACHE_LINE
+
+# A loop that is busy with arithmetic does not reach its next loads early enough by itself.
+PREFETCH_LINES = 96
+
+
+def _line(place: Pointer, at: Int | int) -> Real:
+    line: Real = place.load(at, line_length(place.element))
+    return line
+
+
+def _lines(place: Pointer, count: int, prefetch: bool) -> Iterator[Real]:
+    builder, lanes = place.builder, line_length(place.element)
+    for at in range(count if prefetch else 0):
+        later = builder.bitcast((place + (at + PREFETCH_LINES) * lanes).raw, POINTER)
+        read, into_every_cache, data = I32(0), I32(3), I32(1)
+        arguments = later, read, into_every_cache, data
+        call_function(builder, "llvm.prefetch.p0", ir.VoidType(), arguments)
+    return (_line(place, at * lanes) for at in range(count))
+
+
+lanes_of = lift(lambda place: Int(place.builder, I64(line_length(place.element))))
+load_line = lift(_line)
+load_square = lift(lambda place: tuple(_lines(place, line_length(place.element), prefetch=True)))
+
+
+@lift
+def add_columns(total: Real, columns: tuple[Real, ...], factors: Pointer) -> Real:
+    for at, column in enumerate(columns):
+        total = column.fma(factors[at], total)
+    return total
+
+
+def _multiply(
+    widths: Sequence[int],
+    panel: Pointer,
+    columns: Int,
+    values: Pointer,
+    starts: Pointer,
+    height: Int,
+    width: Int,
+) -> Pointer:
+    """A tile's sums as ``[vector, row]``, from a panel that is stored as ``[column, row]``.
+
+    Each shape has a loop of its own. As jitted functions they would take seconds to compile.
+    """
+    builder, lanes = panel.builder, line_length(panel.element)
+    tallest = tallest_tiles()
+    shapes = [(high, wide) for wide in widths for high in range(1, tallest[wide] + 1)]
+    size = lanes * max(high * wide for high, wide in shapes)
+    room = cgutils.alloca_once(builder, ir.ArrayType(NUMBERS[panel.element], size))
+    room.align = CACHE_LINE
+    sums = Pointer(builder, builder.bitcast(room, POINTER), panel.element, panel.dtype)
+    done = builder.append_basic_block()
+    switch = builder.switch((height * len(tallest) + width).raw, done)
+    for high, wide in shapes:
+        builder.position_at_end(builder.append_basic_block())
+        switch.add_case(I64(high * len(tallest) + wide), builder.block)
+        vectors = [values + starts[vector] for vector in range(wide)]
+        for at, total in enumerate(_tile_sums(panel, high, vectors, columns)):
+            sums.store(at * lanes, total)
+        builder.branch(done)
+    builder.position_at_end(done)
+    return sums
+
+
+def _tile_sums(panel: Pointer, height: int, vectors: list[Pointer], columns: Int) -> list[Real]:
+    builder, lanes = panel.builder, line_length(panel.element)
+    before, loop, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
+    builder.branch(loop)
+    builder.position_at_end(loop)
+    initial = [I64(0), *[constant(NUMBERS[panel.element], lanes, 0.0)] * (height * len(vectors))]
+    carried = [builder.phi(value.type) for value in initial]
+    column, sums = Int(builder, carried[0]), [Real(builder, raw) for raw in carried[1:]]
+    factors = [vector[column].splat(lanes) for vector in vectors]
+    # With one vector, loads are what limits the speed.
+    weights = _lines(panel + column * (height * lanes), height, prefetch=len(vectors) > 1)
+    for strip, weight in enumerate(weights):
+        sums[strip::height] = map(weight.fma, factors, sums[strip::height])
+    following = column + 1
+    updated: list[Value] = [following, *sums]
+    for phi, first, value in zip(carried, initial, updated, strict=True):
+        phi.add_incoming(first, before)
+        phi.add_incoming(value.raw, loop)
+    builder.cbranch(following.equals(columns).raw, after, loop)
+    builder.position_at_end(after)
+    return sums
+
+
+multiply_one = lift(partial(_multiply, [1]))
+multiply_several = lift(partial(_multiply, list(tallest_tiles())[1:]))
