@@ -3,11 +3,8 @@
 import difflib
 from collections.abc import Iterable
 from itertools import islice
-from typing import TypeVar
 
 LISTED = 8
-
-T = TypeVar("T")
 
 
 class NestedError(Exception):
@@ -16,7 +13,7 @@ class NestedError(Exception):
     __module__ = "nested"  # so that a traceback shows the name that users know
 
 
-def culprit(faulty: Iterable[T]) -> T | None:
+def culprit[T](faulty: Iterable[T]) -> T | None:
     """The first, for a message to name."""
     return next(iter(faulty), None)
 

@@ -1,7 +1,5 @@
 """Locks for state that the whole process shares."""
 
-from __future__ import annotations
-
 import os
 import threading
 

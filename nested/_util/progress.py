@@ -1,7 +1,5 @@
 """A progress bar that appears only once work has taken a while."""
 
-from __future__ import annotations
-
 import sys
 import time
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """Test declared blankets, or a partition, against the flow rules (the paper's Eq. 2)."""
 
-from __future__ import annotations
-
 from collections import Counter
 from typing import Any
 

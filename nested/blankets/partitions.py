@@ -1,7 +1,5 @@
 """A partition of nodes into the four roles, given by hand or derived around a chosen inside."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import compress

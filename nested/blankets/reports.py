@@ -118,7 +118,7 @@ class Tally:
         return "broken" if self.broken else "holds" if self.checked > self.vacuous else "vacuous"
 
     def __add__(self, other: Tally) -> Tally:
-        return Tally(*map(add, astuple(self), astuple(other)))
+        return Tally(*map(add, astuple(self), astuple(other), strict=True))
 
 
 @frozen(eq=False, repr=False)

@@ -5,8 +5,6 @@ cells. A first search asks only which forbidden nodes each instance reaches, whi
 Pairs are then worked out for those alone.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import product
 

@@ -6,6 +6,7 @@ import inspect
 import runpy
 import sys
 import traceback
+from annotationlib import Format
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -99,7 +100,7 @@ def _built(found: Any, spec: str, values: dict[str, Any]) -> object:
         if values:
             raise NestedError(f"{spec} is not a function, so it takes no name=value arguments.")
         return found
-    signature = inspect.signature(found)
+    signature = inspect.signature(found, annotation_format=Format.STRING)
     try:
         signature.bind(**values)
     except TypeError as error:
@@ -119,5 +120,5 @@ def _assignment(word: str) -> tuple[str, Any]:
 def _literal(text: str) -> Any:
     try:
         return ast.literal_eval(text)
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+    except ValueError, SyntaxError, TypeError, RecursionError, MemoryError:
         return text

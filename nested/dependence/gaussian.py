@@ -1,7 +1,5 @@
 """Conditioning and information among Gaussian variables, some of which may be redundant."""
 
-from __future__ import annotations
-
 import numpy as np
 from attrs import frozen
 

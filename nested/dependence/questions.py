@@ -1,7 +1,5 @@
 """``independence``, ``independences`` and ``leak``, for a model or for recordings."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import chain

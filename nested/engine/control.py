@@ -1,10 +1,8 @@
 """The tables and the ledger with which ``kernels.control`` watches one run."""
 
-from __future__ import annotations
-
 import numpy as np
 
-from nested._util.arrays import Array
+from nested._util.arrays import Array, distinct
 from nested.engine.codegen.routines import routine
 from nested.engine.kernels import ledger
 from nested.engine.kernels.records import ALLOWED, AMPLITUDE, ControlRecord, aligned_zeros
@@ -77,7 +75,7 @@ class Control:
         share = BEND_IN_LINES if delays and delays.left_shift else BEND_IN_CUBICS
         faint = ledger.FAINT * points[:, ledger.MAGNITUDE]
         if not self.record.noisy:
-            return np.sort(slots.addresses[bend > share * widest + faint])
+            return distinct(slots.addresses[bend > share * widest + faint])
         # A rough path is never a line, and its first steps are all its range.
         moves = np.abs(self._planes[AMPLITUDE]) * self.record.dt**0.5
         rough = (3 * moves / (widest + faint + 1e-300))[slots.partners]
@@ -85,4 +83,4 @@ class Control:
         seen = points[:, ledger.DIVIDED] * (points[:, ledger.DIVIDED] >= 32)
         found |= widest < np.minimum(np.sqrt(seen) / 4, FEWEST_MOVES) * moves - faint
         found &= slots.addresses >= 0
-        return np.sort(slots.addresses[np.where(slots.is_integral, found[slots.partners], found)])
+        return distinct(slots.addresses[np.where(slots.is_integral, found[slots.partners], found)])

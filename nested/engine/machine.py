@@ -1,7 +1,5 @@
 """A plan bound to values: the memory of one run, and the calls that move it on."""
 
-from __future__ import annotations
-
 from itertools import chain
 from typing import Any
 
@@ -68,7 +66,7 @@ class Machine:
         self.control = Control(plan, self.planes, traffic.stimulus_width) if adaptive else None
         self.driver = c_function(routine("driver.drive", dtype), "iiiiifii")
         self._failed_at = np.array([NEVER])
-        self._groups = list(map(self._group, storage.placed, plan.kernel.functions))
+        self._groups = list(map(self._group, storage.placed, plan.kernel.functions, strict=True))
         self._sums = [
             Records(*(one.bound(values, dtype, workers) for one in own))
             for own in plan.exchange.sums

@@ -5,6 +5,8 @@ Noise is one increment for the whole step, with its amplitude taken at the start
 scheme converges to the Itô solution.
 """
 
+from __future__ import annotations
+
 from functools import cached_property
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The threads that share a run."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import sys

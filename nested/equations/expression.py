@@ -1,7 +1,5 @@
 """Expression trees. Equal trees are one object, so a shared subexpression is found by ``is``."""
 
-from __future__ import annotations
-
 import weakref
 import zlib
 from collections.abc import Callable, Iterable, Mapping

@@ -1,11 +1,10 @@
 """Users' own ``@njit`` functions, which equations call and which serve as stimuli."""
 
-from __future__ import annotations
-
 import hashlib
 import inspect
 import re
 import sys
+from annotationlib import Format
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, lru_cache
@@ -56,7 +55,9 @@ class JittedFunction:
                 f"{what} must be compiled by Numba, got {function!r:.60}. Decorate it with "
                 "@numba.njit."
             )
-        parameters = inspect.signature(function).parameters.values()
+        parameters = inspect.signature(
+            function, annotation_format=Format.STRING
+        ).parameters.values()
         arity = sum(parameter.default is parameter.empty for parameter in parameters)
         if not arity:
             raise NestedError(f"{what} takes no argument. Use a parameter in its place.")

@@ -1,7 +1,5 @@
 """Errors that name the file, and the choice among the tables that it holds."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """``read_recording``: time series from tables and array files."""
 
-from __future__ import annotations
-
 import re
 import warnings
 from collections import Counter

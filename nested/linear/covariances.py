@@ -1,7 +1,5 @@
 """The stationary covariance of a stable linear system's variables, each at a lag of its own."""
 
-from __future__ import annotations
-
 import numpy as np
 import scipy.linalg
 from attrs import evolve

@@ -1,7 +1,5 @@
 """Find a fixed point, and make sure that the equations are smooth there."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

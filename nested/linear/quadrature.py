@@ -1,7 +1,5 @@
 """Adaptive Gauss-Legendre quadrature over frequency, for sharp peaks and oscillating tails."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from itertools import pairwise
 

@@ -1,7 +1,5 @@
 """Responses at real frequencies, with every delay exact."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

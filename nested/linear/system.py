@@ -143,7 +143,9 @@ class System:
         slopes = found()
         if not any(np.isnan(slope).any() for slope in slopes):
             return slopes
-        return list(map(np.where, map(np.isnan, slopes), found(past_overflow=True), slopes))
+        return list(
+            map(np.where, map(np.isnan, slopes), found(past_overflow=True), slopes, strict=True)
+        )
 
     def _fill(self, kind: str, point: Array, out: Array) -> Array:
         for unit, bases in self._units:

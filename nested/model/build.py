@@ -3,7 +3,7 @@
 import math
 import weakref
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -19,8 +19,6 @@ from nested.model.validate import validated
 
 _ROLES = ("sensory", "active", "external")
 _valid: weakref.WeakValueDictionary[bytes, Any] = weakref.WeakValueDictionary()
-
-L = TypeVar("L", bound=Layout)
 
 
 def unit(
@@ -155,7 +153,7 @@ def checked_links(links: Iterable[Link] | Link) -> tuple[Link, ...]:
     return listed
 
 
-def _shared(layout: L) -> L:
+def _shared[L: Layout](layout: L) -> L:
     """Reuse an equal layout that is still alive, so that one made in a loop is checked once."""
     known: L | None = _valid.get(layout.key)
     if known is None:

@@ -1,7 +1,5 @@
 """Labelled regions, and the weights and tract lengths between them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Particles as HTML, with their equations typeset in MathML."""
 
-from __future__ import annotations
-
 from html import escape
 
 from nested.equations.expression import Expr, walk

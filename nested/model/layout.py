@@ -11,7 +11,7 @@ import hashlib
 from collections.abc import Callable, Mapping
 from functools import cached_property, wraps
 from itertools import accumulate
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from attrs import field, frozen
@@ -243,11 +243,7 @@ def copies_of(layout: Layout, count: int, labels: tuple[str, ...] | None = None)
     return Copies((layout,), np.zeros(count, np.int32), labels)
 
 
-L = TypeVar("L", bound=Layout)
-T = TypeVar("T")
-
-
-def per_layout(function: Callable[[L], T]) -> Callable[[L], T]:
+def per_layout[L: Layout, T](function: Callable[[L], T]) -> Callable[[L], T]:
     """Work something out once for each layout."""
 
     @wraps(function)

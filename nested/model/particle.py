@@ -1,7 +1,5 @@
 """The one type that every unit, composite and repeat has."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any

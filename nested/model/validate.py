@@ -1,7 +1,5 @@
 """The rules that a layout must obey as a whole."""
 
-from typing import TypeVar
-
 import numpy as np
 
 from nested._util.arrays import Array, find, joined
@@ -16,10 +14,8 @@ from nested.model.paths.naming import path_of, paths_of
 MAX_DEPTH = 128
 SHOWN = 12
 
-L = TypeVar("L", bound=Layout)
 
-
-def validated(layout: L) -> L:
+def validated[L: Layout](layout: L) -> L:
     """Check what is new in a layout whose children are already valid."""
     _check(layout)
     return layout

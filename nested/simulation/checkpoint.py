@@ -1,7 +1,5 @@
 """All that a run must keep in order to go on, stored by key and not by slot."""
 
-from __future__ import annotations
-
 import numpy as np
 from attrs import evolve, field, frozen
 

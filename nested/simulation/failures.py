@@ -1,7 +1,5 @@
 """The ways in which a run fails, and what to do about each."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

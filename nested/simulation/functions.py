@@ -1,7 +1,5 @@
 """A model as a jitted function, for closed loops, filters and SciPy's solvers."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 
 import numpy as np

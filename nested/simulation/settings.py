@@ -1,7 +1,5 @@
 """The options of a run, checked before anything is compiled."""
 
-from __future__ import annotations
-
 import math
 import secrets
 import warnings

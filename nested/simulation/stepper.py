@@ -1,7 +1,5 @@
 """Drive a machine through a run, in chunks short enough for Ctrl-C and a progress bar."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterable, Iterator
 

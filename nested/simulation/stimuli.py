@@ -1,8 +1,7 @@
 """Stimuli: numbers, arrays and functions of time, tabulated a chunk at a time."""
 
-from __future__ import annotations
-
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -233,7 +232,7 @@ def _spread(channel: _Channel, result: object, time: float) -> Array:
 def require_one_argument(function: Any, rule: str) -> None:
     try:
         with suppress(ValueError):  # some compiled functions have no signature
-            inspect.signature(function).bind(0.0)
+            inspect.signature(function, annotation_format=Format.STRING).bind(0.0)
     except TypeError as error:
         raise NestedError(f"{rule} alone: {error}.") from error
 

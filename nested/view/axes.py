@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from nested._util.errors import NestedError
 
@@ -10,8 +10,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_IN_LEGEND = 10
-
-T = TypeVar("T")
 
 
 def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.0)) -> Axes:
@@ -47,7 +45,7 @@ def legend(ax: Axes, handles: Any = None, labels: Any = None, **options: Any) ->
         )
 
 
-def require(value: object, kind: type[T]) -> T:
+def require[T](value: object, kind: type[T]) -> T:
     if not isinstance(value, kind):
         raise NestedError(f"This plot needs a {kind.__name__}, got {type(value).__name__}.")
     return value

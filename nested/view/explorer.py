@@ -1,7 +1,5 @@
 """``explore``: one page that holds a model, its violations and a run."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import json

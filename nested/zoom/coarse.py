@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse
@@ -26,11 +26,8 @@ if TYPE_CHECKING:
     import networkx as nx
     import pandas as pd
 
-K = TypeVar("K")
-V = TypeVar("V")
 
-
-class Derived(Mapping[K, V], Generic[K, V]):
+class Derived[K, V](Mapping[K, V]):
     """A mapping whose values are worked out when read, from the position of their key."""
 
     def __init__(self, keys: Sequence[K], derive: Callable[[int], V]) -> None:

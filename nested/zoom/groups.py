@@ -1,7 +1,5 @@
 """``regroup``: gather the copies of a repeat, or the parts of a composite, into a new level."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """``zoom_in``: run one part again on its own, driven by what a run recorded around it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """``zoom_out``: choose the parts, see what they are fed, reduce each, and put them back."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Take parts out of a model, merge them or insert others, leaving the paths of all that stays."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterator
 from itertools import compress
 

@@ -1,7 +1,5 @@
 """A model's dependency graph at any scale."""
 
-from __future__ import annotations
-
 import networkx as nx
 import numpy as np
 

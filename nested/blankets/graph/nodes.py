@@ -1,7 +1,5 @@
 """The nodes of a model at a scale, or of a graph, over one common wiring."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Hashable, Iterable
 from fnmatch import fnmatchcase

@@ -1,7 +1,5 @@
 """The weighted graph between nodes, as one sparse matrix."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any
 

@@ -1,7 +1,5 @@
 """How much of a graph's weight breaks each flow rule."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The least change that makes a blanket hold, and the smallest blanket between two sets."""
 
-from __future__ import annotations
-
 from typing import Any, Literal
 
 import numpy as np

@@ -4,8 +4,6 @@ A node and its parents are all neighbours in the moral graph. One vertex for eac
 stands for those edges, so the network is no larger than the graph.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

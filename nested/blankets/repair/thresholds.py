@@ -1,7 +1,5 @@
 """How a blanket shrinks, and what it then leaks, as light edges are ignored."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -4,8 +4,6 @@ The inverse of its spectrum is a polynomial in ``exp(i omega)``. The block betwe
 zero exactly if they are independent given the rest.
 """
 
-from __future__ import annotations
-
 import math
 import zlib
 

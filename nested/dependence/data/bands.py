@@ -5,8 +5,6 @@ covariance is a sum over bands of frequency, each about flat. Regression removes
 bands in which the regressors are strong, and their *leverage* there gives the correction.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from attrs import frozen
 from scipy.special import digamma, fdtrc

@@ -1,7 +1,5 @@
 """Many linear tests between single variables, from one set of cross-spectra."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Non-linear dependence, as linear dependence between functions of the variables."""
 
-from __future__ import annotations
-
 from itertools import combinations
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The rate of information between whole trajectories, given others, from recordings."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The linear test of conditional independence on recordings."""
 
-from __future__ import annotations
-
 import math
 import warnings
 

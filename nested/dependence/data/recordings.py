@@ -196,7 +196,7 @@ class Recordings:
 
     @cached_property
     def _nuisances(self) -> list[Array | None]:
-        return list(map(_confounds_of, self.tables, self._confounds))
+        return list(map(_confounds_of, self.tables, self._confounds, strict=True))
 
     def cleaned(self, names: list[Any]) -> list[tuple[Array, Array]]:
         """For each recording, the series and the confounds, centred, with NaN where missing."""

@@ -1,7 +1,5 @@
 """Shared heteroscedasticity, as from head motion, inflates the variance of a correlation."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from nested._util.arrays import Array

@@ -1,7 +1,5 @@
 """Short seeded runs of a linearised model's own equations, with the noise scaled up or down."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

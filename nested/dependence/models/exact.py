@@ -1,7 +1,5 @@
 """Independence in the stationary density of a linearised model."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -5,8 +5,6 @@ only linear terms act. Scaled up, the second run is the linearisation's, with th
 and delays. So the two differ by what the linearisation leaves out, and not by chance.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from nested._util.arrays import Array

@@ -6,8 +6,6 @@ exponentially with the barrier over the noise's variance. A well that is far eas
 to enter under raised noise is thus all the emptier under the true noise.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from nested._util.arrays import Array

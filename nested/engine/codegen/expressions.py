@@ -1,7 +1,5 @@
 """Print trees as Python on vectors."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import count

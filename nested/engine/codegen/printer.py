@@ -1,7 +1,5 @@
 """Print a group's step functions as Python. They hold no name or value from the model."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 
@@ -13,7 +11,7 @@ from nested.equations.expression import Expr, leaf
 Lines = list[str]
 
 _ARGUMENTS = "group: GroupRecord, memory: Memory, drawn: int, step: float"
-_ADVANCE = f"advance({_ARGUMENTS}, scheme: StageRecord, first: int, last: int)"
+_ADVANCE = f"advance({_ARGUMENTS}, scheme: Records[StageRecord], first: int, last: int)"
 _REFRESH = "refresh(group: GroupRecord, memory: Memory)"
 _FEED_THROUGH = f"feed_through({_ARGUMENTS}, stage: int, turn: int)"
 _PLANES = {
@@ -106,7 +104,7 @@ class StepPrinter:
         if body.adaptive:
             work, sizes = self._print(list(body.amplitudes.values()), known)
             opening += work
-            opening += map("amplitude[{}] = {}".format, body.amplitudes, sizes)
+            opening += map("amplitude[{}] = {}".format, body.amplitudes, sizes, strict=True)
         opening = self._at("0", opening)
         saved = {"state": ("staged", count), "total": ("totals", count)}
         saved |= {"force": ("scratch", len(body.forces))} if opening else {}

@@ -1,7 +1,5 @@
 """Compile a jitted function for this CPU, keep it on disk, and load it into the process."""
 
-from __future__ import annotations
-
 import ctypes
 import hashlib
 import importlib

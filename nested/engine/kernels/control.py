@@ -81,11 +81,11 @@ STRICTER = 1 / 4  # a step that must be divided anyway may as well be divided wi
 SPARE = 1 / 5  # of a limit, for the parts to be doubled, which makes four times the error
 REVIEW = 8  # parts between looks at whether they could be
 PATIENCE = 3  # such looks, if there is noise, since one may be luck
-# Errors add up over time, so a state may be this far over its limit for a few steps, such as those of
-# a spike, in a small share of all steps.
+# Errors add up over time, so a state may be this far over its limit for a few steps, such as those
+# of a spike, in a small share of all steps.
 BURST, BURST_STEPS, BURST_SHARE = 2.5, 24, 1 / 32
 # Noise makes Euler's step rough, and not Heun's. So an error is also small enough if it is within
-# a share of a usual move by noise, or of this move: a decay by 0.24 in a step keeps variances to 2%.
+# a share of a usual move by noise, or of this move. That keeps variances right to a few percent.
 OF_NOISE, OF_MOVE = 0.3, 0.12
 FADING = 15 / 16  # of a scale at each survey, so that an early transient does not hide what follows
 NARROWEST = 1e-3  # of the widest range, below which a scale does not fade
@@ -317,7 +317,9 @@ def _restore(control: ControlRecord, states: Memory) -> None:
 @njit
 def _schedule(control: ControlRecord) -> None:
     """The points that are furthest behind go next, and of those the ones with the longest part."""
-    position, depth, dividing = WHOLE, DEEPEST, 0
+    position: Any = WHOLE
+    depth: Any = DEEPEST
+    dividing: Any = 0
     for at in range(control.points):
         point = control.by_point + at * POINT_COLUMNS
         if point[OUTCOME] == RUNNING:

@@ -30,6 +30,7 @@ from nested.engine.kernels.records import (
     WINDOW,
     MachineRecord,
     Memory,
+    Records,
     StageRecord,
     SumRecord,
     TeamRecord,
@@ -186,7 +187,7 @@ def _advance(
     step: int,
     clock: float,
     drawn: int,
-    scheme: StageRecord,
+    scheme: Records[StageRecord],
     first: int,
     last: int,
 ) -> None:

@@ -13,6 +13,7 @@ from nested.engine.kernels.records import (
     TOTAL,
     GroupRecord,
     Memory,
+    Records,
     StageRecord,
 )
 
@@ -25,7 +26,7 @@ def advance_in_pieces(
     memory: Memory,
     drawn: int,
     step: float,
-    scheme: StageRecord,
+    scheme: Records[StageRecord],
     first: int,
     last: int,
     lanes: int,

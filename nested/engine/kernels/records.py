@@ -3,11 +3,9 @@
 All that changes during a run lies in one array, ``memory``, and records hold places in it.
 """
 
-from __future__ import annotations
-
 import math
 from functools import cache
-from typing import Annotated, Any, Generic, TypeVar, get_args, get_type_hints
+from typing import Annotated, Any, get_args, get_type_hints
 
 import numpy as np
 from attrs import AttrsInstance, frozen
@@ -47,10 +45,8 @@ Int32s = Annotated[Any, "int32", True]
 Int64s = Annotated[Any, "int64", True]
 Counter = Annotated[Any, "int64", False]
 
-R = TypeVar("R", bound=AttrsInstance)
 
-
-class Records(Generic[R]):
+class Records[R: AttrsInstance]:
     """Records laid end to end, with one word for each field. It keeps alive what they point to.
 
     A field may be a number, a contiguous array, or one or more further records.

@@ -10,8 +10,6 @@ tiers of their own, in which one stretch of the history serves all their taps.
 A *phase* is a step counted from the start of the run.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

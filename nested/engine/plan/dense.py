@@ -204,10 +204,12 @@ def merged(links: list[Dense]) -> list[Dense]:
             products.append([])
         products[newest[link.key]].append(link)
         last_added[link.targets] = newest[link.key]
-    stacked = ("gains", "sources", "targets")
     return [
         evolve(
-            own[0], **{name: np.concatenate([getattr(x, name) for x in own]) for name in stacked}
+            own[0],
+            gains=np.concatenate([link.gains for link in own]),
+            sources=np.concatenate([link.sources for link in own]),
+            targets=np.concatenate([link.targets for link in own]),
         )
         for own in products
     ]

@@ -4,8 +4,6 @@ Level k gathers the ports whose sources are all ready, then works out the signal
 The levels are data, so a deeper chain needs no more code.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from nested._util.arrays import Array, distinct, joined

@@ -4,8 +4,6 @@
 a few ulp of the typed form, and keep it from overflowing much before that does.
 """
 
-from __future__ import annotations
-
 import math
 
 from attrs import frozen

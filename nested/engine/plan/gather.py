@@ -8,8 +8,6 @@ summed in *bands*: the first part of every row, then the next, each reading a na
 Either way a target's terms are added in the order given, whatever else is in the table.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from attrs import frozen
 

@@ -3,11 +3,9 @@
 In discrete time the states are signals, and the ``state`` rows hold their earlier values.
 """
 
-from __future__ import annotations
-
 import graphlib
 from collections.abc import Collection, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from attrs import frozen
@@ -35,7 +33,6 @@ from nested.equations.expression import (
 from nested.equations.jitted import JittedFunction
 from nested.equations.operations import JUMPING, OPERATIONS
 
-K = TypeVar("K")
 LEAN = leaf("lean")
 _LEANING = dict.fromkeys([TIME, TIME + LEAN], TIME + LEAN)
 
@@ -165,7 +162,7 @@ def _costly_in_common(first: list[Expr], second: list[Expr]) -> list[Expr]:
     return [node for node in walk(second, stop=costly.__contains__) if node in costly]
 
 
-def _row(rows: dict[K, int], key: K) -> int:
+def _row[K](rows: dict[K, int], key: K) -> int:
     """A key that is new gets the next row."""
     return rows.setdefault(key, len(rows))
 

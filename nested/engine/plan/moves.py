@@ -1,7 +1,5 @@
 """Tables for copying scattered values, by whole vectors wherever both sides run in order."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from nested._util.arrays import Array

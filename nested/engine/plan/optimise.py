@@ -3,8 +3,6 @@
 This looks at a unit alone, so its arithmetic is the same in every model that it joins.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import lru_cache
 

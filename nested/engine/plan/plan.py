@@ -1,7 +1,5 @@
 """Everything about a run that follows from the model's structure, and not from its values."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from itertools import chain
 from typing import Any

@@ -5,8 +5,6 @@ With inputs held, ``dx/dt = A x + b`` moves by ``dt * phi(A dt) @ slope`` in a s
 derivative of its slope along itself.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

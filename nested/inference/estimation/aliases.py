@@ -6,8 +6,6 @@ the same innovations, and in the model every channel has noise of its own. So th
 one whose diffusion is diagonal. For an isolated rotating pair, all are.
 """
 
-from __future__ import annotations
-
 from typing import Any, cast
 
 import numpy as np

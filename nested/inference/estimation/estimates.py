@@ -1,7 +1,5 @@
 """``estimate``: a sparse linear model of recordings whose equations are not known."""
 
-from __future__ import annotations
-
 from textwrap import shorten
 from typing import Any, Literal
 

@@ -1,7 +1,5 @@
 """A sparse drift matrix from standardised recordings, by lagged or by partial correlations."""
 
-from __future__ import annotations
-
 import numpy as np
 import scipy.linalg
 from attrs import frozen

@@ -1,7 +1,5 @@
 """How much of its data a fit explains, and which of its intervals the residuals bear out."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 
 import numpy as np

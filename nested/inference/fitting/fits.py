@@ -1,7 +1,5 @@
 """``fit``, its result, and the comparison of several."""
 
-from __future__ import annotations
-
 import copy
 import warnings
 from collections.abc import Hashable, Iterable, Mapping
@@ -329,7 +327,7 @@ def fit(
     >>> round(fit(decay, seen, {"tau": nested.LogNormal(1, 1)}).mean["tau"], 1)
     2.0
     """
-    options = {"inputs": inputs, "dt": dt, "threads": threads}
+    options: dict[str, Any] = {"inputs": inputs, "dt": dt, "threads": threads}
     options |= {"method": method, "tolerance": tolerance}
     problem = Problem(require_particle(model, "The model"), data, priors, noise, options)
     result = Fit(problem, *optimum(problem, whole_number(iterations, "iterations"), search))

@@ -3,8 +3,6 @@
 ``h`` holds the log precision of each channel's noise, as in SPM.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Priors, and the vector of unknowns that they lay out."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A model, its data under each condition, and its unknowns, ready for the search."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Hashable, Mapping
 from typing import Any
@@ -19,7 +17,8 @@ from nested.inference.fitting.spectra import CrossSpectra, Spectra, powers
 from nested.model.particle import Particle
 from nested.simulation.stimuli import Stimulus
 
-DIFFERENCE_STEP = 1e-6  # of a prior standard deviation, for slopes
+DIFFERENCE_STEPS = 1e-6, 1e-7, 1e-8  # of a prior standard deviation, for slopes
+SMOOTH = 0.01  # of the differences' sizes: how far they may be from adding up
 NOISE_SHARE, NOISE_SPREAD = 0.25, 2.0  # the default prior of a channel's noise, beside its size
 
 
@@ -47,7 +46,7 @@ class Problem:
         noise: Any,
         options: dict[str, Any],
     ) -> None:
-        self.model = model
+        self.model, self.tolerance = model, options["tolerance"]
         named = isinstance(data, Mapping) and all(
             isinstance(own, _DATA | Condition | list) for own in data.values()
         )
@@ -149,15 +148,11 @@ class Problem:
         return list(map(self.channels.index, part.channels))
 
     def evaluated(self, point: Array) -> Evaluation:
-        """With slopes by forward differences, whose runs go side by side."""
         size, count = len(point), len(self.channels) + 1
         squares = np.zeros(count)
         gradients = np.zeros((count, size))
         curvatures = np.zeros((count, size, size))
-        points = point + DIFFERENCE_STEP * np.eye(size + 1, size, -1)
-        runs = self.predicted(points)
-        predictions = [own[0] for own in runs]
-        every_slope = [(o[1:] - o[0]) / DIFFERENCE_STEP for o in runs]
+        predictions, every_slope = self._with_slopes(point)
         for (_, part), predicted, slopes in zip(self.parts, predictions, every_slope, strict=True):
             if isinstance(part, Spectra):
                 at, terms = [-1], [np.array([own]) for own in part.likelihood(predicted, slopes)]
@@ -176,6 +171,40 @@ class Problem:
             for total, term in zip((squares, gradients, curvatures), terms, strict=True):
                 total[at] += term
         return Evaluation(squares, gradients, curvatures, predictions, every_slope)
+
+    def _with_slopes(self, point: Array) -> tuple[list[Array], list[Array]]:
+        """By forward differences, whose runs go side by side.
+
+        Under error control a tiny move may change how steps are divided, which would pass for a
+        huge slope. A run that moves every unknown a third as far shows that, and a smaller move
+        is tried.
+        """
+        size, attempts = len(point), []
+        moves = np.vstack(
+            [np.eye(size + 1, size, -1), np.full((int(bool(self.adaptive)), size), 1 / 3)]
+        )
+        for step in DIFFERENCE_STEPS:
+            runs, roughness = self.predicted(point + step * moves), 0.0
+            for own in (runs[at] for at in self.adaptive):
+                changes = own[1:] - own[0]
+                sizes = np.abs(changes).sum(axis=0).max(axis=0) + 1e-11 * np.abs(own[0]).max(axis=0)
+                gaps = np.abs(changes[:-1].sum(axis=0) - 3 * changes[-1]).max(axis=0)
+                roughness = max(roughness, (gaps / (sizes + 1e-300)).max())
+            attempts.append((roughness, step, runs))
+            if roughness <= SMOOTH:
+                break
+        _, step, runs = min(attempts, key=lambda attempt: attempt[0])
+        return [own[0] for own in runs], [(own[1 : size + 1] - own[0]) / step for own in runs]
+
+    @property
+    def adaptive(self) -> dict[int, Series]:
+        """The time series that are predicted under error control, by their places."""
+        parts = enumerate(part for _, part in self.parts)
+        return {at: part for at, part in parts if isinstance(part, Series) and part.adaptive}
+
+    def set_tolerance(self, tolerance: float | None) -> None:
+        for part in self.adaptive.values():
+            part.set_tolerance(tolerance)
 
     def prewhiten(self, point: Array) -> float:
         """Model the residuals at a point as AR(1). Gives what that adds to the log evidence."""
@@ -197,7 +226,7 @@ class Problem:
         """``None`` where the model diverges, or has no stable state."""
         try:
             return self.evaluated(point)
-        except (NestedError, np.linalg.LinAlgError):
+        except NestedError, np.linalg.LinAlgError:
             return None
 
     def shaped(self, predicted: list[Array]) -> Any:

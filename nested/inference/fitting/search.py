@@ -5,10 +5,9 @@ One ascent starts at the prior means. A few probes along each unknown then show 
 as for a frequency. If there are such, and something is left to explain, the priors are scanned.
 """
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from attrs import evolve
@@ -39,6 +38,8 @@ STEPS_IN_WINDOW, STEPS_ON_TRIAL = 5, 16
 ROUGHLY_SETTLED = 0.1  # nats
 STARTS = 3  # from each scan
 VALUES_AT_ONCE = 2**22
+FINE_TOLERANCE = 1e-4
+HALF_A_DEVIATION = 1 / 8  # in nats, from the optimum
 
 
 def optimum(problem: Problem, iterations: int, search: bool) -> tuple[Posterior, Array, Adequacy]:
@@ -64,7 +65,29 @@ def optimum(problem: Problem, iterations: int, search: bool) -> tuple[Posterior,
                 problem.tried, best.point, first, problem.noise, iterations
             )
         adequacy = assess(problem, best, found, state.multimodal)
+    if finer := _refined(problem, best, iterations):
+        best, adequacy = finer[0], assess(problem, *finer, state.multimodal)
     return evolve(best, free_energy=best.free_energy + added), state.multimodal, adequacy
+
+
+def _refined(
+    problem: Problem, best: Posterior, iterations: int
+) -> tuple[Posterior, Evaluation] | None:
+    """The optimum at a finer tolerance, if the data are precise enough to tell it apart.
+
+    It is not taken if it explains them worse, as when a default run made them.
+    """
+    if problem.tolerance is not None or not problem.adaptive:
+        return None
+    problem.set_tolerance(FINE_TOLERANCE)
+    if first := problem.tried(best.point):
+        ascent = partial(laplace.posterior, problem.tried, best.point, first, problem.noise)
+        if ascent(0)[0].to_gain > best.to_gain + HALF_A_DEVIATION:
+            finer, found = ascent(iterations)
+            if finer.converged and finer.free_energy > best.free_energy - STRONG_EVIDENCE:
+                return finer, found
+    problem.set_tolerance(None)
+    return None
 
 
 class _MultiStart:

@@ -1,7 +1,5 @@
 """Time series to fit, and what a batch of models predicts for them."""
 
-from __future__ import annotations
-
 import copy
 import warnings
 from collections.abc import Mapping
@@ -76,9 +74,9 @@ class Series:
                 raise NestedError(
                     f"{name!r} has {count} samples, and needs {FEWEST_SAMPLES} or more."
                 )
-        self._dt = make_numerics(
-            model, options["dt"], options["method"], "float64", options["tolerance"]
-        ).dt
+        method, tolerance = options["method"], options["tolerance"]
+        numerics = make_numerics(model, options["dt"], method, "float64", tolerance)
+        self._dt, self.adaptive = numerics.dt, numerics.adaptive
         self._model = silenced(model)
         self._quiet = counterparts(self._model.layout, model.layout)
         self._sample_at(times)
@@ -107,6 +105,9 @@ class Series:
         short.values, short._table = self.values[kept], self._table.iloc[kept]
         short._sample_at(self.setting[kept])
         return short
+
+    def set_tolerance(self, tolerance: float | None) -> None:
+        self._options = {**self._options, "tolerance": tolerance}
 
     def traces(self, values: Array) -> Array:
         """``[..., sample, channel]``, in the order of time."""

@@ -1,7 +1,5 @@
 """Cross-spectra to fit, with the Whittle likelihood: each is a complex Wishart matrix."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from typing import Any
@@ -32,7 +30,7 @@ def _frequencies(given: Any) -> Array:
 def _densities(given: Any) -> Array:
     try:
         return np.array(given, complex)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise NestedError("The spectra must be a regular array of numbers.") from None
 
 

@@ -1,7 +1,5 @@
 """Tables with a row for each edge."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Graphs in GraphML and GML files."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """The labels of regions: among a file's lists of text, or in a file of their own."""
 
-from __future__ import annotations
-
 import re
 from itertools import zip_longest
 from pathlib import Path

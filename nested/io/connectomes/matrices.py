@@ -1,7 +1,5 @@
 """A matrix of weights, in a table or among the arrays of a file."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

@@ -1,7 +1,5 @@
 """``read_connectome``: weights, lengths and labels from whichever files hold them."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 from pathlib import Path

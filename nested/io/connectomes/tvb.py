@@ -1,7 +1,5 @@
 """The connectivity files of The Virtual Brain, in which a row is a target."""
 
-from __future__ import annotations
-
 import io
 import re
 import warnings

@@ -1,7 +1,5 @@
 """The named arrays in the files of NumPy, SciPy, MATLAB and HDF5. Nothing is unpickled."""
 
-from __future__ import annotations
-
 import math
 import re
 import warnings

@@ -1,7 +1,5 @@
 """The cells of a delimited text file or a spreadsheet, without its titles and blank rows."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

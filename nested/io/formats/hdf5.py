@@ -1,7 +1,5 @@
 """The variables of an HDF5 file, which may be one of MATLAB 7.3, as SciPy gives those of others."""
 
-from __future__ import annotations
-
 from typing import IO, Any
 
 import h5py

@@ -1,7 +1,5 @@
 """Which format a file's name stands for, and its bytes once they are unpacked."""
 
-from __future__ import annotations
-
 import bz2
 import gzip
 import io
@@ -84,7 +82,7 @@ def damage_reported(what: str) -> Iterator[None]:
     """A library that parses a damaged file can raise anything."""
     try:
         yield
-    except (NestedError, ImportError):
+    except NestedError, ImportError:
         raise
     except Exception as error:
         cause = str(error).partition(". ")[0].rstrip(".")

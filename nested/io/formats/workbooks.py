@@ -1,7 +1,5 @@
 """The cells of a sheet in an xlsx file, as the text that a csv of it would hold."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path

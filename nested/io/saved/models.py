@@ -4,8 +4,6 @@ The JSON lists each distinct particle once, after its parts. ``values`` has a nu
 of each particle, depth first: states, defined quantities, inputs, and then parameters.
 """
 
-from __future__ import annotations
-
 import json
 import zipfile
 from typing import IO, Any

@@ -4,8 +4,6 @@ The root group is what ``to_xarray`` gives. A second group has the rest: the mod
 a model file, the settings, and whatever else was recorded or is needed to resume.
 """
 
-from __future__ import annotations
-
 import io
 import json
 from pathlib import Path

@@ -1,7 +1,5 @@
 """``save`` and ``load``."""
 
-from __future__ import annotations
-
 import zipfile
 from typing import Any
 
@@ -65,7 +63,7 @@ def load(file: File) -> Any:
             from nested.io.saved.runs import read_recording_file
 
             return read_recording_file(path)
-        except (NestedError, ImportError):
+        except NestedError, ImportError:
             raise
         except Exception as error:  # a damaged file can raise anything
             cause = (

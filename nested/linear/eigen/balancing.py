@@ -5,8 +5,6 @@ link. Past a total of 1e16, solvers return the eigenvalues of their own rounding
 similarity transform takes the factor out. A *loop* is a strongly connected component.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """All the eigenvalues of a small system, and the leading ones of a large or delayed one."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

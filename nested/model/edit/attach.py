@@ -1,7 +1,5 @@
 """``attach``: add parts and links to a model, and leave its paths and its noise as they are."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 
 import numpy as np

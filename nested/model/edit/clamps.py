@@ -1,7 +1,5 @@
 """``clamp`` and ``mix``: put another source in a variable's place, wholly or in part."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """``cut`` and ``scale_links``: weaken what one part of a model passes to another."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Change chosen instances of a model's units and links, leaving every path as it was."""
 
-from __future__ import annotations
-
 from collections.abc import Container
 from itertools import count
 

@@ -1,7 +1,5 @@
 """Change the fields of the units and assemblies that hold some marked addresses."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Swap parts of a model, keeping the links to them and every other value."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -4,8 +4,6 @@ It is path copying, as in any persistent tree: the particles that hold a change 
 children first, and all the others are shared with the old layout.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable
 from typing import Protocol, cast
 

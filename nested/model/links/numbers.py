@@ -1,7 +1,5 @@
 """The weights and delays of named links, by path. They belong to a model's structure."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from typing import Any
 

@@ -1,7 +1,5 @@
 """An assembly's links and outputs, resolved into edges between addresses."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from itertools import groupby
 from typing import Any

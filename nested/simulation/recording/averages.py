@@ -1,7 +1,5 @@
 """Means over each period of a recording, summed in step order so that chunks change nothing."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from nested._util.arrays import Array

@@ -1,7 +1,5 @@
 """Recordings with names on their axes, for runs and sweeps alike."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

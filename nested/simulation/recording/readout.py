@@ -97,7 +97,7 @@ class Readout:
         out[..., self._direct[0]] = data[..., self._direct[1]]
         for positions, tree, reads, constants in self._formulas:
             known = {node: data[..., at] for node, at in reads.items()}
-            known |= {TIME: times, LEAN: self._lean}
+            known |= {TIME: times, LEAN: np.array(self._lean)}
             known |= {
                 node: value.astype(data.dtype, copy=False) for node, value in constants.items()
             }

@@ -1,7 +1,5 @@
 """Collect a run's samples, a chunk at a time."""
 
-from __future__ import annotations
-
 import numpy as np
 from attrs import frozen
 

@@ -1,7 +1,5 @@
 """Where samples go: into memory, or on into a file."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The work of a sweep, as it is done on a thread or in another process."""
 
-from __future__ import annotations
-
 import threading
 import traceback
 from collections.abc import Callable, Mapping

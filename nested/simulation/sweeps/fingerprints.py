@@ -1,7 +1,5 @@
 """Digests that tell whether stored points belong to the sweep now asked for."""
 
-from __future__ import annotations
-
 import dis
 import gc
 import hashlib

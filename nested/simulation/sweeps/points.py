@@ -1,7 +1,5 @@
 """The points of a sweep, and the seed of each."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping
 from itertools import combinations

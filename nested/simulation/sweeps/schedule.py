@@ -1,7 +1,5 @@
 """Hand a sweep's points to threads or to an executor, and gather what comes back."""
 
-from __future__ import annotations
-
 import pickle
 import queue
 import threading

@@ -1,7 +1,5 @@
 """A folder of finished points: ``sweep.json``, and a ``.npz`` file for each batch."""
 
-from __future__ import annotations
-
 import json
 import uuid
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """``sweep``: check the arguments, find what is left to do, and assemble the result."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """``discover``: split a flat system into weakly coupled particles, by the Leiden algorithm."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import cached_property

@@ -1,7 +1,5 @@
 """``renormalise``: find particles and keep their slow modes, again and again."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

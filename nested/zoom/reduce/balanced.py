@@ -3,8 +3,6 @@
 It needs no matrix of the full system, so delays and size make no difference to it.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

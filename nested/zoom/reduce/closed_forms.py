@@ -1,7 +1,5 @@
 """Put the smaller particle that a composite supplies in its place."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

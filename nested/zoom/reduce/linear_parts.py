@@ -1,7 +1,5 @@
 """Replace a part by a small linear one, role by role where blankets call for that."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from functools import cache, partial

@@ -1,7 +1,5 @@
 """Merge the like copies of each repeat. Identical ones with identical inputs merge exactly."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Iterator

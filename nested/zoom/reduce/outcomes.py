@@ -1,7 +1,5 @@
 """What an attempt at reducing a part gives, and what ``zoom_out`` returns."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping

@@ -1,7 +1,5 @@
 """A small linear system as an ordinary particle."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The slow modes of a part's blanket, as in Friston et al. 2021. Internal states are deleted."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from nested._util.errors import NestedError

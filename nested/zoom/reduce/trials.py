@@ -1,7 +1,5 @@
 """Estimate the error of a reduced model, by running it beside the full one."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from contextlib import suppress

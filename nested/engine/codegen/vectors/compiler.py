@@ -4,10 +4,8 @@ By itself Numba would optimise every function three times and load it, which tak
 long, and its cache does not notice a changed callee or a damaged file.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, get_type_hints
 
 import llvmlite.binding as llvm
 import numba
@@ -16,8 +14,6 @@ from numba.core import compiler
 
 from nested.engine.codegen.vectors.types import PointerType
 from nested.engine.kernels.records import element_of
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class _Library:
@@ -51,7 +47,7 @@ class _Compiler(compiler.Compiler):  # type: ignore[misc]
         return super().define_pipelines()
 
 
-def njit(function: F) -> F:
+def njit[F: Callable[..., Any]](function: F) -> F:
     """Only other jitted code can call the result, or ``lowered`` make an entry point of it."""
     switched_off, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
     try:

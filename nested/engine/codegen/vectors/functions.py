@@ -4,8 +4,6 @@ Arithmetic goes lane by lane, and row by row over tuples of vectors. A plain num
 vector that has it in every lane. A comparison gives 1 or 0, as it does in equations.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from functools import partial, reduce
@@ -29,7 +27,7 @@ NOISE_TOLERANCE = 1e-9
 def _by_lane(function: Callable[..., Any], *args: Any) -> Any:
     if rows := next((len(arg) for arg in args if isinstance(arg, tuple)), 0):
         columns = (arg if isinstance(arg, tuple) else (arg,) * rows for arg in args)
-        return tuple(map(partial(_by_lane, function), *columns))
+        return tuple(map(partial(_by_lane, function), *columns, strict=True))
     first = next((arg for arg in args if getattr(arg, "lanes", None)), args[0])
     result = function(*map(first.like, args))
     return result.select(first.like(1.0), 0.0) if isinstance(result, Mask) else result
@@ -105,8 +103,11 @@ def any_beyond(
 ) -> Mask:
     """Whether a watched lane is further from its guess than its limit, or is NaN."""
     pairs = enumerate(zip(ends, guesses, strict=True))
-    within = reduce(operator.and_, (abs(end - guess) <= limits[row] for row, (end, guess) in pairs))
-    return (~within & (watched.load(0, within.lanes) > 0)).any()
+    within: Mask = reduce(
+        operator.and_, (abs(end - guess) <= limits[row] for row, (end, guess) in pairs)
+    )
+    found: Mask = ~within & (watched.load(0, within.lanes) > 0)
+    return found.any()
 
 
 @lift
@@ -124,7 +125,7 @@ def lowest_bit(bits: Int) -> Int:
 
 @lift
 def windows(start: Pointer, lanes: int, count: int) -> tuple[Real, ...]:
-    """Vectors that each begin one place later. Shifting lanes is cheaper than loading them again."""
+    """Vectors that each begin one place later. Shifting lanes beats loading them again."""
     wide = start.load(0, lanes + 8)
     return tuple(wide.pick(range(first, first + lanes)) for first in range(count))
 

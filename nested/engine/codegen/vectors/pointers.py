@@ -1,7 +1,5 @@
 """Pointers to numbers and to records, and rows of vectors in memory."""
 
-from __future__ import annotations
-
 import sys
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The innermost loops of matrix products. Every sum takes its terms in column order."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -99,7 +97,7 @@ def _tile_sums(panel: Pointer, height: int, vectors: list[Pointer], columns: Int
     # With one vector, loads are what limits the speed.
     weights = _lines(panel + column * (height * lanes), height, prefetch=len(vectors) > 1)
     for strip, weight in enumerate(weights):
-        sums[strip::height] = map(weight.fma, factors, sums[strip::height])
+        sums[strip::height] = map(weight.fma, factors, sums[strip::height], strict=True)
     following = column + 1
     updated: list[Value] = [following, *sums]
     for phi, first, value in zip(carried, initial, updated, strict=True):

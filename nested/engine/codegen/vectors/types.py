@@ -4,8 +4,6 @@ A lifted function is written on the values of ``values`` and ``pointers``, whose
 instructions. Numba learns the type of its result by letting it emit them into a spare module.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -58,7 +56,13 @@ def _wrapped(builder: Any, kind: Any, raw: Any) -> Any:
             return kind.literal_value
         case types.BaseTuple():
             return tuple(
-                map(_wrapped, [builder] * len(kind), kind, cgutils.unpack_tuple(builder, raw))
+                map(
+                    _wrapped,
+                    [builder] * len(kind),
+                    kind,
+                    cgutils.unpack_tuple(builder, raw),
+                    strict=True,
+                )
             )
         case PointerType():
             return Pointer(builder, raw, *kind.traits)
@@ -89,7 +93,9 @@ def _unwrapped(builder: Any, value: Any) -> tuple[Any, Any]:
 
 
 def _applied(function: Callable[..., Any], builder: Any, kinds: Any, raws: Any) -> tuple[Any, Any]:
-    return _unwrapped(builder, function(*map(_wrapped, [builder] * len(kinds), kinds, raws)))
+    return _unwrapped(
+        builder, function(*map(_wrapped, [builder] * len(kinds), kinds, raws, strict=True))
+    )
 
 
 @cache
@@ -109,7 +115,7 @@ def lift(function: Callable[..., Any], key: Any = None, *patterns: tuple[Any, ..
         raise TypeError("only jitted code can call this")
 
     def typer(_: Any, kinds: tuple[Any, ...], keywords: Any) -> Any:
-        if patterns and not any(all(map(isinstance, kinds, one)) for one in patterns):
+        if patterns and not any(all(map(isinstance, kinds, one, strict=False)) for one in patterns):
             return None
         return signature(_result_type(function, kinds), *kinds)
 

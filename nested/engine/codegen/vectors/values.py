@@ -5,8 +5,6 @@ instruction carries a fast-math flag, so a lane's result never depends on the ve
 on the code around it.
 """
 
-from __future__ import annotations
-
 import ctypes
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -17,7 +15,7 @@ from llvmlite import ir
 I1, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 16, 32, 64))
 F32, F64, POINTER = ir.FloatType(), ir.DoubleType(), ir.IntType(8).as_pointer()
 
-V = TypeVar("V", bound="Value")
+V = TypeVar("V", bound="Value")  # for the operators that a factory makes
 
 
 def shaped(element: Any, lanes: int | None) -> Any:
@@ -87,7 +85,7 @@ class Value:
         return getattr(self.builder, instruction)(self.raw, shaped(element, self.lanes))
 
 
-def vector(scalars: Sequence[V]) -> V:
+def vector[T: Value](scalars: Sequence[T]) -> T:
     first = scalars[0]
     raw = ir.Constant(ir.VectorType(first.raw.type, len(scalars)), ir.Undefined)
     for at, scalar in enumerate(scalars):
@@ -95,7 +93,7 @@ def vector(scalars: Sequence[V]) -> V:
     return first.wrap(raw)
 
 
-def transpose(rows: Sequence[V]) -> tuple[V, ...]:
+def transpose[T: Value](rows: Sequence[T]) -> tuple[T, ...]:
     """Transpose a square tile, whose side is a power of two, by swapping ever smaller blocks."""
     rows, side = list(rows), len(rows)
     for bit in (1 << power for power in range(side.bit_length() - 1)):
