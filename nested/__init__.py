@@ -16,7 +16,7 @@ from nested.model.links.gains import gains
 from nested.model.links.link import Link
 from nested.model.particle import Particle
 from nested.simulation.functions import flow_function, step_function
-from nested.simulation.run import DivergenceError, Run, simulate
+from nested.simulation.run import DivergenceError, Division, Run, simulate
 from nested.simulation.sweeps.result import Sweep
 from nested.simulation.sweeps.sweep import sweep
 
@@ -94,6 +94,7 @@ __all__ = [
     "Connectome",
     "CrossSpectra",
     "DivergenceError",
+    "Division",
     "Fit",
     "Linearisation",
     "Link",

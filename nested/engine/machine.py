@@ -10,7 +10,7 @@ from nested._util.arrays import Array, find
 from nested.engine.codegen.kernel import StepFunctions
 from nested.engine.codegen.routines import c_function, routine
 from nested.engine.control import Control
-from nested.engine.kernels.ledger import DIVERGED, OUTCOME, RUNNING
+from nested.engine.kernels.ledger import DIVERGED, OUTCOME, RUNNING, SET_ASIDE
 from nested.engine.kernels.records import (
     FEED,
     NEVER,
@@ -222,13 +222,16 @@ class Machine:
             return keys[:0], keys[:0]
         if self.control:
             outcomes = self.control.by_point[:, OUTCOME].astype(int)
-            return self.control.causes()[outcomes != RUNNING], outcomes[outcomes != RUNNING]
+            failed = (outcomes != RUNNING) & (outcomes != SET_ASIDE)
+            return self.control.causes()[failed], outcomes[failed]
         keys = keys[~np.isfinite(self.memory[slots])]
         keys = np.sort(keys[keys < self.plan.storage.size])
         return keys, np.full(len(keys), DIVERGED)
 
     def stop_watching(self, points: Array) -> None:
         """Let these points of a sweep run on, whatever becomes of their states."""
+        if self.control:
+            self.control.set_aside(points)
         for placed, group in zip(self.plan.storage.placed, self._groups, strict=True):
             owners = placed.group.bundle.bases[:, 0] // self.plan.model_size
             group.watched[: placed.count][find(points, owners) >= 0] = 0

@@ -218,7 +218,7 @@ def _call(channel: _Channel, times: Array) -> Array:
 
 
 def _spread(channel: _Channel, result: object, time: float) -> Array:
-    what = f"The stimulus for {channel.path!r} at time {time:.12g}"
+    what = f"The stimulus for {channel.path!r} at time {time:.8g}"
     value = real_array(result, what)
     refuse_entries(np.isinf(value), f"{what} is infinite", "Return a finite number.")
     if value.shape not in ((), (1,), (channel.count,)):

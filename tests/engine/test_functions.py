@@ -38,7 +38,7 @@ def through_kernel(expression, dtype="float64", **arguments):
         [nested.Link("source.y", "sink.I", delay=1e-9, pairwise=True)],
     )
     with np.errstate(over="ignore"), pytest.warns(UserWarning, match="delays up to"):
-        return nested.simulate(model, 0, dt=1, dtype=dtype)["sink.I"][0]
+        return nested.simulate(model, 0, dt=1, method="heun", dtype=dtype)["sink.I"][0]
 
 
 def arguments_for(dtype):

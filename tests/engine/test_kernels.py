@@ -169,7 +169,7 @@ class TestCache:
             monkeypatch.setattr(
                 routines, "llvm_module", lambda *args: compiled.append(1) or llvm_module(*args)
             )
-            assert simulate(unit("dx/dt = 3"), 2, dt=1)["x"].tolist() == [0, 3, 6]
+            assert simulate(unit("dx/dt = 3"), 2, dt=1, method="heun")["x"].tolist() == [0, 3, 6]
             return len(compiled)
 
         return run

@@ -158,7 +158,7 @@ def test_a_trial_point_that_diverges_is_stepped_back_from():
         (GROWTH.iloc[:2], {"a": (0, 1)}, "'x' has 2 samples"),
         (GROWTH * 0, {"a": (0, 1)}, "'x' is constant"),
         (GROWTH, {"aa": (0, 1)}, "prior on 'aa'.*did you mean 'a'"),
-        (GROWTH, {"a": (3, 1)}, "prior means. The run diverges"),
+        (GROWTH, {"a": (3, 1)}, "prior means. The run fails: 'x' stopped being finite"),
         (GROWTH, {"a": 1}, r"must be \(mean, sd\)"),
         (GROWTH, {"a": LogNormal(0, 1)}, "positive median"),
         (GROWTH.add_prefix("y"), {}, "column 'yx' must be a path"),
@@ -246,3 +246,21 @@ def test_row_numbers_are_not_taken_for_times(tmp_path):
             nested.cross_spectra(rows, 10)
     found = nested.fit(decay, table.set_axis(times), priors, noise=1e-3)
     assert_allclose(found.mean["tau"], 10, rtol=1e-3)
+
+
+@pytest.mark.parametrize("noise", [1e-2, 1e-5])
+def test_a_time_constant_near_the_step_is_covered(noise):
+    model = nested.unit("dx/dt = (1 - x)/tau", params={"tau": 1}, dt=0.1)
+    times = np.arange(1, 21) / 10
+    seen = 1 - np.exp(-times / 0.15) + np.random.default_rng(0).normal(0, noise, len(times))
+    found = nested.fit(model, pd.DataFrame({"x": seen}, times), {"tau": nested.LogNormal(0.3, 1)})
+    low, high = found.to_pandas().loc["tau", ["2.5%", "97.5%"]]
+    assert low < 0.15 < high < low + 2 * noise
+
+
+def test_a_jump_within_a_difference_is_not_taken_for_a_slope():
+    model = nested.unit("dx/dt = a + 0.001*(a > 1.0000005)", params={"a": 1}, dt=0.1)
+    data = pd.DataFrame({"x": [1.0, 2, 3]}, [1.0, 2, 3])
+    assert nested.fit(model, data, {"a": (1, 1)}, noise=0.1).sd["a"] == pytest.approx(
+        1401**-0.5, rel=1e-3
+    )

@@ -28,7 +28,7 @@ def study(tmp_path, monkeypatch, capsys):
     ("name", "finding"),
     [
         ("cell_to_network", "The link to blame: back\nholds"),
-        ("spiking_column", "e-1"),
+        ("spiking_column", "e-0"),
         ("blankets_in_time", "by 0.0000, given s mu[t-1]"),
     ],
 )

@@ -42,7 +42,8 @@ def labelled():
 def test_random_models_and_their_runs(again, seed):
     model = random_model(np.random.default_rng(seed), discrete=seed % 3 == 0, noisy=True)
     assert again(model) == model
-    run = nested.simulate(model, 40 * (model.dt or DT), dt=model.dt or DT, seed=2**70 + seed)
+    dt = model.dt or DT / 5
+    run = nested.simulate(model, 40 * dt, dt=dt, seed=2**70 + seed)
     loaded = again(run)
     assert (loaded.model, loaded.seed, repr(loaded)) == (model, run.seed, repr(run))
     for first, second in ((run, loaded), (run.resume(5), loaded.resume(5))):
@@ -113,12 +114,13 @@ def test_sweeps(again, summary, values):
         assert np.array_equal(again(result)["cols.ss.I"], result["cols.ss.I"])
 
 
-def sample_run(duration=10):
-    return nested.simulate(labelled(), duration, every=1, seed=7, inputs={"cols.stimulus": 1})
+def sample_run(duration=10, **options):
+    inputs = {"cols.stimulus": 1}
+    return nested.simulate(labelled(), duration, every=1, seed=7, inputs=inputs, **options)
 
 
-def sample_sweep():
-    return nested.sweep(labelled(), {"tracts.gain": [1, 2]}, 5, every=1, seed=7)
+def sample_sweep(**options):
+    return nested.sweep(labelled(), {"tracts.gain": [1, 2]}, 5, every=1, seed=7, **options)
 
 
 def sample_model():
@@ -135,8 +137,19 @@ def test_files_of_format_1_still_open():
     )
     found, wanted = (nested.simulate(own, 5, seed=0)[""] for own in (model, sample_model()))
     np.testing.assert_allclose(found, wanted, atol=1e-12)
-    np.testing.assert_allclose(run.resume(5)[""], sample_run(15)[""][10:], atol=1e-9)
-    np.testing.assert_allclose(sweep["cols.sp.rate"], sample_sweep()["cols.sp.rate"], atol=1e-9)
+    np.testing.assert_allclose(run.resume(5)[""], sample_run(15, method="heun")[""][10:], atol=1e-9)
+    np.testing.assert_allclose(
+        sweep["cols.sp.rate"], sample_sweep(method="heun")["cols.sp.rate"], atol=1e-9
+    )
+    assert (run.method, run.resume(5).method, sweep.method) == ("heun",) * 3
+
+
+def test_files_of_format_2_still_open():
+    run, sweep = (nested.load(SAMPLES.with_name("format_2") / n) for n in ("run.nc", "sweep.nc"))
+    assert (run.method, run.tolerance, run.division.steps > 0) == ("adaptive", 1e-4, True)
+    wanted = sample_run(15, tolerance=1e-4)[""][10:]
+    np.testing.assert_allclose(run.resume(5)[""], wanted, atol=1e-4)
+    np.testing.assert_allclose(sweep["cols.sp.rate"], sample_sweep()["cols.sp.rate"], atol=1e-4)
 
 
 def test_labels_stay_text_in_graphml(tmp_path):
@@ -173,11 +186,11 @@ def test_truncated_files(tmp_path, name, share):
 
 @pytest.mark.parametrize("make", [scales.neuron, sample_run])
 def test_files_from_a_newer_version(again, tmp_path, monkeypatch, make):
-    monkeypatch.setattr(models, "VERSION", 2)
+    monkeypatch.setattr(models, "VERSIONS", dict.fromkeys(models.VERSIONS, 9))
     file = "a.nested" if make is scales.neuron else "a.nc"
     again(make())
     monkeypatch.undo()
-    with pytest.raises(nested.NestedError, match=r"format 2.*Upgrade"):
+    with pytest.raises(nested.NestedError, match=r"format 9.*Upgrade"):
         nested.load(tmp_path / file)
 
 

@@ -119,7 +119,11 @@ def test_a_drive_that_stops_the_blood_flow_is_named(drive, dt):
 def test_a_step_too_long_for_the_vessels_is_not_blamed_on_the_drive():
     model = scales.with_bold(nested.unit("dz/dt = 0", init={"z": 5}), "z", second=1000)
     with pytest.raises(nested.DivergenceError, match="smaller dt"):
-        nested.simulate(model, 60_000, dt=500)
+        nested.simulate(model, 60_000, dt=500, method="heun")
+    coarse, fine = (
+        nested.simulate(model, 60_000, dt=dt, every=500)["bold.signal"] for dt in (500, 1)
+    )
+    assert abs(coarse - fine).max() < 0.01 * np.ptp(fine)
     assert np.isfinite(nested.simulate(model.set({"model.z": -0.28}), 60_000, dt=50)[""]).all()
 
 

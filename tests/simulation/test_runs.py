@@ -129,6 +129,6 @@ def test_noise_is_drawn_once():
 
 def test_a_delay_that_the_step_cannot_hold_is_reported():
     with pytest.warns(UserWarning, match=r"up to 0\.016, which steps of 0\.1 make 0\."):
-        simulate(PAIR.set({"k.delay": 0.016}), 1)
+        simulate(PAIR.set({"k.delay": 0.016}), 1, method="heun")
     with pytest.warns(UserWarning, match=r"up to 0\.15, which steps of 0\.1 make 0\.2"):
-        sweep(PAIR.set({"k.delay": 0.15}), {"k.gain": [1]}, 1)
+        sweep(PAIR.set({"k.delay": 0.15}), {"k.gain": [1]}, 1, method="heun")

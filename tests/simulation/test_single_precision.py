@@ -29,3 +29,14 @@ def test_single_precision_values_are_the_ones_that_drove_the_model(threshold):
     run = simulate(model, 2, dt=np.float32(0.1), dtype="float32")
     assert not run["s"].any()
     assert not run["n"].any()
+
+
+@pytest.mark.parametrize("method", [None, "euler", "rk4", "exponential"])
+def test_small_steps_add_up(method):
+    """Five minutes of a phase at 40 Hz, and of a state that moves by 1e-9 of itself in a step."""
+    model = nested.unit(
+        "dphase/dt = w; dslow/dt = 1e-8", params={"w": 0.08 * np.pi}, init={"slow": 1}
+    )
+    run = nested.simulate(model, 300_000, dt=0.1, every=1000, dtype="float32", method=method)
+    assert np.diff(run["phase"])[-1] / (2 * np.pi) == pytest.approx(40, abs=0.005)
+    assert run["slow"][-1] == pytest.approx(1.003, abs=1e-6)

@@ -103,7 +103,7 @@ def test_zoom_in_gives_a_lumps_stimulus_to_its_members():
     cells = unit("dy/dt = I - y/tau", params={"tau": 1}, inputs=["I"], dt=0.1).repeat(40)
     model = pooled(cells.set({"tau": np.tile([1, 2], 20)}))
     for inputs in ({"p.c[1].I": 1}, {"p.c.I": lambda t: [1, 3]}):
-        run = simulate(zoom_out(model, "p").model, 5, inputs=inputs)
+        run = simulate(zoom_out(model, "p").model, 5, inputs=inputs, method="heun")
         assert_allclose(zoom_in(model, "p", run)["p.mean"], run["p.mean"])
 
 

@@ -1,7 +1,7 @@
 """Stimuli and delayed inputs between two steps, for the parts of a divided one."""
 
 from nested.engine.codegen.vectors.compiler import njit
-from nested.engine.codegen.vectors.functions import load
+from nested.engine.codegen.vectors.functions import load, where
 from nested.engine.kernels.records import TILE, WINDOW, MachineRecord, Memory, TeamRecord
 from nested.engine.kernels.team import share, wait
 
@@ -23,14 +23,13 @@ def blend(
             (x + 2) * x * (x - 1) / 2,
             (x + 1) * x * (1 - x) / 6,
         )
-        if delays.left_shift:
-            weights = x, 1 - x, 0.0, 0.0
         for tile in share(team, (delays.targets - delays.left_shift) // TILE):
             sums = memory + delays.window + tile * TILE
-            end = (phase + 1 & WINDOW - 1) * delays.targets + delays.left_shift
-            total = load(sums, end, TILE) * weights[0]
+            end = load(sums, (phase + 1 & WINDOW - 1) * delays.targets + delays.left_shift, TILE)
+            cubic = end * weights[0]
             for back in range(3):
                 row = (phase - back & WINDOW - 1) * delays.targets
-                total = total + load(sums, row, TILE) * weights[back + 1]
-            out[tile * TILE] = total
+                cubic = cubic + load(sums, row, TILE) * weights[back + 1]
+            line = end * x + load(sums, (phase & WINDOW - 1) * delays.targets, TILE) * (1 - x)
+            out[tile * TILE] = where(load(delays.jumping, tile * TILE, TILE), line, cubic)
     wait(team)

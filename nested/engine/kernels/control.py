@@ -58,6 +58,7 @@ from nested.engine.kernels.ledger import (
     TOO_STIFF,
     TRIALS,
     UNDER_WAY,
+    UNJUDGED,
     WIDEST,
     WORST,
 )
@@ -90,6 +91,7 @@ OF_NOISE, OF_MOVE = 0.3, 0.12
 FADING = 15 / 16  # of a scale at each survey, so that an early transient does not hide what follows
 NARROWEST = 1e-3  # of the widest range, below which a scale does not fade
 ROUNDING, COARSE_ROUNDING = 2.0**-48, 2.0**-23  # in float64 and float32
+LEAST, COARSE_LEAST = 1e-290, 1e-36  # below these, numbers lose digits
 
 # A state that leaves rest grows as a power of time. Its first errors are as large as its range so
 # far, whatever the step, and are soon dwarfed. Those of exponential growth last.
@@ -135,6 +137,8 @@ def _value(control: ControlRecord, states: Memory, plane: int, slot: int) -> Any
 def _survey(control: ControlRecord, states: Memory) -> None:
     """Start each range afresh, or that of a phase would grow for ever."""
     for slot in range(control.plane):
+        if _value(control, states, ALLOWED, slot) == UNJUDGED:
+            continue
         own = control.by_state + slot * STATE_COLUMNS
         point, value = control.by_point + control.owners[slot], _value(control, states, TOTAL, slot)
         own[SCALE] = maximum(FADING * own[SCALE], NARROWEST * own[WIDEST])
@@ -142,7 +146,7 @@ def _survey(control: ControlRecord, states: Memory) -> None:
         own[LOW] = own[HIGH] = value
         point[MAGNITUDE] = point[LARGEST]
     for slot in range(control.plane):
-        if _value(control, states, ALLOWED, slot) < inf:  # not padding
+        if _value(control, states, ALLOWED, slot) != UNJUDGED:
             _allow(control, states, slot, control.by_point + control.owners[slot])
 
 
@@ -159,7 +163,9 @@ def _allow(control: ControlRecord, states: Memory, slot: int, point: Sums) -> An
     """Set the error that needs no closer look, and return the part of it that rounding makes."""
     size, partner = fabs(_value(control, states, TOTAL, slot)), control.partners[slot]
     rounding = ROUNDING * point[MAGNITUDE]
-    rounding += (COARSE_ROUNDING if control.compensated else ROUNDING) * size
+    rounding += (
+        COARSE_ROUNDING * size + COARSE_LEAST if control.compensated else ROUNDING * size + LEAST
+    )
     share = control.tolerance
     if partner >= 0 and _range(control, states, partner) > 0:
         usual = OF_NOISE * _noise(control, states, partner) / _range(control, states, partner)
@@ -207,7 +213,7 @@ def _over_limit(
     start, end = _value(control, states, TOTAL, slot), _value(control, states, STATE, slot)
     move = _value(control, states, STAGED, slot) - start
     error = end - _value(control, states, STAGED, slot)
-    if not fabs(error) < inf:
+    if not fabs(error) < inf or _value(control, states, ALLOWED, slot) == UNJUDGED:
         return inf
     _note(own, point, start)
     rounding, reach = _allow(control, states, slot, point), _range(control, states, slot)
@@ -291,7 +297,7 @@ def _measure_bends(
     for slot in range(control.plane):
         own = control.by_state + slot * STATE_COLUMNS
         point, end = control.by_point + control.owners[slot], _value(control, states, STATE, slot)
-        if point[WORST] != KEPT:
+        if point[WORST] != KEPT or _value(control, states, ALLOWED, slot) == UNJUDGED:
             continue
         if not position:
             own[CHORD] = _value(control, states, TOTAL, slot) / 2

@@ -22,7 +22,7 @@ DEPTH, CALM, MAGNITUDE, LASTING = range(4)
     CAUSE,  # the slot for which a trial was last refused
     POINT_COLUMNS,
 ) = range(LASTING, LASTING + 10)
-RUNNING, DIVERGED, TOO_STIFF, UNDERSAMPLED = range(4)
+RUNNING, DIVERGED, TOO_STIFF, UNDERSAMPLED, SET_ASIDE = range(5)
 
 # The part of a step to try next, whether any point's depth is above 0, whether this step goes on
 # and has begun, whether states were put back, and how many trials are left before a pause.
@@ -30,4 +30,5 @@ NEXT_POSITION, NEXT_DEPTH, DIVIDING, UNDER_WAY, RESTORED, BUDGET, SCHEDULE_ENTRI
 
 SURVEY_PERIOD = 1024  # steps between looks at every state
 MOST_TRIALS = 2**13  # in one step
+UNJUDGED = 2.0**127  # as the error allowed, for padding and for a state that need only stay finite
 FAINT = 1e-9  # of a point's magnitude

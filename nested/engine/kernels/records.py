@@ -255,6 +255,7 @@ class DelayRecord:
     pull: MovesRecord
     tiers: Records[TierRecord]  # long and short, then the same with taps
     has_taps: bool
+    jumping: Float64s
     near: Records[SumRecord]
     has_near: bool
     recent: int

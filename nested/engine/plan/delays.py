@@ -48,16 +48,17 @@ class _Tier:
 class Delays:
     """The tables for edges between slots, whose delays are in steps.
 
-    ``sources`` are the slots of the signals to remember. If ``left`` is given, they may jump on
-    the grid, and their values just before each step's end lie that many slots further on. The
-    edges then run twice: once for the start of a step, and once for its end. The buffers lie in
-    memory from ``start`` to ``stop``.
+    ``sources`` are the slots of the signals to remember. ``may_jump`` marks, among all signals,
+    the sources that may jump on the grid. If any does, the values just before each step's end lie
+    in a second copy of the signals, and the edges run twice: once for the start of a step, and once
+    for its end. The buffers lie in memory from ``start`` to ``stop``.
     """
 
     def __init__(
-        self, edges: Edges, sources: Array, left: int | None, start: int, adaptive: bool
+        self, edges: Edges, sources: Array, may_jump: Array, start: int, adaptive: bool
     ) -> None:
         targets = np.flatnonzero(np.bincount(edges.target))
+        left, jumping = len(may_jump) if may_jump.any() else None, np.tile(may_jump[sources], 2)
         edges = evolve(
             edges, source=_ranks(sources, edges.source), target=_ranks(targets, edges.target)
         )
@@ -99,13 +100,16 @@ class Delays:
             self._starts[name] = self.stop
             self.stop += round_up(math.prod(shape), PADDING)
 
-        linear, tapped = left is not None, []
+        self.jumping = np.zeros(self.targets)  # 1 for the targets of such sources
+        self.jumping[edges.target[jumping[edges.source]]] = 1
+
+        tapped = []
         if edges.delay.dtype.kind == "f":
-            edges = spread(edges, (edges.delay % 1 > 0) & (edges.delay < TILE + 1), linear)
+            edges = spread(edges, (edges.delay % 1 > 0) & (edges.delay < TILE + 1), jumping)
             between = edges[edges.delay % 1 > 0]
             edges = edges[edges.delay % 1 == 0]
             edges = evolve(edges, delay=edges.delay.astype(np.int32))
-            first, weights = stencil(between.delay, linear)
+            first, weights = stencil(between.delay, jumping[between.source])
             tapped = self._tiers(evolve(between, delay=first), weights) if len(between) else []
         self.tiers = self._tiers(edges) + tapped
         self.near: Gather | None = None
@@ -135,6 +139,7 @@ class Delays:
             push=self.push,
             pull=self.pull,
             tiers=Records(*tiers),
+            jumping=self.jumping,
             has_taps=len(self.tiers) > 2,
             near=Records(*([self.near.bound(values, dtype)] if self.near else [])),
             has_near=bool(self.near),

@@ -14,7 +14,7 @@ from nested._util.arrays import Array
 from nested.engine.plan.bodies import Body
 from nested.engine.plan.fusion import Bundle, Site
 from nested.engine.plan.optimise import optimised
-from nested.engine.plan.propagators import Block, exponential_slopes
+from nested.engine.plan.propagators import LinearBlock, exponential_slopes
 from nested.engine.schemes import EXPONENTIAL, FLOW, Numerics
 from nested.equations.evaluation import evaluate
 from nested.equations.expression import (
@@ -51,7 +51,7 @@ class Group:
     numbers: list[float]
     functions: list[JittedFunction]
     variables: Mapping[Site, Expr]
-    blocks: Mapping[int, list[Block]]  # of each unit, under the exponential scheme
+    blocks: Mapping[int, list[LinearBlock]]  # of each unit, under the exponential scheme
 
     def constant(self, row: int, values: Array, copies: Any = slice(None)) -> Any:
         bundle, (at, tree) = self.bundle, self.constants[row]
@@ -178,7 +178,7 @@ class _Inliner:
         self.mapped: list[Site] = []
         self.noises: dict[Site, int] = {}
         self.constants: dict[tuple[int, Expr | None], int] = {}
-        self.blocks: dict[int, list[Block]] = {}
+        self.blocks: dict[int, list[LinearBlock]] = {}
         self.meanings: dict[Expr, Expr] = {}  # of the leaves for numbers and for functions
         self._given: dict[str, dict[object, int]] = {"scalar": {}, "address": {}}
         self._values: dict[Site, Expr] = {}

@@ -19,11 +19,12 @@ from nested.engine.plan.storage import Storage
 from nested.engine.plan.taps import lags_of, spread
 from nested.engine.schemes import Numerics
 from nested.model.flatten import census
-from nested.model.layout import Assembly, Layout, copies_of
+from nested.model.layout import Assembly, Layout, Unit, copies_of
 from nested.model.links.wires import Edges, Wire, edges_of, wires
-from nested.model.paths.kinds import state_addresses
+from nested.model.paths.kinds import OBSERVER, kinds, state_addresses
 
 PLANS_KEPT = 4
+SLOW_OBSERVER = 100
 BYTES_PER_ADDRESS, BYTES_PER_STATE = 16, 160  # at the peak, apart from the edges
 NO_ADDRESSES = np.zeros(0, int)
 
@@ -96,7 +97,8 @@ class Plan:
         self.matrix_bytes = sum({link.key: link.matrix_bytes for link in dense}.values())
         self.stimulated_ports = storage.slots("port", stimulated)
         brief = (edges.delay > 0) & (edges.delay < 1)  # these read the present too
-        exact, edges = edges, spread(edges, brief, linear=False)
+        may_jump = np.zeros(storage.widths["signal"], bool)
+        exact, edges = edges, spread(edges, brief, may_jump)
         self.exchange = Exchange(storage, edges[edges.delay == 0], dense)
         self.delays: Delays | None = None
         self.remembered = np.zeros(0, int)  # the addresses whose past is kept
@@ -105,18 +107,20 @@ class Plan:
             remembered = distinct(_ends(slow, "sources"))
             slots = storage.slots("signal", remembered)
             self.remembered = remembered[np.argsort(slots)]
-            if stages > 1 and not jumps:
-                jumps = bool(self.exchange.may_jump(edges, self.stimulated_ports)[slots].any())
-            if jumps and brief.any():
-                edges = spread(exact, brief, linear=True)
+            if stages > 1:
+                may_jump[slots] = self.exchange.may_jump(edges, self.stimulated_ports)[slots]
+                may_jump[slots] |= jumps and not may_jump.any()
+            if may_jump[exact.source[brief]].any():
+                edges = spread(exact, brief, may_jump)
                 self.exchange = Exchange(storage, edges[edges.delay == 0], dense)
-            left, delayed = storage.widths["signal"] if jumps else None, edges[edges.delay > 0]
-            self.delays = Delays(delayed, np.sort(slots), left, storage.extent, numerics.adaptive)
+            delayed, start = edges[edges.delay > 0], storage.extent
+            self.delays = Delays(delayed, np.sort(slots), may_jump, start, numerics.adaptive)
         sums = [*chain(*self.exchange.sums), self.delays and self.delays.near]
         self.sum_scratch = self.delays.stop if self.delays else storage.extent
         self.extent = self.sum_scratch + max((one.scratch for one in sums if one), default=0)
 
         self.streams = Streams(storage, layout)
+        self.unjudged = _slow_observers(layout, numerics.dt) if numerics.adaptive else NO_ADDRESSES
 
     @cached_property
     def kernel(self) -> Kernel:
@@ -136,6 +140,16 @@ class Plan:
         """Roughly how many operations on single values one step takes."""
         per_stage = sum(p.count * p.group.body.operations for p in self.storage.placed)
         return self.numerics.scheme.stages * per_stage + 2 * self.edge_count + 20
+
+
+def _slow_observers(layout: Layout, dt: float) -> Array:
+    """The states of observers that declare a far longer step. They must not divide the others'."""
+    slow = joined(
+        shifted(bases, state_addresses(part))
+        for part, bases in census(layout).items()
+        if isinstance(part, Unit) and (part.dt or 0) >= SLOW_OBSERVER * dt
+    )
+    return np.asarray(slow[kinds(layout)[slow] & OBSERVER > 0])
 
 
 def _ends(placed: list[tuple[list[Wire], Array]], end: str) -> Array:

@@ -21,7 +21,7 @@ PHI, SPREAD = range(2)
 
 
 @frozen(eq=False)
-class Block:
+class LinearBlock:
     """Some states of a linear unit that depend on each other, with trees of parameters alone."""
 
     names: list[str]
@@ -77,7 +77,7 @@ def is_constant(tree: Expr) -> bool:
 
 def exponential_slopes(
     unit: Optimised, names: list[str], dt: float
-) -> tuple[dict[str, Expr], list[Block]]:
+) -> tuple[dict[str, Expr], list[LinearBlock]]:
     """The new slope of each state, with its noise in it, and the blocks that those read.
 
     The leaf ``propagator[block, PHI or SPREAD, row, column]`` is an entry of a block, ``hoisted``
@@ -98,7 +98,7 @@ def exponential_slopes(
     slopes = {
         name: _alone(unit, name, jacobian.get((name, name), ZERO) * number(dt)) for name in names
     }
-    blocks: list[Block] = []
+    blocks: list[LinearBlock] = []
     for members in nx.connected_components(graph):
         if len(own := [name for name in names if name in members]) > MOST_STATES:
             raise NestedError(
@@ -107,7 +107,9 @@ def exponential_slopes(
             )
         if len(own) > 1:
             matrix = [jacobian.get((row, column), ZERO) for row in own for column in own]
-            blocks.append(Block(own, matrix, [unit.noise.get(name, ZERO) for name in own], dt))
+            blocks.append(
+                LinearBlock(own, matrix, [unit.noise.get(name, ZERO) for name in own], dt)
+            )
             slopes |= _together(unit, own, len(blocks) - 1)
     return slopes, blocks
 

@@ -22,27 +22,27 @@ def lags_of(delays: Array, numerics: Numerics) -> Array:
     return np.where(between, exact, nearest) if between.any() else nearest
 
 
-def stencil(lags: Array, linear: bool) -> tuple[Array, Array]:
+def stencil(lags: Array, jumping: Array) -> tuple[Array, Array]:
     """The lag of each edge's first tap, and ``[edge, tap]``: the weights of Lagrange's cubic.
 
     Only a lag of less than one step reads the present. A cubic would ring around a jump, so
-    sources that may jump are read along a line.
+    edges that are ``jumping`` are read along a line.
     """
     before = lags.astype(np.int32)
     first = np.where(before > 1, before - 1, before)
     offsets = (lags - first)[:, None] - np.arange(TAPS)
-    if linear:
-        return first, np.maximum(1 - np.abs(offsets), 0)
     a, b, c, d = offsets.T
-    return first, np.column_stack([b * c * d / -6, a * c * d / 2, a * b * d / -2, a * b * c / 6])
+    weights = np.column_stack([b * c * d / -6, a * c * d / 2, a * b * d / -2, a * b * c / 6])
+    weights[jumping] = np.maximum(1 - np.abs(offsets[jumping]), 0)
+    return first, weights
 
 
-def spread(edges: Edges, chosen: Array, linear: bool) -> Edges:
-    """With each of the chosen edges replaced by one for each of its taps."""
+def spread(edges: Edges, chosen: Array, may_jump: Array) -> Edges:
+    """With each of the chosen edges replaced by its taps. ``may_jump`` marks sources."""
     if not chosen.any():
         return edges
     own = edges[chosen]
-    first, weights = stencil(own.delay, linear)
+    first, weights = stencil(own.delay, may_jump[own.source])
     edge, tap = np.nonzero(weights)
     weight = own.weight[edge] * weights[edge, tap]
     return Edges.join([edges[~chosen], evolve(own[edge], weight=weight, delay=first[edge] + tap)])

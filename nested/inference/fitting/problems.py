@@ -202,7 +202,7 @@ class Problem:
         parts = enumerate(part for _, part in self.parts)
         return {at: part for at, part in parts if isinstance(part, Series) and part.adaptive}
 
-    def set_tolerance(self, tolerance: float | None) -> None:
+    def set_tolerance(self, tolerance: float) -> None:
         for part in self.adaptive.values():
             part.set_tolerance(tolerance)
 

@@ -22,6 +22,7 @@ from nested.inference.fitting.problems import Problem
 from nested.inference.fitting.series import Series
 from nested.inference.fitting.spectra import powers
 from nested.model.edit.noises import is_noisy
+from nested.simulation.settings import TOLERANCE
 
 PROBES = np.array([-2.0, -0.7, 0.7, 2.0])  # in prior standard deviations from the optimum
 LEAST_COSINE = 0.5  # between a slope and the change at a probe, for a smooth unknown
@@ -86,7 +87,7 @@ def _refined(
             finer, found = ascent(iterations)
             if finer.converged and finer.free_energy > best.free_energy - STRONG_EVIDENCE:
                 return finer, found
-    problem.set_tolerance(None)
+    problem.set_tolerance(TOLERANCE)
     return None
 
 

@@ -1,12 +1,14 @@
 """Time series to fit, and what a batch of models predicts for them."""
 
 import copy
+import math
 import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from attrs import evolve
 
 from nested._util.arrays import Array, real_array
 from nested._util.errors import NestedError
@@ -16,11 +18,14 @@ from nested.model.particle import Particle
 from nested.model.paths.naming import paths_of
 from nested.model.paths.streams import counterparts
 from nested.simulation.failures import advice, what_happened
-from nested.simulation.settings import checked_inputs, make_numerics
+from nested.simulation.settings import checked_inputs, make_numerics, make_settings
 from nested.simulation.stimuli import Stimulus
-from nested.simulation.sweeps.sweep import sweep
+from nested.simulation.sweeps.batches import SweepJob
+from nested.simulation.sweeps.points import make_points
+from nested.simulation.sweeps.sweep import run_job
 
 FEWEST_SAMPLES = 3
+SCANNED_PARTS = 32  # in a step, on average. A scan of the priors drops the points that need more.
 
 
 def channels_of(model: Particle, names: Any) -> list[str]:
@@ -75,14 +80,14 @@ class Series:
                     f"{name!r} has {count} samples, and needs {FEWEST_SAMPLES} or more."
                 )
         method, tolerance = options["method"], options["tolerance"]
-        numerics = make_numerics(model, options["dt"], method, "float64", tolerance)
-        self._dt, self.adaptive = numerics.dt, numerics.adaptive
+        self._numerics = make_numerics(model, options["dt"], method, "float64", tolerance)
+        self.adaptive = self._numerics.adaptive
         self._model = silenced(model)
         self._quiet = counterparts(self._model.layout, model.layout)
         self._sample_at(times)
 
     def _sample_at(self, times: Array) -> None:
-        dt, self.setting, self.order = self._dt, times, np.argsort(times, kind="stable")
+        dt, self.setting, self.order = self._numerics.dt, times, np.argsort(times, kind="stable")
         before = np.floor(times / dt + 1e-6).astype(np.int64)
         self._beyond = np.where(times / dt - before > 1e-6, times / dt - before, 0)[:, None]
         steps = np.array([before, before + (self._beyond[:, 0] > 0)])
@@ -106,40 +111,36 @@ class Series:
         short._sample_at(self.setting[kept])
         return short
 
-    def set_tolerance(self, tolerance: float | None) -> None:
-        self._options = {**self._options, "tolerance": tolerance}
+    def set_tolerance(self, tolerance: float) -> None:
+        self._numerics = evolve(self._numerics, tolerance=tolerance)
 
     def traces(self, values: Array) -> Array:
         """``[..., sample, channel]``, in the order of time."""
         return values[..., self.order, :]
 
     def predicted(self, values: Array, strict: bool) -> Array:
-        """``[point, time, channel]``, without the model's noise, and NaN once a run diverges."""
+        """``[point, time, channel]``, without the model's noise, and NaN once a run fails."""
         model, values = self._model, values[:, self._quiet]
         values[:, noise_addresses(model.layout)[0]] = 0
         varied = np.flatnonzero((values != model.values).any(axis=0))
         paths = paths_of(model.layout, varied)
         points = [dict(zip(paths, row, strict=True)) for row in values[:, varied].tolist()]
+        (duration, every), numerics = self._timing, self._numerics
+        stimuli, threads = self._options["inputs"], self._options["threads"]
+        settings = make_settings(numerics, every, self.channels, stimuli, False, threads, False)
+        steps = round(duration / numerics.dt)
+        most_parts = math.inf if strict else SCANNED_PARTS * (steps + 100)
+        job = SweepJob(model, settings, steps, None, most_parts)
         with warnings.catch_warnings(action="ignore"):
-            runs = sweep(
-                model,
-                points,
-                self._timing[0],
-                every=self._timing[1],
-                record=self.channels,
-                seed=0,
-                progress=False,
-                **self._options,
-            )
+            runs = run_job(job, make_points(model, points, None), 0)
             if strict and runs.failures:
                 first = next(iter(runs.failures.values()))
                 raise NestedError(
                     f"The run fails: {what_happened(first.reason, first.path, first.time)}. "
                     + advice(first.reason, model, first.path, runs.method)
                 )
-            before, after = np.stack([runs[path] for path in self.channels], axis=2)[
-                :, self._rows
-            ].swapaxes(0, 1)
+            samples = np.stack([runs[path] for path in self.channels], axis=2)
+            before, after = samples[:, self._rows].swapaxes(0, 1)
             return np.asarray(before + self._beyond * (after - before))
 
     def shaped(self, predicted: Array) -> pd.DataFrame:

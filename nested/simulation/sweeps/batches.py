@@ -1,5 +1,6 @@
 """The work of a sweep, as it is done on a thread or in another process."""
 
+import math
 import threading
 import traceback
 from collections.abc import Callable, Mapping
@@ -12,7 +13,7 @@ from attrs import evolve, frozen
 from nested._util.arrays import Array
 from nested._util.errors import NestedError
 from nested._util.pickling import reduce_with_functions
-from nested.engine.kernels.ledger import DIVERGED
+from nested.engine.kernels.ledger import DIVERGED, PARTS, TOO_STIFF
 from nested.engine.plan.plan import Plan, plan_for
 from nested.model.layout import Layout
 from nested.model.particle import Particle
@@ -33,6 +34,7 @@ SUMMARY = "summary"
 BATCH_BYTES = 2**17
 BATCH_POINTS = 512
 BATCH_RECORDING_BYTES = 2**26
+NARROWEST = 8  # fewer points side by side would leave lanes empty
 
 
 @frozen(eq=False)
@@ -43,6 +45,7 @@ class SweepJob:
     settings: Settings
     steps: int
     summary: Callable[[Run], Any] | None
+    most_parts: float = math.inf  # of divided steps in one run, past which it counts as too stiff
 
     __reduce__ = reduce_with_functions
 
@@ -141,25 +144,48 @@ def _recorded(
     stepper = Stepper(
         layout, values.ravel(), seeds.astype(np.uint64), job.settings, job.steps, steady=steady
     )
-    failures = np.full((width, 2), FINISHED)
+    machine, failures, apart = stepper.machine, np.full((width, 2), FINISHED), np.zeros(width, bool)
     for step, failed, reasons in stepper.chunks():
         if stop and stop.is_set():
             raise InterruptedError
-        if len(failed):
-            points, first = np.unique(failed // layout.size, return_index=True)
-            new = failures[points, 0] == FINISHED
-            failures[points[new], 0] = step
-            coded = failed % layout.size + (reasons - DIVERGED) * layout.size
-            failures[points[new], 1] = coded[first[new]]
-            stepper.machine.stop_watching(points)
-            if (failures[:, 0] != FINISHED).all():
-                break
+        running = (failures[:, 0] == FINISHED) & ~apart
+        if machine.control:
+            parts = machine.control.by_point[:, PARTS]
+            costly = machine.control.causes()[parts > job.most_parts]
+            failed, reasons = np.r_[failed, costly], np.r_[reasons, np.full(len(costly), TOO_STIFF)]
+        points, first = np.unique(failed // layout.size, return_index=True)
+        points, first = points[running[points]], first[running[points]]
+        coded = failed % layout.size + (reasons - DIVERGED) * layout.size
+        failures[points, 0], failures[points, 1], running[points] = step, coded[first], False
+        if machine.control and machine.step < job.steps // 2:
+            heavy = _heavy(parts, running, machine.step)
+            points, apart[heavy], running[heavy] = np.r_[points, heavy], True, False
+        if len(points):
+            machine.stop_watching(points)
+        if not running.any():
+            break
 
     data = _by_point(stepper, job.columns, job.samples)
     steps = job.settings.sample_steps(0, job.steps)
     for point in np.flatnonzero(failures[:, 0] != FINISHED):
         data[point, np.searchsorted(steps, failures[point, 0]) :] = np.nan
+    if len(again := np.flatnonzero(apart[:count])):
+        at = np.resize(again, max(NARROWEST, 1 << (len(again) - 1).bit_length()))
+        own = tuple(evolve(axis, values=axis.values[at]) for axis in axes)
+        redone = _recorded(job, own, values[at], seeds[at], len(again), stop)
+        failures[again], data[again] = redone.failures, redone.arrays[RECORDING]
     return PointResults(seeds[:count], failures[:count], {RECORDING: data[:count]})
+
+
+def _heavy(parts: Array, running: Array, steps: int) -> Array:
+    """The few points whose many parts would hold up the rest, and that are better run apart.
+
+    Every trial costs as much as a step of the whole batch. A point's result is the same in any.
+    """
+    if len(parts) <= 2 * NARROWEST or not running.any():
+        return np.zeros(0, int)
+    usual = np.quantile(parts[running], 0.8, method="higher")
+    return np.flatnonzero(running & (parts > 3 * max(usual, steps) + 1000))
 
 
 def _summarise(

@@ -25,7 +25,7 @@ from nested.simulation.settings import (
 )
 from nested.simulation.stimuli import Stimuli, Stimulus, require_one_argument
 from nested.simulation.sweeps.batches import FINISHED, RECORDING, PointResults, SweepJob, place
-from nested.simulation.sweeps.points import Values, make_points
+from nested.simulation.sweeps.points import Points, Values, make_points
 from nested.simulation.sweeps.result import Sweep
 from nested.simulation.sweeps.schedule import run_points
 from nested.simulation.sweeps.store import Store, default_method
@@ -85,8 +85,17 @@ def sweep(
     swept = {axis.path: 0.0 for axis in points.axes if axis.is_input}
     settings = evolve(settings, inputs={**swept, **settings.inputs})
     job = SweepJob(model, settings, steps_in(duration, numerics.dt, "duration"), summary)
-    Stimuli(model.layout, settings.inputs, numerics, 0, job.steps)  # refuses bad ones here
-    recording = _room_for_recordings(job, points.count) if summary is None else {}
+    result = run_job(job, points, seed, executor, store)
+    _warn_of_failures(result)
+    return result
+
+
+def run_job(
+    job: SweepJob, points: Points, seed: int | None, executor: Any = None, store: File | None = None
+) -> Sweep:
+    settings = job.settings
+    Stimuli(job.model.layout, settings.inputs, settings.numerics, 0, job.steps)  # refuses bad ones
+    recording = _room_for_recordings(job, points.count) if job.summary is None else {}
 
     kept = None if store is None else Store(store, job, seed)
     seed = kept.seed if kept else checked_seed(seed)
@@ -96,7 +105,7 @@ def sweep(
     for outcome in kept.outcomes() if kept else ():
         collector.add(outcome)
     if len(todo := np.flatnonzero(~collector.done)):
-        with progress_bar(points.count, "run", progress) as report:
+        with progress_bar(points.count, "run", settings.progress) as report:
 
             def keep(outcome: PointResults) -> None:
                 collector.add(outcome)
@@ -110,9 +119,7 @@ def sweep(
             finally:
                 if kept:
                     kept.note_summary_state()
-    result = Sweep(seed, job, points, collector.whole)
-    _warn_of_failures(result)
-    return result
+    return Sweep(seed, job, points, collector.whole)
 
 
 def _room_for_recordings(job: SweepJob, runs: int) -> dict[str, Array]:

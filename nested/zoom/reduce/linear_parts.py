@@ -75,7 +75,7 @@ class LinearReductor:
 
     def _sampled(self, ports: Ports) -> Samples:
         dt = self.conditions.dt
-        return Samples.of(OpenSystem.of(self._near, ports, dt), dt, self._accuracy)
+        return Samples.of(OpenSystem.of(self._near, ports), dt, self._accuracy)
 
     def _find_subsystems(self) -> Iterator[_Subsystem]:
         problem, layout = self.problem, self.problem.part.layout
@@ -128,7 +128,7 @@ class LinearReductor:
                 slowest = max(slowest, -1 / rate + float(subsystem.system.terms.lag.max(initial=0)))
                 _insert(plan, number, subsystem, reduced_model(small, subsystem.system, dt))
         model = plan.applied()[0]
-        system = OpenSystem.of(self._linearised(model), self.problem.ports_in(model), dt)
+        system = OpenSystem.of(self._linearised(model), self.problem.ports_in(model))
         return self._samples.error(system, points), plan, model, slowest
 
     def attempts(self, most: int | None) -> Iterator[Attempt]:

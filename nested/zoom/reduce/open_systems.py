@@ -13,7 +13,6 @@ from nested._util.memory import require_memory
 from nested.linear.linearisation import Linearisation
 from nested.linear.responses import Response
 from nested.linear.terms import Terms
-from nested.model.flatten import delay_steps
 from nested.zoom.boundaries import Ports
 
 FEWEST_POINTS = 64
@@ -32,8 +31,7 @@ class OpenSystem:
     levels: tuple[Array, Array]
 
     @staticmethod
-    def of(near: Linearisation, ports: Ports, dt: float) -> OpenSystem:
-        """Delays go to the nearest step, as in a run."""
+    def of(near: Linearisation, ports: Ports) -> OpenSystem:
         system, terms = near.system, near.terms
         inside, point = ports.inside[system.variables], near.point[system.variables]
         inputs, outputs = system.number[ports.inputs], system.number[ports.outputs]
@@ -44,8 +42,7 @@ class OpenSystem:
         )
         summed = np.bincount(own.target, own.slope * point[own.source], terms.size)
         levels = point[inputs] - summed[inputs], np.where(inside, point, summed)[outputs]
-        lag = delay_steps(own.lag, dt) * dt
-        own = evolve(own, is_state=own.is_state & inside, noise=own.noise * inside, lag=lag)
+        own = evolve(own, is_state=own.is_state & inside, noise=own.noise * inside)
         return OpenSystem(own, inputs, outputs, levels)
 
     @cached_property

@@ -83,7 +83,7 @@ def test_overlapping_paths_are_refused():
 
 
 def test_what_follows_from_a_diverged_state_is_nan():
-    with pytest.warns(UserWarning, match="diverged"):
+    with pytest.warns(UserWarning, match="stopped being finite"):
         result = sweep(BURST, {"a": [0, 5]}, 5)
     assert_array_equal(result["seed"][:, -1], [0, np.nan])
     assert_array_equal(result.to_xarray("seed"), result["seed"])
@@ -350,16 +350,37 @@ class TestStore:
             with pytest.raises(NestedError, match="in its summary"):
                 sweep(CELL, {"tau": [1]}, 1, summary=second, store=tmp_path / str(folder))
 
-    def test_format_1_still_opens(self, tmp_path, monkeypatch):
+    def test_a_store_of_format_1_goes_on_as_it_began(self, tmp_path):
         store = shutil.copytree(Path(__file__).parents[2] / "data" / "store_1", tmp_path / "store")
+        call = functools.partial(
+            sweep, stored_model(), {"link.gain": [0.5, 3]}, 1, inputs={"a.I": 1}, seed=7
+        )
+        assert_allclose(call(store=store)["b.y"], call(method="heun")["b.y"], rtol=1e-12)
+        call(store=tmp_path / "new", method="heun")
+        with pytest.raises(NestedError, match="in its method"):
+            call(store=tmp_path / "new")
+
+    def test_format_2_still_opens(self, tmp_path, monkeypatch):
+        store = shutil.copytree(Path(__file__).parents[2] / "data" / "store_2", tmp_path / "store")
         call = functools.partial(
             sweep, stored_model(), {"link.gain": [0.5, 2]}, 1, inputs={"a.I": 1}, seed=7
         )
         fresh = call()
         monkeypatch.delattr("nested.engine.machine.compile_plan")
+        assert_allclose(call(store=store)["b.y"], fresh["b.y"], atol=1e-3)
+        with pytest.raises(NestedError, match="in its tolerance"):
+            call(store=store, tolerance=0.1)
+
+    def test_format_1_still_opens(self, tmp_path, monkeypatch):
+        store = shutil.copytree(Path(__file__).parents[2] / "data" / "store_1", tmp_path / "store")
+        call = functools.partial(
+            sweep, stored_model(), {"link.gain": [0.5, 2]}, 1, inputs={"a.I": 1}, seed=7
+        )
+        fresh = call(method="heun")
+        monkeypatch.delattr("nested.engine.machine.compile_plan")
         assert_allclose(call(store=store)["b.y"], fresh["b.y"], rtol=1e-12)
         manifest = json.loads((store / "sweep.json").read_text())
-        (store / "sweep.json").write_text(json.dumps(manifest | {"version": 2}))
+        (store / "sweep.json").write_text(json.dumps(manifest | {"version": 9}))
         with pytest.raises(NestedError, match="newer version"):
             call(store=store)
 

@@ -106,7 +106,7 @@ def test_a_point_that_diverges_loses_no_other(summary):
     )
     links = [nested.Link("n.x", "n.I", np.full((3, 3), -0.01), delay) for delay in (0, 0.3, 4)]
     model, ks = nested.compose({"n": cells}, links), [-1, 2, 0, 0.5, -2]
-    with pytest.warns(UserWarning, match=r"2 of 5 runs diverged.*'n.k': 2.0"):
+    with pytest.warns(UserWarning, match=r"2 of 5 runs failed.*'n.k': 2.0"):
         result = sweep(model, {"n.k": ks}, 5, summary=summary)
     assert result.failed.tolist() == [False, True, False, True, False]
     ends = result.summary if summary else result["n.x"][:, -1]
