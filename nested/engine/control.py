@@ -11,6 +11,7 @@ from nested.engine.plan.plan import Plan
 # The error allowed in a step, as a share of the tolerance. Both it and the error of a whole run go
 # as the square of the step. At this share, five periods of an oscillation are within tolerance.
 LOCAL = 0.08
+ANGLE_SCALE = 8 * np.pi  # at most, however often it turns
 BUDGET_OPERATIONS = 2**25  # in trials between two pauses, so that Ctrl-C is heard
 
 # How far the middle of a step may be from a line between its ends, as a share of a state's range,
@@ -34,6 +35,7 @@ class Control:
 
         self.by_state = np.zeros((planes.shape[1], ledger.STATE_COLUMNS))
         self.by_state[:, : ledger.RISE_AT + 1] = np.inf, -np.inf, 0, 0, np.inf, -1
+        self.by_state[:, ledger.CEILING] = np.where(slots.is_angle, ANGLE_SCALE, np.inf)
         by_point = np.zeros((plan.points + 1, ledger.POINT_COLUMNS))
         by_point[0, ledger.OUTCOME] = ledger.SET_ASIDE  # the padding's
         by_point[:, ledger.CAUSE] = -1

@@ -16,6 +16,7 @@ from nested.engine.kernels.records import (
     NEVER,
     RECALL,
     REFRESH,
+    RUN,
     SHARE_BITS,
     ConstantRecord,
     GroupRecord,
@@ -33,6 +34,8 @@ from nested.engine.plan.delays import EARLIER
 from nested.engine.plan.plan import Plan
 from nested.engine.plan.storage import PORT, REGIONS, PlacedGroup
 from nested.engine.team import team_of, together
+
+SHORTEST_LEAP = 16  # steps between samples
 
 
 def compile_plan(plan: Plan) -> None:
@@ -65,6 +68,8 @@ class Machine:
         adaptive = plan.numerics.adaptive
         self.control = Control(plan, self.planes, traffic.stimulus_width) if adaptive else None
         self.driver = c_function(routine("driver.drive", dtype), "iiiiifii")
+        leaps = workers == 1 and traffic.period >= SHORTEST_LEAP and not plan.linked
+        self._leap = plan.kernel.leap if leaps and not len(plan.stimulated_ports) else None
         self._failed_at = np.array([NEVER])
         self._groups = list(map(self._group, storage.placed, plan.kernel.functions, strict=True))
         self._sums = [
@@ -178,6 +183,12 @@ class Machine:
         self._failed_at[0] = NEVER
         if self.control:
             self.control.renew_budget()
+        if self._leap and task == RUN:
+            names, dtype = ("leaps.run", "driver.drive", self._leap), self.plan.numerics.dtype
+            run, *others = (routine(name, dtype) for name in names)
+            places = self.workers[0].address, address_of(self.memory), *others
+            self.step = c_function(run, "iiiiiii")(*places, self.step, stop, address_of(samples))
+            return
         arrays = map(address_of, (stimuli, samples))
         args = address_of(self.memory), task, self.step, stop, float(self.step), *arrays
         self.step = together(

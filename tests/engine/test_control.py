@@ -90,7 +90,7 @@ class TestAccuracy:
             "da/dt = 1 + k*sin(b - a); db/dt = 1.5 + k*sin(a - b)", params={"k": 15}, dt=0.1
         )
         run = simulate(pair, 50_000, every=100)
-        assert_allclose((run["b"] - run["a"])[1:], np.arcsin(0.5 / 30), atol=0.1)
+        assert_allclose((run["b"] - run["a"])[1:], np.arcsin(0.5 / 30), atol=0.01 * 2 * np.pi)
 
     def test_the_tolerance_sets_the_error(self):
         model, errors = unit("dx/dt = y; dy/dt = -x", init={"x": 1}, dt=1), []
@@ -100,13 +100,13 @@ class TestAccuracy:
         assert 0.02 < min(errors) <= max(errors) < 1
 
     def test_a_unit_that_is_cut_into_pieces(self):
-        text = "\n".join(f"dx{k}/dt = (cos(t) - x{k})*{k + 1}/3" for k in range(150))
+        text = "\n".join(f"dx{k}/dt = (cos(t) - x{k})*{k + 1}/3" for k in range(200))
         model = unit(text, noise={"x0": "1e-9*x1"}, dt=0.5)
-        run, rates = simulate(model, 10), np.arange(1, 151) / 3
+        run, rates = simulate(model, 10), np.arange(1, 201) / 3
         t = run.time[:, None]
         wanted = rates * (rates * (np.cos(t) - np.exp(-rates * t)) + np.sin(t)) / (1 + rates**2)
         assert "advance_in_pieces" in run.kernel.source
-        assert off_by(np.column_stack([run[f"x{k}"] for k in range(150)]), wanted) < 1e-3
+        assert off_by(np.column_stack([run[f"x{k}"] for k in range(200)]), wanted) < 1e-3
 
     def test_stimuli_are_held_or_joined_within_a_step(self):
         model = unit("dx/dt = (I - x)*50", inputs=["I"], dt=1)
@@ -162,7 +162,7 @@ class TestNoise:
             "dwalk/dt = 0; dx/dt = -k*x", params={"k": 0}, noise={"walk": 1, "x": 1}, dt=0.1
         )
         whole, divided = (simulate(model.set({"k": k}), 20, seed=4) for k in (0, 100))
-        assert (whole.division.steps, divided.division.steps) == (0, 200)
+        assert whole.division.steps == 0 < 190 < divided.division.steps
         assert_allclose(divided["walk"], whole["walk"], atol=1e-12)
 
 

@@ -9,7 +9,7 @@ import pytest
 import scipy.stats
 
 import scales
-from nested import Link, compose, simulate, unit
+from nested import Link, compose, simulate, sweep, unit
 from nested.engine.codegen import cache, routines
 
 CELL = unit(
@@ -198,3 +198,21 @@ class TestCache:
         for number in range(20):
             cache.write(f"{number:064x}", b"code")
         assert len(list((tmp_path / "kernels").iterdir())) <= 4
+
+
+@pytest.mark.parametrize("copies", [1, 3, 70])
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_a_light_map_leaps_to_the_same_numbers(copies, dtype):
+    text = "x[t] = 1 - a*x[t-1]**2 + 0.3*x[t-2] + y/1e6; y = t"
+    maps = unit(text, params={"a": 1}).repeat(copies).set({"a": np.linspace(1.4, 1, copies)})
+    stepwise, leaping = (simulate(maps, 130, every=every, dtype=dtype) for every in (1, 50))
+    assert leaping.kernel.leap
+    assert np.array_equal(leaping["x"], stepwise["x"][[0, 50, 100, 130]])
+    assert np.array_equal(leaping.resume(70)["x"][-1], stepwise.resume(70)["x"][-1])
+
+
+def test_a_leap_hides_no_divergence():
+    model = unit("x[t] = 1/x[t-1] - a", params={"a": 1}, init={"x": 1})  # 0, infinite, then finite
+    with pytest.warns(UserWarning, match="at time 2"):
+        found = sweep(model, {"a": [1, -1]}, 200, every=100)
+    assert found["x"][1, -1] == pytest.approx((1 + 5**0.5) / 2)

@@ -53,6 +53,13 @@ class Kernel:
             )
         return found
 
+    @cached_property
+    def leap(self) -> str | None:
+        """For a model that is one light map and nothing else."""
+        if len(self._groups) != 1 or not (body := self._groups[0].body).can_leap:
+            return None
+        return StepPrinter(body, self._numerics, self._staged).leap()
+
     @property
     def listing(self) -> str:
         """The operations of each kind of unit, after optimisation."""

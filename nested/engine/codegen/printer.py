@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from nested.engine.codegen.expressions import LONGEST, ExpressionPrinter
 from nested.engine.plan.bodies import Body, Piece
 from nested.engine.schemes import Numerics
-from nested.equations.expression import Expr, leaf
+from nested.equations.expression import TIME, Expr, leaf, rewrite
 
 Lines = list[str]
 
@@ -14,6 +14,7 @@ _ARGUMENTS = "group: GroupRecord, memory: Memory, drawn: int, step: float"
 _ADVANCE = f"advance({_ARGUMENTS}, scheme: Records[StageRecord], first: int, last: int)"
 _REFRESH = "refresh(group: GroupRecord, memory: Memory)"
 _FEED_THROUGH = f"feed_through({_ARGUMENTS}, stage: int, turn: int)"
+_LEAP = "leap(group: GroupRecord, memory: Memory, spare: int, start: int, stop: int)"
 _PLANES = {
     "staged": "STAGED",
     "totals": "TOTAL",
@@ -80,6 +81,22 @@ class StepPrinter:
         work = self._stored("signal", body.signals[first:], first) + self._watch(body.mapped)
         purpose = "Work out the signals that need ports, time or noise."
         return self._function(_FEED_THROUGH, purpose, lines + self._at("stage", work))
+
+    def leap(self) -> str:
+        """``kernels.leaps`` says how it is used."""
+        body = self.body
+        started = rewrite(body.signals, lambda n: n.args[1] if _asks_if_started(n) else n)
+        step = self._assigned("state", body.flows, {}) + self._assigned("signal", started, {})
+        step += (f"suspect = fma(signal[{row}], 0.0, suspect)" for row in body.mapped)
+        lines = [
+            f"state, suspect = load_rows(stored, {self._count}), zeros_like(memory, {body.lanes})",
+            f"signal = load_rows(signal, {len(body.signals)})",
+            *_block("for step in range(start + 1, stop + 1)", self._at("0", step)),
+            "store_rows(staged, state)",
+            f"store_rows({self._rows('group.signal + spare')}, signal)",
+            "failed |= any_not_finite((suspect,), watched)",
+        ]
+        return self._function(_LEAP, "Take many steps of a map, in registers.", lines)
 
     def piece(self, piece: Piece) -> str:
         self._print = ExpressionPrinter(self.body.lanes, self._dtype)
@@ -248,6 +265,11 @@ class StepPrinter:
             "return failed",
         ]
         return "\n".join(["@njit", *_block(f"def {signature} -> int", lines), ""])
+
+
+def _asks_if_started(node: Expr) -> bool:
+    """A map's state has its initial value at time 0."""
+    return node.op == "where" and node.args[0] is TIME
 
 
 def _tuple(texts: Sequence[str]) -> str:

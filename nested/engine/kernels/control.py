@@ -28,6 +28,7 @@ from nested.engine.kernels.ledger import (
     BUDGET,
     CALM,
     CAUSE,
+    CEILING,
     CHORD,
     DEPTH,
     DIVERGED,
@@ -88,6 +89,10 @@ BURST, BURST_STEPS, BURST_SHARE = 2.5, 24, 1 / 32
 # Noise makes Euler's step rough, and not Heun's. So an error is also small enough if it is within
 # a share of a usual move by noise, or of this move. That keeps variances right to a few percent.
 OF_NOISE, OF_MOVE = 0.3, 0.12
+GROWTH, DECAY = (
+    2.0,
+    1 / 12,
+)  # weights of a change in slope: growth amplifies errors, decay damps them
 FADING = 15 / 16  # of a scale at each survey, so that an early transient does not hide what follows
 NARROWEST = 1e-3  # of the widest range, below which a scale does not fade
 ROUNDING, COARSE_ROUNDING = 2.0**-48, 2.0**-23  # in float64 and float32
@@ -153,7 +158,7 @@ def _survey(control: ControlRecord, states: Memory) -> None:
 @njit
 def _note(own: Sums, point: Sums, value: float) -> None:
     own[LOW], own[HIGH] = minimum(own[LOW], value), maximum(own[HIGH], value)
-    own[SCALE] = maximum(own[SCALE], own[HIGH] - own[LOW])
+    own[SCALE] = maximum(own[SCALE], minimum(own[HIGH] - own[LOW], own[CEILING]))
     own[WIDEST] = maximum(own[WIDEST], own[SCALE])
     point[LARGEST] = maximum(point[LARGEST], fabs(value))
 
@@ -220,7 +225,8 @@ def _over_limit(
     tolerance = control.tolerance * (STRICTER if depth and not control.noisy else 1.0)
     ratio = fabs(error) / (rounding + tolerance * reach)
     if move != 0:  # a slope that hardly changes will carry the state far, whatever its range so far
-        ratio = minimum(ratio, 2 * (error / move) * (error / move) / tolerance)
+        weight = DECAY if error * move < 0 else GROWTH
+        ratio = minimum(ratio, weight * (error / move) * (error / move) / tolerance)
     partner = control.partners[slot]
     if partner >= 0 and _noise(control, states, partner) > 0:
         moved = _value(control, states, STAGED, partner) - _value(control, states, TOTAL, partner)
@@ -257,7 +263,7 @@ def _range(control: ControlRecord, states: Memory, slot: int) -> Any:
     own = control.by_state + slot * STATE_COLUMNS
     start, end = _value(control, states, TOTAL, slot), _value(control, states, STATE, slot)
     high, low = maximum(own[HIGH], maximum(start, end)), minimum(own[LOW], minimum(start, end))
-    return maximum(own[SCALE], high - low)
+    return maximum(own[SCALE], minimum(high - low, own[CEILING]))
 
 
 @njit

@@ -1,11 +1,20 @@
 """What error control remembers: a row for each state, a row for each point, and one schedule."""
 
-# Of a state. Its range since the last survey is from LOW to HIGH. SCALE is the widest such range of
-# late, and WIDEST of all. While it gathers speed, RISE is its slope over its curvature at the time
-# RISE_AT, and SLOWING says whether that has grown. SPENT counts its recent steps over the limit.
-# BEND is the furthest that it has been from a line
-# between two samples.
-LOW, HIGH, SCALE, WIDEST, RISE, RISE_AT, SLOWING, SPENT, CHORD, BEND, STATE_COLUMNS = range(11)
+# Of a state. Those before CHORD last from one run to its continuation.
+(
+    LOW,  # of its range since the last survey
+    HIGH,
+    SCALE,  # the widest such range of late
+    WIDEST,  # and of all
+    RISE,  # its slope over its curvature, if it was gathering speed when last looked at
+    RISE_AT,  # the time of that look, in steps
+    SLOWING,  # whether the rise had grown, as that of a power of time does
+    SPENT,  # its recent steps over the limit
+    CHORD,  # on the way to the next bend
+    BEND,  # the furthest that it has been from a line between two samples
+    CEILING,  # of its scale
+    STATE_COLUMNS,
+) = range(12)
 
 # Of a point. The first three last from step to step: how often it halves its steps, for how many
 # parts it could have done with fewer, and the largest size of any of its states.

@@ -14,6 +14,7 @@ from nested.equations.expression import Expr, holding, leaf, leaves, spell, subs
 
 # Compiling a function takes more than linear time, so a body with more operations is cut up.
 LARGEST_WHOLE, LARGEST_PIECE = 500, 150
+LIGHT = 16  # operations
 _MOVING = "state", "port", "signal", "noise", "force", "scratch"
 
 Piece = list[tuple[Expr, Expr]]  # rows, as leaves, and the trees to store in them
@@ -52,6 +53,12 @@ class Body:
         return self.lagged and not self.state_signals and not self.is_large
 
     @property
+    def can_leap(self) -> bool:
+        """Whether it is a map that needs nothing from outside, and is mostly loads and stores."""
+        closed = self.shifts_in_feedthrough and not leaves(self.signals, "port", "noise")
+        return closed and self.operations <= LIGHT
+
+    @property
     def takes_steps(self) -> bool:
         return bool(self.flows) and not self.shifts_in_feedthrough
 
@@ -66,6 +73,12 @@ class Body:
         """The scheme holds these over a step, so error control looks at how far they move."""
         moving = holding(self.amplitudes.values(), lambda node: node.op in (*_MOVING, "time"))
         return {row: size for row, size in self.amplitudes.items() if size in moving}
+
+    @property
+    def angles(self) -> list[int]:
+        """The rows of the states under a sine or a cosine."""
+        turns = leaves([*self.flows, *self.signals], "sin", "cos")
+        return [node.value for node in leaves(turns, "state")]
 
     @cached_property
     def partners(self) -> dict[int, int]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from functools import cached_property
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
 from nested._util.arrays import Array, joined
 from nested.engine.kernels.records import (
@@ -66,6 +66,7 @@ class StateSlots:
     addresses: Array
     partners: Array
     is_integral: Array
+    is_angle: Array
 
 
 class Storage:
@@ -96,6 +97,8 @@ class Storage:
             lanes = _lanes(bundle.count, line)
             ends_here = ports.get(at, ()), signals.get(at, ())
             group = make_group(bundle, *ends_here, lanes, numerics)
+            if len(bundles) == 1 and lanes > line and group.body.can_leap:  # one long chain
+                group = evolve(group, body=evolve(group.body, lanes=(lanes := 2 * lanes)))
             stride = round_up(bundle.count, lanes)
             stride += line * (stride % 512 == 0)  # or every row would fall in the same cache set
             starts = {region: round_up(end, min(lanes, line)) for region, end in ends.items()}
@@ -155,10 +158,14 @@ class Storage:
     @cached_property
     def state_slots(self) -> StateSlots:
         width, (keys, slots) = self.widths["state"], self.contents("state")
-        found = StateSlots(np.full(width, -1), np.full(width, -1, np.int32), np.zeros(width, bool))
+        found = StateSlots(
+            np.full(width, -1), np.full(width, -1, np.int32), *np.zeros((2, width), bool)
+        )
         found.addresses[slots - self.origins["state"]] = keys
         for placed in self.placed:
             body = placed.group.body
+            for row in body.angles:
+                found.is_angle[placed.slots("state", row)] = True
             for row, partner in body.partners.items():
                 found.partners[placed.slots("state", row)] = placed.slots("state", partner)
                 found.is_integral[placed.slots("state", row)] = row in body.integrals
