@@ -84,17 +84,17 @@ class StepPrinter:
 
     def leap(self) -> str:
         """``kernels.leaps`` says how it is used."""
-        body = self.body
+        body, narrow = self.body, min(self.body.lanes, 4)
         started = rewrite(body.signals, lambda n: n.args[1] if _asks_if_started(n) else n)
         step = self._assigned("state", body.flows, {}) + self._assigned("signal", started, {})
-        step += (f"suspect = fma(signal[{row}], 0.0, suspect)" for row in body.mapped)
+        step += (f"total = total + folded(signal[{row}], {narrow})" for row in body.mapped)
         lines = [
-            f"state, suspect = load_rows(stored, {self._count}), zeros_like(memory, {body.lanes})",
+            f"state, total = load_rows(stored, {self._count}), zeros_like(memory, {narrow})",
             f"signal = load_rows(signal, {len(body.signals)})",
             *_block("for step in range(start + 1, stop + 1)", self._at("0", step)),
-            "store_rows(staged, state)",
+            *(f"staged[{row}] = state[{row}]" for row in range(self._count) if row not in body.transient),
             f"store_rows({self._rows('group.signal + spare')}, signal)",
-            "failed |= any_not_finite((suspect,), watched)",
+            "failed |= beyond(total - total, total * 0.0) != 0",
         ]
         return self._function(_LEAP, "Take many steps of a map, in registers.", lines)
 

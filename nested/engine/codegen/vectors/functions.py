@@ -119,6 +119,15 @@ def beyond(errors: Real, limits: Real) -> Int:
 
 
 @lift
+def folded(vector: Real, lanes: int) -> Real:
+    """The sum of its parts of this many lanes, which takes fewer registers."""
+    while vector.lanes > lanes:
+        half = vector.lanes // 2
+        vector = vector.pick(range(half)) + vector.pick(range(half, 2 * half))
+    return vector
+
+
+@lift
 def lowest_bit(bits: Int) -> Int:
     return bits.wrap(bits.builder.cttz(bits.raw, cgutils.true_bit))
 
