@@ -92,7 +92,11 @@ class StepPrinter:
             f"state, total = load_rows(stored, {self._count}), zeros_like(memory, {narrow})",
             f"signal = load_rows(signal, {len(body.signals)})",
             *_block("for step in range(start + 1, stop + 1)", self._at("0", step)),
-            *(f"staged[{row}] = state[{row}]" for row in range(self._count) if row not in body.transient),
+            *(
+                f"staged[{row}] = state[{row}]"
+                for row in range(self._count)
+                if row not in body.transient
+            ),
             f"store_rows({self._rows('group.signal + spare')}, signal)",
             "failed |= beyond(total - total, total * 0.0) != 0",
         ]

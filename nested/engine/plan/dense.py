@@ -141,11 +141,10 @@ class Dense:
         groups = _even_parts(vectors, -(-vectors // max(tallest)))
         count = -(-strips // tallest[max(width for _, width in groups)])
         panels = _even_parts(strips, min(strips, count + (count > 4) * (count % 2)))  # for workers
-        matrix = aligned_zeros(strips * lanes * columns, self.dtype)
-        for strip, height in panels:
-            first, stop = strip * lanes, (strip + height) * lanes
-            block = _as_array(self.weight[first:stop])
-            matrix[first * columns : stop * columns].reshape(columns, -1)[:, : len(block)] = block.T
+        matrix = aligned_zeros((strips, columns, lanes), self.dtype)
+        for strip, held in enumerate(matrix):
+            block = _as_array(self.weight[strip * lanes : (strip + 1) * lanes])
+            held[:, : len(block)] = block.T
         tiles = [(strip * lanes, height, *group) for strip, height in panels for group in groups]
         packed = np.arange(vectors) * self._padded(columns)
         return {

@@ -22,7 +22,7 @@ from nested.engine.codegen.vectors.values import (
 from nested.engine.kernels.records import CACHE_LINE
 
 # A loop that is busy with arithmetic does not reach its next loads early enough by itself.
-PREFETCH_LINES = 96
+STRIP_AHEAD, SQUARE_AHEAD = 24, 96  # in lines
 
 
 def _line(place: Pointer, at: Int | int) -> Real:
@@ -30,10 +30,10 @@ def _line(place: Pointer, at: Int | int) -> Real:
     return line
 
 
-def _lines(place: Pointer, count: int, prefetch: bool) -> Iterator[Real]:
+def _lines(place: Pointer, count: int, ahead: int) -> Iterator[Real]:
     builder, lanes = place.builder, line_length(place.element)
-    for at in range(count if prefetch else 0):
-        later = builder.bitcast((place + (at + PREFETCH_LINES) * lanes).raw, POINTER)
+    for at in range(count if ahead else 0):
+        later = builder.bitcast((place + (at + ahead) * lanes).raw, POINTER)
         read, into_every_cache, data = I32(0), I32(3), I32(1)
         arguments = later, read, into_every_cache, data
         call_function(builder, "llvm.prefetch.p0", ir.VoidType(), arguments)
@@ -42,7 +42,7 @@ def _lines(place: Pointer, count: int, prefetch: bool) -> Iterator[Real]:
 
 lanes_of = lift(lambda place: Int(place.builder, I64(line_length(place.element))))
 load_line = lift(_line)
-load_square = lift(lambda place: tuple(_lines(place, line_length(place.element), prefetch=True)))
+load_square = lift(lambda place: tuple(_lines(place, line_length(place.element), SQUARE_AHEAD)))
 
 
 @lift
@@ -61,8 +61,9 @@ def _multiply(
     height: Int,
     width: Int,
 ) -> Pointer:
-    """A tile's sums as ``[vector, row]``, from a panel that is stored as ``[column, row]``.
+    """A tile's sums as ``[vector, row]``, from a panel that is stored as ``[strip, column, row]``.
 
+    Main memory serves several strips at once twice as fast as it serves one run.
     Each shape has a loop of its own. As jitted functions they would take seconds to compile.
     """
     builder, lanes = panel.builder, line_length(panel.element)
@@ -94,9 +95,10 @@ def _tile_sums(panel: Pointer, height: int, vectors: list[Pointer], columns: Int
     carried = [builder.phi(value.type) for value in initial]
     column, sums = Int(builder, carried[0]), [Real(builder, raw) for raw in carried[1:]]
     factors = [vector[column].splat(lanes) for vector in vectors]
-    # With one vector, loads are what limits the speed.
-    weights = _lines(panel + column * (height * lanes), height, prefetch=len(vectors) > 1)
-    for strip, weight in enumerate(weights):
+    for strip in range(height):
+        place = panel + columns * (strip * lanes) + column * lanes
+        # With one vector, loads are what limits the speed.
+        [weight] = _lines(place, 1, STRIP_AHEAD if len(vectors) > 1 else 0)
         sums[strip::height] = map(weight.fma, factors, sums[strip::height], strict=True)
     following = column + 1
     updated: list[Value] = [following, *sums]
