@@ -9,7 +9,7 @@ import pytest
 import scipy.stats
 
 import scales
-from nested import Link, compose, simulate, sweep, unit
+from nested import DivergenceError, Link, compose, simulate, sweep, unit
 from nested.engine.codegen import cache, routines
 
 CELL = unit(
@@ -216,3 +216,5 @@ def test_a_leap_hides_no_divergence():
     with pytest.warns(UserWarning, match="at time 2"):
         found = sweep(model, {"a": [1, -1]}, 200, every=100)
     assert found["x"][1, -1] == pytest.approx((1 + 5**0.5) / 2)
+    with pytest.raises(DivergenceError, match="at time 10"):
+        simulate(unit("x[t] = x[t-1]*x[t-1]", init={"x": 2}), 200, every=100)

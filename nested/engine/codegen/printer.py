@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from nested.engine.codegen.expressions import LONGEST, ExpressionPrinter
 from nested.engine.plan.bodies import Body, Piece
 from nested.engine.schemes import Numerics
-from nested.equations.expression import TIME, Expr, leaf, rewrite
+from nested.equations.expression import TIME, Expr, leaf, leaves, rewrite
+from nested.equations.operations import OPERATIONS
 
 Lines = list[str]
 
@@ -87,16 +88,23 @@ class StepPrinter:
         body, narrow = self.body, min(self.body.lanes, 4)
         started = rewrite(body.signals, lambda n: n.args[1] if _asks_if_started(n) else n)
         step = self._assigned("state", body.flows, {}) + self._assigned("signal", started, {})
-        step += (f"total = total + folded(signal[{row}], {narrow})" for row in body.mapped)
+        checks = [f"total = total + folded(signal[{row}], {narrow})" for row in body.mapped]
+        # Sums and products of what is not finite never are, so one look at the end may do.
+        lasts = all(
+            not leaves([started[row]], *OPERATIONS.keys() - {"add", "sub", "mul", "fma", "neg"})
+            and leaf("signal", row)
+            in (body.flows[n.value] for n in leaves([started[row]], "state"))
+            for row in body.mapped
+        )
+        kept = sorted(set(range(self._count)) - body.transient)
         lines = [
             f"state, total = load_rows(stored, {self._count}), zeros_like(memory, {narrow})",
             f"signal = load_rows(signal, {len(body.signals)})",
-            *_block("for step in range(start + 1, stop + 1)", self._at("0", step)),
-            *(
-                f"staged[{row}] = state[{row}]"
-                for row in range(self._count)
-                if row not in body.transient
+            *_block(
+                "for step in range(start + 1, stop + 1)", self._at("0", step + checks * (not lasts))
             ),
+            *checks * lasts,
+            *(f"staged[{row}] = state[{row}]" for row in kept),
             f"store_rows({self._rows('group.signal + spare')}, signal)",
             "failed |= beyond(total - total, total * 0.0) != 0",
         ]
