@@ -100,16 +100,18 @@ def at_random(rng):
     return nested.compose(parts, links), {"p.I": 0.3}, max(1, round(40 * speed))
 
 
-def exact(model, inputs, times, **options):
-    flow, start = nested.flow_function(model, inputs=inputs)
-    options = {"method": "LSODA", "rtol": 1e-10, "atol": 1e-20} | options
-    rough = np.abs(solve_ivp(flow, times[[0, -1]], start, "LSODA", rtol=1e-4, atol=1e-14).y)
-    options["atol"] = 1e-11 * rough.max(axis=1) + 1e-22
-    return solve_ivp(flow, times[[0, -1]], start, t_eval=times, **options).y.T
+def solution(model, inputs, duration):
+    """The times of the steps over several periods, and the states there."""
+    times = np.arange(several_periods(model, inputs, duration) + 1) * model.dt
+    (flow, start), span = nested.flow_function(model, inputs=inputs), times[[0, -1]]
+    sizes = np.abs(solve_ivp(flow, span, start, "LSODA", rtol=1e-4, atol=1e-14).y).max(axis=1)
+    found = solve_ivp(flow, span, start, "LSODA", times, rtol=1e-10, atol=1e-11 * sizes + 1e-22)
+    assert found.success, found.message
+    return times, found.y.T
 
 
 def several_periods(model, inputs, duration):
-    """The duration, cut where the first state has turned back and forth often enough."""
+    """The duration in steps, cut where the first state has turned back and forth often enough."""
     flow, start = nested.flow_function(model, inputs=inputs)
     path = solve_ivp(flow, (0, duration), start, "LSODA", rtol=1e-6, atol=1e-16)
     for values in path.y:
@@ -118,12 +120,15 @@ def several_periods(model, inputs, duration):
         turns = turns[np.abs(np.diff(values[np.r_[0, turns]])) > 0.05 * np.ptp(values)]
         if len(turns) > 2 * PERIODS:
             duration = min(duration, path.t[turns[2 * PERIODS]])
-    return max(2, round(duration / model.dt)) * model.dt
+    return max(2, round(duration / model.dt))
 
 
-def worst_error(model, inputs, duration, **options):
-    """As a share of each state's range, with the run. States that only round are left out."""
-    run = nested.simulate(model, several_periods(model, inputs, duration), inputs=inputs, **options)
-    wanted = exact(model, inputs, run.time)
+def off_by(found, wanted):
+    """At worst, as a share of each state's range. States that only round are left out."""
     ranges = np.ptp(wanted, axis=0) + 1e-9 * np.abs(wanted).max(axis=0) + 1e-13 * np.ptp(wanted)
-    return (np.abs(run[""] - wanted).max(axis=0) / (ranges + 1e-300)).max(), run
+    return (np.abs(found - wanted).max(axis=0) / ranges).max()
+
+
+def default_error(model, inputs, duration):
+    times, wanted = solution(model, inputs, duration)
+    return off_by(nested.simulate(model, times[-1], inputs=inputs)[""], wanted)

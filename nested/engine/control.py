@@ -4,7 +4,7 @@ import numpy as np
 
 from nested._util.arrays import Array, distinct
 from nested.engine.codegen.routines import routine
-from nested.engine.kernels import ledger
+from nested.engine.kernels.control import ledger
 from nested.engine.kernels.records import ALLOWED, AMPLITUDE, ControlRecord, aligned_zeros
 from nested.engine.plan.plan import Plan
 
@@ -44,7 +44,7 @@ class Control:
         blended = stimulus_width + (plan.delays.targets if plan.delays else 0)
         self.record = ControlRecord(
             divide=routine("driver.divide", numerics.dtype),
-            judge=routine("control.judge", numerics.dtype),
+            judge=routine("control.trials.judge", numerics.dtype),
             tolerance=LOCAL * (numerics.tolerance or 0),
             dt=numerics.dt,
             noisy=bool(plan.streams.count),

@@ -10,7 +10,7 @@ from nested._util.arrays import Array, find
 from nested.engine.codegen.kernel import StepFunctions
 from nested.engine.codegen.routines import c_function, routine
 from nested.engine.control import Control
-from nested.engine.kernels.ledger import DIVERGED, OUTCOME, RUNNING, SET_ASIDE
+from nested.engine.kernels.control.ledger import DIVERGED, OUTCOME, RUNNING, SET_ASIDE
 from nested.engine.kernels.records import (
     FEED,
     NEVER,
@@ -43,7 +43,7 @@ def compile_plan(plan: Plan) -> None:
     needed = {
         "driver.drive": True,
         "driver.divide": plan.numerics.adaptive,
-        "control.judge": plan.numerics.adaptive,
+        "control.trials.judge": plan.numerics.adaptive,
         "links.sparse_product": plan.linked and (plan.sparse_edges or not plan.matrix_bytes),
         "delays.renew": plan.delays,
         "noise.draw": plan.streams.count,

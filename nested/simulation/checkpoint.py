@@ -5,7 +5,7 @@ from attrs import evolve, field, frozen
 
 from nested._util.arrays import Array, lookup
 from nested._util.errors import NestedError, culprit
-from nested.engine.kernels.ledger import CHORD, LASTING
+from nested.engine.kernels.control.ledger import CHORD, LASTING
 from nested.engine.kernels.records import ALLOWED, CARRY, FEED, RECALL, REFRESH
 from nested.engine.machine import Machine
 from nested.engine.plan.delays import EARLIER

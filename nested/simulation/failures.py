@@ -6,7 +6,7 @@ import numpy as np
 
 from nested._util.arrays import Array
 from nested._util.errors import listing
-from nested.engine.kernels.ledger import DIVERGED, MOST_TRIALS, TOO_STIFF, UNDERSAMPLED
+from nested.engine.kernels.control.ledger import DIVERGED, MOST_TRIALS, TOO_STIFF, UNDERSAMPLED
 from nested.model.flatten import equation_edges, functions_of, link_edges
 from nested.model.layout import Layout, Unit, per_layout
 from nested.model.particle import Particle

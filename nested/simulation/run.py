@@ -14,7 +14,7 @@ from nested._util.errors import NestedError, culprit
 from nested._util.files import File
 from nested._util.memory import require_memory
 from nested.engine.codegen.kernel import Kernel
-from nested.engine.kernels.ledger import DIVIDED, PARTS
+from nested.engine.kernels.control.ledger import DIVIDED, PARTS
 from nested.engine.machine import Machine
 from nested.engine.plan.noise import seed_word
 from nested.engine.plan.plan import Plan, plan_for

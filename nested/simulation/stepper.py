@@ -7,7 +7,7 @@ import numpy as np
 
 from nested._util.arrays import Array
 from nested._util.progress import progress_bar
-from nested.engine.kernels.ledger import UNDERSAMPLED
+from nested.engine.kernels.control.ledger import UNDERSAMPLED
 from nested.engine.kernels.records import RUN, Traffic
 from nested.engine.machine import Machine
 from nested.engine.plan.moves import plan_moves

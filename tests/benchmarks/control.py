@@ -57,15 +57,15 @@ def catalogue():
 
 
 def compare(name, run):
-    """Turn and turn about, the best of seven."""
+    """Turn and turn about, the best of eight."""
     times = []
-    for method in [None, "heun"] * 8:
+    for method in ["heun", None] * 8:
         began = time.process_time()
         result = run(method=method, seed=0, threads=1)
         times.append(time.process_time() - began)
-        division = getattr(result, "division", "") if method is None else division  # noqa: F821
-    default, heun = np.reshape(times, (-1, 2)).min(axis=0)
-    print(f"{name:28} {1e3 * heun:8.2f} ms {default / heun:5.2f} times  {division}", flush=True)
+    heun, default = np.reshape(times, (-1, 2)).min(axis=0)
+    divided = f"{result.division.steps:6,} steps divided" if hasattr(result, "division") else ""
+    print(f"{name:28} {1e3 * heun:8.2f} ms {default / heun:5.2f} times  {divided}", flush=True)
 
 
 def run_of(model, inputs):

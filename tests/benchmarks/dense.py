@@ -10,7 +10,8 @@ read    loading the whole matrix once in each stage, and nothing else. Passes ru
 peak    the products' multiplications and additions, at the rate that registers alone allow.
 
 A case meets its aim if it is no slower than JAX, and either twice as fast or within 20% of the
-larger limit. ``units`` is the time of the same model with no matrix, which the limits leave out.
+larger limit. The limits leave out the units' own equations. ``units`` is the time of the same
+model with no matrix.
 """
 
 import json

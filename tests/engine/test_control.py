@@ -11,14 +11,11 @@ import scales
 from nested import DivergenceError, Link, NestedError, compose, simulate, sweep, unit
 from nested.simulation import stepper
 from tests import moved_models
+from tests.moved_models import off_by
 from tests.random_models import DT, random_model, stimulus
 
 RELAXING = unit("dx/dt = (1 - x)/tau", params={"tau": 1}, dt=0.1)
 DECAYING = unit("dx/dt = -x/tau", params={"tau": 1}, noise={"x": 1}, dt=0.1)
-
-
-def off_by(found, wanted):
-    return (np.abs(found - wanted).max(axis=0) / np.ptp(wanted, axis=0)).max()
 
 
 def busy(copies=3):
@@ -45,12 +42,12 @@ class TestAccuracy:
     def test_the_catalogue_with_its_constants_moved(self, name):
         for seed in range(4):
             case = moved_models.from_catalogue(name, np.random.default_rng(seed))
-            assert moved_models.worst_error(*case)[0] < 0.01
+            assert moved_models.default_error(*case) < 0.01
 
     @pytest.mark.parametrize("seed", range(8))
     def test_random_models_in_any_units(self, seed):
         assert (
-            moved_models.worst_error(*moved_models.at_random(np.random.default_rng(seed)))[0] < 0.01
+            moved_models.default_error(*moved_models.at_random(np.random.default_rng(seed))) < 0.01
         )
 
     def test_a_step_at_which_heun_stands_still(self):

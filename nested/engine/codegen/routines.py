@@ -85,7 +85,7 @@ def llvm_module(function: str, dtype: str, entry: str, machine: Any = None) -> A
 
 def _jitted(function: str) -> Any:
     if "\n" not in function:
-        module, name = function.split(".")
+        module, name = function.rsplit(".", 1)
         return getattr(importlib.import_module(f"nested.engine.kernels.{module}"), name)
     from nested.engine.codegen.vectors import compiler, functions
     from nested.engine.kernels import pieces, records
@@ -130,7 +130,7 @@ def _engine() -> Any:
 def _toolchain() -> str:
     """Everything but the function's own text that can change the machine code."""
     digest, root = hashlib.sha256(), Path(__file__).parents[2]
-    for pattern in ("engine/codegen/**/*.py", "engine/kernels/*.py", "_util/hashing.py"):
+    for pattern in ("engine/codegen/**/*.py", "engine/kernels/**/*.py", "_util/hashing.py"):
         for file in sorted(root.glob(pattern)):
             digest.update(file.read_bytes())
     return f"{llvmlite.__version__} {llvm.get_process_triple()} {cpu()} {digest.hexdigest()}"

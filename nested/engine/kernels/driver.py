@@ -5,8 +5,8 @@ Every worker runs all of it on its own share, and they wait for each other after
 
 from nested.engine.codegen.vectors.compiler import njit
 from nested.engine.codegen.vectors.functions import call, load, zeros_like
-from nested.engine.kernels.blending import blend
-from nested.engine.kernels.ledger import (
+from nested.engine.kernels.control.blending import blend
+from nested.engine.kernels.control.ledger import (
     DIVIDING,
     NEXT_DEPTH,
     NEXT_POSITION,

@@ -286,7 +286,7 @@ class NoiseRecord:
 
 @frozen
 class ControlRecord:
-    """``kernels.ledger`` says what the last three hold."""
+    """``kernels.control.ledger`` says what the last three hold."""
 
     divide: int
     judge: int

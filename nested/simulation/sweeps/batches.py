@@ -13,7 +13,7 @@ from attrs import evolve, frozen
 from nested._util.arrays import Array
 from nested._util.errors import NestedError
 from nested._util.pickling import reduce_with_functions
-from nested.engine.kernels.ledger import DIVERGED, PARTS, TOO_STIFF
+from nested.engine.kernels.control.ledger import DIVERGED, PARTS, TOO_STIFF
 from nested.engine.plan.plan import Plan, plan_for
 from nested.model.layout import Layout
 from nested.model.particle import Particle

@@ -11,7 +11,7 @@ from attrs import frozen
 
 from nested._util.arrays import Array, read_only
 from nested._util.errors import NestedError
-from nested.engine.kernels.ledger import DIVERGED
+from nested.engine.kernels.control.ledger import DIVERGED
 from nested.model.particle import Particle
 from nested.model.paths.kinds import variables
 from nested.model.paths.naming import path_of
