@@ -7,6 +7,7 @@ from nested.engine.codegen.routines import routine
 from nested.engine.kernels.control import ledger
 from nested.engine.kernels.records import ALLOWED, AMPLITUDE, ControlRecord, aligned_zeros
 from nested.engine.plan.plan import Plan
+from nested.engine.schemes import TOLERANCE
 
 # The error allowed in a step, as a share of the tolerance. Both it and the error of a whole run go
 # as the square of the step. At this share, five periods of an oscillation are within tolerance.
@@ -41,11 +42,13 @@ class Control:
         by_point[:, ledger.CAUSE] = -1
         self.by_point, self._schedule = by_point[1:], np.zeros(ledger.SCHEDULE_ENTRIES, np.int64)
         self._owners = slots.addresses // plan.model_size
+        tolerance = numerics.tolerance or TOLERANCE
         blended = stimulus_width + (plan.delays.targets if plan.delays else 0)
         self.record = ControlRecord(
             divide=routine("driver.divide", numerics.dtype),
             judge=routine("control.trials.judge", numerics.dtype),
-            tolerance=LOCAL * (numerics.tolerance or 0),
+            tolerance=LOCAL * tolerance,
+            roughness=min(tolerance / TOLERANCE, 4) ** 0.5,
             dt=numerics.dt,
             noisy=bool(plan.streams.count),
             delayed=bool(plan.delays),

@@ -19,6 +19,7 @@ from nested.engine.kernels.records import DEEPEST, Records, StageRecord
 NUDGE = 2.0**-50
 # A share of the step that does the same where a sum, such as t + 100, would round a nudge away.
 LEAN = 2.0**-30
+TOLERANCE = 0.01  # by default
 
 
 @frozen

@@ -14,7 +14,7 @@ from nested._util.arrays import Array, positive_number, real_number, whole_numbe
 from nested._util.errors import NestedError
 from nested._util.files import File
 from nested._util.pickling import reduce_with_functions
-from nested.engine.schemes import ADAPTIVE, MAP, Numerics, scheme_named
+from nested.engine.schemes import ADAPTIVE, MAP, TOLERANCE, Numerics, scheme_named
 from nested.model.flatten import census, delay_steps
 from nested.model.layout import Assembly, Layout, per_layout
 from nested.model.links.link import Link
@@ -24,7 +24,7 @@ from nested.simulation.stimuli import Stimulus
 
 MAX_STEPS = 2**48
 MOST_ROUNDING = 0.1  # of a delay
-TOLERANCE, TIGHTEST = 0.01, 1e-8
+TIGHTEST = 1e-8
 
 
 @frozen(eq=False)

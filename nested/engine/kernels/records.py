@@ -290,7 +290,8 @@ class ControlRecord:
 
     divide: int
     judge: int
-    tolerance: float
+    tolerance: float  # of a step
+    roughness: float  # how much more than by default noise excuses
     dt: float
     noisy: bool
     delayed: bool

@@ -15,6 +15,7 @@ from scipy.special import ndtri
 
 from nested._util.arrays import Array
 from nested._util.errors import NestedError
+from nested.engine.schemes import TOLERANCE
 from nested.inference.fitting import laplace
 from nested.inference.fitting.adequacy import STRONG_EVIDENCE, Adequacy, assess
 from nested.inference.fitting.laplace import Evaluation, Posterior
@@ -22,7 +23,6 @@ from nested.inference.fitting.problems import Problem
 from nested.inference.fitting.series import Series
 from nested.inference.fitting.spectra import powers
 from nested.model.edit.noises import is_noisy
-from nested.simulation.settings import TOLERANCE
 
 PROBES = np.array([-2.0, -0.7, 0.7, 2.0])  # in prior standard deviations from the optimum
 LEAST_COSINE = 0.5  # between a slope and the change at a probe, for a smooth unknown

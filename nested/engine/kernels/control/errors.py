@@ -163,7 +163,7 @@ def _over_limit(
             control, states, TOTAL, partner
         )
         usual = OF_NOISE * _noise(control, states, partner) * sqrt(share)
-        rough = maximum(usual, OF_MOVE * minimum(fabs(moved), 20 * usual))
+        rough = control.roughness * maximum(usual, OF_MOVE * minimum(fabs(moved), 20 * usual))
         rough *= reach / _range(control, states, partner)
         ratio = minimum(ratio, (error / rough) * (error / rough))
 
@@ -194,7 +194,7 @@ def _allow(control: ControlRecord, states: Memory, slot: int, point: Sums) -> An
     share = control.tolerance
     if partner >= 0 and _range(control, states, partner) > 0:
         usual = OF_NOISE * _noise(control, states, partner) / _range(control, states, partner)
-        share = maximum(share, usual)
+        share = maximum(share, control.roughness * usual)
     scale = control.by_state[slot * STATE_COLUMNS + SCALE]
     states[ALLOWED * control.plane + slot] = rounding + share * scale
     return rounding
