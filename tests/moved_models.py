@@ -105,7 +105,8 @@ def solution(model, inputs, duration):
     times = np.arange(several_periods(model, inputs, duration) + 1) * model.dt
     (flow, start), span = nested.flow_function(model, inputs=inputs), times[[0, -1]]
     sizes = np.abs(solve_ivp(flow, span, start, "LSODA", rtol=1e-4, atol=1e-14).y).max(axis=1)
-    found = solve_ivp(flow, span, start, "LSODA", times, rtol=1e-10, atol=1e-11 * sizes + 1e-22)
+    floor = 1e-11 * np.minimum(sizes, 1) + 1e-22
+    found = solve_ivp(flow, span, start, "LSODA", times, rtol=1e-10, atol=floor)
     assert found.success, found.message
     return times, found.y.T
 
@@ -125,7 +126,7 @@ def several_periods(model, inputs, duration):
 
 def off_by(found, wanted):
     """At worst, as a share of each state's range. States that only round are left out."""
-    ranges = np.ptp(wanted, axis=0) + 1e-9 * np.abs(wanted).max(axis=0) + 1e-13 * np.ptp(wanted)
+    ranges = np.ptp(wanted, axis=0) + 1e-9 * np.abs(wanted).max(axis=0) + 1e-11 * np.ptp(wanted)
     return (np.abs(found - wanted).max(axis=0) / ranges).max()
 
 

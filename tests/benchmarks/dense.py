@@ -6,7 +6,8 @@ All take turns on one core, and the best time of each counts, in microseconds fo
 points. JAX runs with and without the XLA flags of ``peer_jax.py``. The limits are:
 
 read    loading the whole matrix once in each stage, and nothing else. Passes run all forwards or
-        to and fro, in one stream or several, whichever is fastest. Half of a symmetric matrix can take less.
+        to and fro, in one stream or several, whichever is fastest. Half of a symmetric matrix can
+        take less.
 peak    the products' multiplications and additions, at the rate that registers alone allow.
 
 A case meets its aim if it is no slower than JAX, and either twice as fast or within 20% of the
