@@ -1,11 +1,14 @@
-"""The tables and the ledger with which ``kernels.control`` watches one run."""
+"""The tables and the ledgers with which ``kernels.control`` watches one run."""
+
+from collections.abc import Mapping
 
 import numpy as np
 
-from nested._util.arrays import Array, distinct
+from nested._util.arrays import Array
 from nested.engine.codegen.routines import routine
 from nested.engine.kernels.control import ledger
-from nested.engine.kernels.records import ALLOWED, AMPLITUDE, ControlRecord, aligned_zeros
+from nested.engine.kernels.control.ledger import blank, lasting
+from nested.engine.kernels.records import ALLOWED, ControlRecord, aligned_zeros
 from nested.engine.plan.plan import Plan
 from nested.engine.schemes import TOLERANCE
 
@@ -15,33 +18,32 @@ LOCAL = 0.08
 ANGLE_SCALE = 8 * np.pi  # at most, however often it turns
 BUDGET_OPERATIONS = 2**25  # in trials between two pauses, so that Ctrl-C is heard
 
-# How far the middle of a step may be from a line between its ends, as a share of a state's range,
-# if a delayed link is to read it from its samples. That is eleven samples in a period.
-MOST_BEND = 0.02
-# A noisy state whose range holds fewer of its noise's moves forgets them within a step.
-FEWEST_MOVES = 4.5
+# What rounding does to a state, as a share of its size; the size below which numbers lose digits;
+# and the share of its widest range below which what is left of its motion may be rounding.
+_PRECISION = {
+    "float64": {"rounding": 2.0**-48, "least": 1e-290, "narrowest": 1e-6},
+    "float32": {"rounding": 2.0**-23, "least": 1e-36, "narrowest": 1e-3},
+}
 
 
 class Control:
     """``planes`` is the state region, as ``[plane, slot]``."""
 
-    def __init__(self, plan: Plan, planes: Array, stimulus_width: int) -> None:
+    def __init__(self, plan: Plan, values: Array, planes: Array, stimulus_width: int) -> None:
         numerics, slots = plan.numerics, plan.storage.state_slots
-        self._planes, self._slots = planes, slots
+        self.planes, self.slots, self.owners = planes, slots, slots.addresses // plan.model_size
         self._budget = BUDGET_OPERATIONS // (plan.operations + 500)
-        unjudged = slots.addresses < 0
-        if len(plan.unjudged):
-            unjudged |= np.isin(slots.addresses % plan.model_size, plan.unjudged)
-        planes[ALLOWED] = unjudged * ledger.UNJUDGED
+        self._unjudged = slots.addresses < 0
+        if len(slow := plan.observers.slow(values)):
+            self._unjudged |= np.isin(slots.addresses, slow)
+        planes[ALLOWED] = self._unjudged * ledger.UNJUDGED
 
-        self.by_state = np.zeros((planes.shape[1], ledger.STATE_COLUMNS))
-        self.by_state[:, : ledger.RISE_AT + 1] = np.inf, -np.inf, 0, 0, np.inf, -1
-        self.by_state[:, ledger.CEILING] = np.where(slots.is_angle, ANGLE_SCALE, np.inf)
-        by_point = np.zeros((plan.points + 1, ledger.POINT_COLUMNS))
-        by_point[0, ledger.OUTCOME] = ledger.SET_ASIDE  # the padding's
-        by_point[:, ledger.CAUSE] = -1
-        self.by_point, self._schedule = by_point[1:], np.zeros(ledger.SCHEDULE_ENTRIES, np.int64)
-        self._owners = slots.addresses // plan.model_size
+        self.by_state = blank(ledger.StateLedger, planes.shape[1])
+        self.by_state["ceiling"][slots.is_angle] = ANGLE_SCALE
+        # Padding belongs to the point -1, whose entries lie before the others.
+        by_point, kept = blank(ledger.PointLedger, plan.points + 1), np.zeros(plan.points + 1)
+        by_point["outcome"][0] = ledger.SET_ASIDE
+        self.by_point, self.schedule = by_point[1:], blank(ledger.Schedule, 1)
         tolerance = numerics.tolerance or TOLERANCE
         blended = stimulus_width + (plan.delays.targets if plan.delays else 0)
         self.record = ControlRecord(
@@ -49,52 +51,56 @@ class Control:
             judge=routine("control.trials.judge", numerics.dtype),
             tolerance=LOCAL * tolerance,
             roughness=min(tolerance / TOLERANCE, 4) ** 0.5,
+            **_PRECISION[numerics.dtype],
             dt=numerics.dt,
             noisy=bool(plan.streams.count),
             delayed=bool(plan.delays),
+            switches=plan.switches,
             compensated=numerics.compensated,
             states=plan.storage.origins["state"],
             plane=planes.shape[1],
             points=plan.points,
-            owners=(self._owners * ledger.POINT_COLUMNS).astype(np.int32),
+            owners=self.owners.astype(np.int32),
             partners=slots.partners,
             blended=aligned_zeros(blended, numerics.dtype),
+            kept=kept[1:],
             by_state=self.by_state,
             by_point=self.by_point,
-            schedule=self._schedule,
+            schedule=self.schedule,
         )
 
-    def resume(self, lasting: Array) -> None:
-        """From the first columns of the one point of an earlier run."""
-        self.by_point[0, : ledger.LASTING] = lasting
-        self._schedule[[ledger.DIVIDING, ledger.NEXT_DEPTH]] = lasting[ledger.DEPTH]
+    def notes(self, slots: Array) -> dict[str, Array]:
+        """What a continuation needs to know of these states, and of the first point."""
+        own, point = self.by_state[slots], self.by_point[:1].copy()
+        found = {name: own[name] for name in lasting(ledger.LastingState)}
+        found |= {name: point[name] for name in lasting(ledger.LastingPoint)}
+        return found | {"allowed": self.planes[ALLOWED, slots]}
+
+    def resume(self, notes: Mapping[str, Array], rows: Array, slots: Array) -> None:
+        """These rows of the notes belong in these slots."""
+        for name in lasting(ledger.LastingState):
+            self.by_state[name][slots] = notes[name][rows]
+        for name in lasting(ledger.LastingPoint):
+            self.by_point[name] = notes[name]
+        allowed = notes["allowed"][rows]  # a changed model may have other slow observers
+        judged = ~self._unjudged[slots] & (allowed != ledger.UNJUDGED)
+        self.planes[ALLOWED, slots[judged]] = allowed[judged]
+        self.set_aside(slots[:0])
 
     def set_aside(self, points: Array) -> None:
-        """Take no more trials for these points."""
-        self.by_point[points, ledger.OUTCOME] = ledger.SET_ASIDE
-        depths = self.by_point[self.by_point[:, ledger.OUTCOME] == ledger.RUNNING, ledger.DEPTH]
-        self._schedule[ledger.DIVIDING] = depths.any()
-        self._schedule[ledger.NEXT_DEPTH] = depths.min() if len(depths) else 0
+        """Between two steps: take no more trials for these points."""
+        self.by_point["outcome"][points] = ledger.SET_ASIDE
+        depths = self.by_point["depth"][self.by_point["outcome"] == ledger.RUNNING]
+        self.schedule["dividing"] = depths.any()
+        self.schedule["depth"] = depths.min() if len(depths) else 0
 
-    def renew_budget(self) -> None:
-        self._schedule[ledger.BUDGET] = self._budget
+    @property
+    def within_step(self) -> bool:
+        return bool(self.schedule["under_way"][0])
+
+    def begin_call(self) -> None:
+        self.schedule["budget"], self.schedule["failed"] = self._budget, 0
 
     def causes(self) -> Array:
         """For each point, the address of the state for which it last refused a trial, or -1."""
-        return np.asarray(self._slots.addresses[self.by_point[:, ledger.CAUSE].astype(int)])
-
-    def undersampled(self, steps: int) -> Array:
-        """The addresses of the states that a sample in each step does not describe."""
-        slots, points = self._slots, self.by_point[self._owners]
-        bend, widest = self.by_state[:, ledger.BEND], self.by_state[:, ledger.WIDEST]
-        faint = ledger.FAINT * points[:, ledger.MAGNITUDE]
-        if not self.record.noisy:
-            return distinct(slots.addresses[bend > MOST_BEND * widest + faint])
-        # A rough path is never a line, and its first steps are all its range.
-        moves = np.abs(self._planes[AMPLITUDE]) * self.record.dt**0.5
-        rough = (3 * moves / (widest + faint + 1e-300))[slots.partners]
-        found = bend > (MOST_BEND + rough) * (1 + (16 / steps) ** 2) * widest + faint
-        seen = points[:, ledger.DIVIDED] * (points[:, ledger.DIVIDED] >= 32)
-        found |= widest < np.minimum(np.sqrt(seen) / 4, FEWEST_MOVES) * moves - faint
-        found &= slots.addresses >= 0
-        return distinct(slots.addresses[np.where(slots.is_integral, found[slots.partners], found)])
+        return np.asarray(self.slots.addresses[self.by_point["cause"]])

@@ -10,7 +10,7 @@ from nested._util.arrays import Array, find
 from nested.engine.codegen.kernel import StepFunctions
 from nested.engine.codegen.routines import c_function, routine
 from nested.engine.control import Control
-from nested.engine.kernels.control.ledger import DIVERGED, OUTCOME, RUNNING, SET_ASIDE
+from nested.engine.kernels.control.ledger import DIVERGED, RUNNING, SET_ASIDE
 from nested.engine.kernels.records import (
     FEED,
     NEVER,
@@ -66,7 +66,9 @@ class Machine:
         self.regions = {region: self.memory[storage.origins[region] :] for region in REGIONS}
         self.planes = self.memory[: storage.origins["signal"]].reshape(-1, storage.widths["state"])
         adaptive = plan.numerics.adaptive
-        self.control = Control(plan, self.planes, traffic.stimulus_width) if adaptive else None
+        self.control = (
+            Control(plan, values, self.planes, traffic.stimulus_width) if adaptive else None
+        )
         self.driver = c_function(routine("driver.drive", dtype), "iiiiifii")
         leaps = workers == 1 and traffic.period >= SHORTEST_LEAP and not plan.linked
         self._leap = plan.kernel.leap if leaps and not len(plan.stimulated_ports) else None
@@ -182,7 +184,7 @@ class Machine:
         """From the present step."""
         self._failed_at[0] = NEVER
         if self.control:
-            self.control.renew_budget()
+            self.control.begin_call()
         if self._leap and task == RUN:
             names, dtype = ("leaps.run", "driver.drive", self._leap), self.plan.numerics.dtype
             run, *others = (routine(name, dtype) for name in names)
@@ -232,7 +234,7 @@ class Machine:
         if self._failed_at[0] == NEVER:
             return keys[:0], keys[:0]
         if self.control:
-            outcomes = self.control.by_point[:, OUTCOME].astype(int)
+            outcomes = self.control.by_point["outcome"]
             failed = (outcomes != RUNNING) & (outcomes != SET_ASIDE)
             return self.control.causes()[failed], outcomes[failed]
         keys = keys[~np.isfinite(self.memory[slots])]

@@ -78,7 +78,7 @@ class Numerics:
                     reach=share * reaches[stage] * dt,
                     weight=share * scheme.weights[stage] * dt,
                     noise_scale=dt**-0.5,
-                    half_root=(share * dt) ** 0.5 / 2,
+                    root=(share * dt) ** 0.5,
                 )
                 for share in (0.5**depth for depth in range(DEEPEST * self.adaptive + 1))
                 for stage in range(scheme.stages)

@@ -1,12 +1,13 @@
 """All that a run must keep in order to go on, stored by key and not by slot."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from attrs import evolve, field, frozen
 
 from nested._util.arrays import Array, lookup
 from nested._util.errors import NestedError, culprit
-from nested.engine.kernels.control.ledger import CHORD, LASTING
-from nested.engine.kernels.records import ALLOWED, CARRY, FEED, RECALL, REFRESH
+from nested.engine.kernels.records import CARRY, FEED, RECALL, REFRESH
 from nested.engine.machine import Machine
 from nested.engine.plan.delays import EARLIER
 from nested.engine.plan.plan import Plan
@@ -23,8 +24,8 @@ class Checkpoint:
     """``past[side, source, time]`` runs up to and including the present.
 
     Side 0 has the values at the start of each step. If they may jump, side 1 has those just
-    before it. ``notes`` has a row for each state: what rounding has carried over, and what error
-    control remembers of it. ``stepping`` is what that remembers of the whole run.
+    before it. ``notes`` has, by name, what rounding has carried over and what error control
+    remembers. Each has a row for each state, or one for the whole run.
     """
 
     step: int
@@ -32,8 +33,7 @@ class Checkpoint:
     values: Array
     remembered: Array
     past: Array
-    notes: Array = field(factory=lambda: np.zeros((0, 0)))
-    stepping: Array = field(factory=lambda: np.zeros(0))
+    notes: Mapping[str, Array] = field(factory=dict)
 
 
 def save(machine: Machine) -> Checkpoint:
@@ -44,18 +44,10 @@ def save(machine: Machine) -> Checkpoint:
         present, phase = machine.regions["signal"][plan.delays.slots], machine.step - machine.origin
         past = plan.delays.get_past(machine.memory, phase, present)
         past = past.reshape(-1, len(plan.remembered), past.shape[1])
-    notes = np.array([column[slots] for column in _noted(machine)], float, ndmin=2).T
-    stepping = machine.control.by_point[0, :LASTING].copy() if machine.control else np.zeros(0)
-    values = machine.memory[slots]
-    return Checkpoint(machine.step, keys, values, plan.remembered, past, notes, stepping)
-
-
-def _noted(machine: Machine) -> list[Array]:
-    """Each has an entry for every slot of a state."""
-    noted = [machine.planes[CARRY]] if machine.plan.numerics.compensated else []
-    if machine.control:
-        noted += [machine.planes[ALLOWED], *machine.control.by_state.T[:CHORD]]
-    return noted
+    notes = machine.control.notes(slots) if machine.control else {}
+    if plan.numerics.compensated:
+        notes["carry"] = machine.planes[CARRY, slots]
+    return Checkpoint(machine.step, keys, machine.memory[slots], plan.remembered, past, notes)
 
 
 def _handed_on(plan: Plan) -> tuple[Array, Array]:
@@ -78,11 +70,12 @@ def restore(machine: Machine, checkpoint: Checkpoint, layout: Layout, stimuli: A
     keys, slots = _handed_on(plan)
     at = np.arange(len(keys)) if keys is checkpoint.keys else lookup(checkpoint.keys, keys)
     machine.memory[slots[at >= 0]] = checkpoint.values[at[at >= 0]]
-    known = (at >= 0) & (at < len(checkpoint.notes))
-    for column, notes in zip(_noted(machine), checkpoint.notes.T, strict=False):
-        column[slots[known]] = notes[at[known]]
+    notes = checkpoint.notes
+    noted = (at >= 0) & (at < len(notes.get("carry", notes.get("allowed", ()))))
+    if "carry" in notes:
+        machine.planes[CARRY, slots[noted]] = notes["carry"][at[noted]]
     if machine.control:
-        machine.control.resume(checkpoint.stepping)
+        machine.control.resume(notes, at[noted], slots[noted])
     tags, addresses = np.divmod(keys, storage.size)
     new = (at < 0) & (tags != PORT)
     joining = new & (kinds(layout)[addresses] & (STATE | OBSERVER) == STATE | OBSERVER)

@@ -7,10 +7,9 @@ import numpy as np
 from nested._util.arrays import Array
 from nested._util.errors import listing
 from nested.engine.kernels.control.ledger import DIVERGED, MOST_TRIALS, TOO_STIFF, UNDERSAMPLED
-from nested.model.flatten import equation_edges, functions_of, link_edges
-from nested.model.layout import Layout, Unit, per_layout
+from nested.model.flatten import functions_of
+from nested.model.layout import Unit
 from nested.model.particle import Particle
-from nested.model.paths.kinds import STATE, kinds
 from nested.model.paths.select import select
 
 REASONS = {DIVERGED: "diverged", TOO_STIFF: "too stiff", UNDERSAMPLED: "undersampled"}
@@ -38,7 +37,8 @@ def advice(reason: str, model: Particle, path: str, method: str | None) -> str:
     if reason == "too stiff":
         return (
             "Check its time constant and its couplings. If they are right, use a smaller dt, "
-            "method='exponential' for a fast decay, or flow_function with a stiff solver of SciPy."
+            "method='exponential' for a fast decay, or flow_function with a stiff solver of SciPy. "
+            "method='heun' takes the steps as they are, unchecked."
         )
     called = listing(dict.fromkeys(function.name for function in functions_of(model.layout)))
     also = f" If your function {called} raises, its value is NaN." if called else ""
@@ -47,15 +47,10 @@ def advice(reason: str, model: Particle, path: str, method: str | None) -> str:
     return f"Try a smaller dt or leave method out, or check its equation and parameters.{also}"
 
 
-@per_layout
-def feeds_delays(layout: Layout) -> Array:
-    """Marks the variables that reach a delayed link with no state in between."""
-    links, (sources, targets, _) = link_edges(layout), equation_edges(layout)
-    sources, targets = np.r_[sources, links.source], np.r_[targets, links.target]
-    passing = kinds(layout)[targets] & STATE == 0
-    sources, targets, marked = sources[passing], targets[passing], np.zeros(layout.size, bool)
-    new = links.source[links.delay > 0]
-    while len(new):
-        marked[new] = True
-        new = sources[marked[targets] & ~marked[sources]]
-    return marked
+def packed(addresses: Array, reasons: Array, size: int) -> Array:
+    """One number for each failure of a sweep. That of a divergence is the state's address."""
+    return np.asarray(addresses % size + (reasons - DIVERGED) * size)
+
+
+def unpacked(failure: int, size: int) -> tuple[int, str]:
+    return failure % size, REASONS[DIVERGED + failure // size]

@@ -14,7 +14,6 @@ from nested._util.errors import NestedError, culprit
 from nested._util.files import File
 from nested._util.memory import require_memory
 from nested.engine.codegen.kernel import Kernel
-from nested.engine.kernels.control.ledger import DIVIDED, PARTS
 from nested.engine.machine import Machine
 from nested.engine.plan.noise import seed_word
 from nested.engine.plan.plan import Plan, plan_for
@@ -341,6 +340,6 @@ def _run(
 def _division(machine: Machine, model: Particle) -> Division | None:
     if not machine.control:
         return None
-    steps, parts = machine.control.by_point[0, [DIVIDED, PARTS]].astype(int).tolist()
+    steps, parts = machine.control.by_point[["divided", "parts"]][0].tolist()
     cause = machine.control.causes()[0]
     return Division(steps, parts, path_of(model.layout, cause) if cause >= 0 else None)

@@ -80,8 +80,9 @@ def _unshown(model: Particle, settings: Settings, keys: Array, data: Array) -> A
 def _of_run(run: Run, arrays: Arrays) -> dict[str, Any]:
     arrays |= _unshown(run.model, run._settings, run._columns.keys, run._data)
     if run._checkpoint:
-        for name, value in asdict(run._checkpoint).items():
-            arrays[f"checkpoint {name}"] = np.atleast_1d(value)
+        kept = asdict(run._checkpoint)
+        arrays |= {f"note {name}": own for name, own in kept.pop("notes").items()}
+        arrays |= {f"checkpoint {name}": np.atleast_1d(own) for name, own in kept.items()}
     return {"span": list(map(int, run._span)), "division": run.division and asdict(run.division)}
 
 
@@ -134,8 +135,11 @@ def _data(labelled: xr.Dataset, model: Particle, settings: Settings, arrays: Arr
 
 
 def _run(model: Particle, settings: Settings, facts: dict[str, Any], arrays: Arrays) -> Run:
-    kept = {name.split()[1]: own for name, own in arrays.items() if name.startswith("checkpoint")}
-    checkpoint = Checkpoint(int(kept.pop("step")[0]), **kept) if kept else None
+    kept, notes = (
+        {name.split()[1]: own for name, own in arrays.items() if name.startswith(f"{kind} ")}
+        for kind in ("checkpoint", "note")
+    )
+    checkpoint = Checkpoint(int(kept.pop("step")[0]), **kept, notes=notes) if kept else None
     first, last = facts["span"]
     if settings.sample_count(first, last) != len(arrays["data"]):
         raise ValueError("its times do not fit its samples")

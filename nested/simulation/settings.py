@@ -58,7 +58,9 @@ def make_numerics(
 ) -> Numerics:
     scheme = ADAPTIVE if method is None else scheme_named(method)
     if tolerance is not None and scheme is not ADAPTIVE:
-        raise NestedError(f"The method {method!r} has no error control. Leave out it or tolerance.")
+        raise NestedError(
+            f"The method {method!r} has no error control. Leave out method or tolerance."
+        )
     tolerance = TOLERANCE if tolerance is None else positive_number(tolerance, "tolerance")
     if not TIGHTEST <= tolerance <= 1:
         raise NestedError(

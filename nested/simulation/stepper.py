@@ -17,16 +17,16 @@ from nested.engine.team import usable_cores
 from nested.equations.jitted import is_jitted
 from nested.model.layout import Layout
 from nested.simulation.checkpoint import Checkpoint, overlooks_jump, restore
-from nested.simulation.failures import feeds_delays
 from nested.simulation.recording.recorder import Recorder
 from nested.simulation.settings import Settings
 from nested.simulation.stimuli import Stimuli
+from nested.simulation.undersampling import undersampled
 
 CHUNK_SECONDS = 0.1
 FIRST_CHUNK_OPERATIONS = 2**25
 FIRST_CHUNK_CALLS = 64  # a stimulus function may be slow
 BUFFERED_VALUES = 2**17
-FIRST_REVIEW = 2**12  # delays are checked at this step, at each doubling of it, and at the end
+FIRST_CHECK = 2**12  # delays are checked at this step, at each doubling of it, and at the end
 OPERATIONS_PER_WORKER = 200_000  # in each step; with fewer, the barriers eat the gain
 
 
@@ -94,12 +94,12 @@ class Stepper:
             length = min(length, FIRST_CHUNK_CALLS)
         buffered = self.recorder.buffered_per_step
         longest = max(1, int(BUFFERED_VALUES / buffered)) if buffered else self.last
-        reviewer = machine.control if machine.plan.delays else None
+        watcher = machine.control if machine.plan.delays else None
         with progress_bar(self.last - self.first, "step", self.settings.progress) as report:
             while (start := machine.step) < self.last:
                 began = time.perf_counter()
-                review = max(FIRST_REVIEW, 1 << start.bit_length()) if reviewer else self.last
-                reach = min(self.stimuli.reach(start, BUFFERED_VALUES), self.last, review)
+                check = max(FIRST_CHECK, 1 << start.bit_length()) if watcher else self.last
+                reach = min(self.stimuli.reach(start, BUFFERED_VALUES), self.last, check)
                 stop = min(start + min(length, longest), reach)
                 table = self.stimuli.table(start, stop)
                 while (now := machine.step) < stop:  # it pauses at a failure, or after much work
@@ -110,8 +110,6 @@ class Stepper:
                     yield machine.step, *machine.failures()
                 pace = (stop - start) / (time.perf_counter() - began + 1e-9)
                 length = max(1, int(min(CHUNK_SECONDS * pace, 16 * length)))
-                if reviewer and stop in (review, self.last):
-                    found = reviewer.undersampled(stop)
-                    if len(found):
-                        found = found[feeds_delays(self._layout)[found % self._layout.size]]
-                    yield self.first + 1, found, np.full(len(found), UNDERSAMPLED)
+                if watcher and stop in (check, self.last):
+                    found = undersampled(watcher, self._layout, stop)
+                    yield stop, found, np.full(len(found), UNDERSAMPLED)

@@ -179,7 +179,7 @@ class StepPrinter:
         lines, texts = self._print([*changing.values(), *integrals.values()], known)
         guesses = [f"state[{row}]" for row in range(self._count)]
         for row, size in zip(changing, texts, strict=False):
-            guesses[row] = f"fma(amplitude[{row}] - ({size}), scheme[1].half_root, state[{row}])"
+            guesses[row] = f"fma(amplitude[{row}] - ({size}), scheme[1].root, state[{row}])"
         for row, slope in zip(integrals, texts[len(changing) :], strict=True):
             guesses[row] = f"fma({slope}, scheme[0].reach * scheme[1].reach, state[{row}])"
         stores = [f"staged[{row}] = guess[{row}]" for row in (*changing, *integrals)]

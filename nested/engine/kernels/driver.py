@@ -6,14 +6,7 @@ Every worker runs all of it on its own share, and they wait for each other after
 from nested.engine.codegen.vectors.compiler import njit
 from nested.engine.codegen.vectors.functions import call, load, zeros_like
 from nested.engine.kernels.control.blending import blend
-from nested.engine.kernels.control.ledger import (
-    DIVIDING,
-    NEXT_DEPTH,
-    NEXT_POSITION,
-    RESTORED,
-    SURVEY_PERIOD,
-    UNDER_WAY,
-)
+from nested.engine.kernels.control.ledger import SURVEY_PERIOD
 from nested.engine.kernels.moves import ADD, COPY, MEAN, move
 from nested.engine.kernels.noise import bridge, normals_at
 from nested.engine.kernels.records import (
@@ -84,7 +77,8 @@ def _run(
 ) -> int:
     due = (start // machine.period + 1) * machine.period
     for step in range(start, stop):
-        _step(machine, team, memory, step, stimuli)
+        if not _step(machine, team, memory, step, stimuli):
+            return step
         stimuli = stimuli + machine.step_stride
         if step + 1 == due or step + 1 == machine.last_step:
             move(machine.record_moves, samples, COPY, memory, memory, team)
@@ -99,22 +93,25 @@ def _run(
 @njit
 def _step(
     machine: MachineRecord, team: TeamRecord, memory: Memory, step: int, stimuli: Memory
-) -> None:
-    """From one step's ports and signals to the next one's."""
-    _recall(machine, team, memory, step + 1)
-    dividing = machine.adaptive and machine.control[0].schedule[DIVIDING] != 0
+) -> bool:
+    """From one step's ports and signals to the next one's. A divided step may pause halfway."""
+    dividing = machine.adaptive and machine.control[0].schedule[0].dividing != 0
+    if not (dividing and machine.control[0].schedule[0].under_way):
+        _recall(machine, team, memory, step + 1)
     if not dividing:
         _try_whole(machine, team, memory, step, stimuli)
-    if machine.adaptive and (
+    doubtful = machine.adaptive and (
         dividing or machine.failed_at[0] == step + 1 or step % SURVEY_PERIOD == 0
-    ):
-        call(machine.control[0].divide, machine, memory, step, stimuli)
+    )
+    if doubtful and not call(machine.control[0].divide, machine, memory, step, stimuli):
+        return False
     if machine.linked and machine.keeps_left_limits:
         _keep_left_limits(machine, team, memory, step, stimuli)
     _draw(machine, team, memory, step + 1, False)
     if machine.feeds:
         stimuli = stimuli + machine.step_stride
         _feed(machine, team, memory, step + 1, float(step + 1), 0, stimuli, FIRST | LAST, False)
+    return True
 
 
 @njit
@@ -134,22 +131,27 @@ def _try_whole(
 
 @njit
 def divide(machine: MachineRecord, memory: Memory, step: int, stimuli: Memory) -> int:
-    """Judge trials until every point is through the step. An entry of its own, as it is rare."""
+    """Judge trials, and return whether every point got through the step before a pause was due.
+
+    It is an entry of its own, since it is seldom called.
+    """
     team, control = machine.team, machine.control[0]
-    schedule = control.schedule
-    tried = not schedule[DIVIDING]
+    schedule = control.schedule[0]
+    tried = not schedule.dividing
     while True:
         if not tried:
             _try_part(machine, team, memory, step, stimuli)
         wait(team)
         if team.low == 0:
-            machine.failed_at[0] = step + 1 if call(control.judge, control, memory, step) else NEVER
+            call(control.judge, control, memory, step)
+            stops = schedule.failed or (schedule.budget < 0 and not schedule.under_way)
+            machine.failed_at[0] = step + 1 if stops else NEVER
         wait(team)
-        if schedule[RESTORED]:
+        if schedule.restored:
             _refresh(machine, memory)
             wait(team)
-        if not schedule[UNDER_WAY]:
-            return 0
+        if not schedule.under_way or (schedule.budget < 0 and not schedule.failed):
+            return 0 if schedule.under_way else 1
         tried = False
 
 
@@ -158,7 +160,7 @@ def _try_part(
     machine: MachineRecord, team: TeamRecord, memory: Memory, step: int, stimuli: Memory
 ) -> None:
     control = machine.control[0]
-    position, depth = control.schedule[NEXT_POSITION], control.schedule[NEXT_DEPTH]
+    position, depth = control.schedule[0].position, control.schedule[0].depth
     clock, scheme = step + position / WHOLE, machine.scheme + 2 * depth
     drawn = bridge(machine.noise, memory, step, position, depth, team) if machine.noisy else 0
     for stage in range(2):

@@ -95,7 +95,7 @@ def _integrate(
                 own[CARRY] = moved - (state - start)
             own[STATE] = state
             if adaptive:
-                guess = fma(own[AMPLITUDE] - own[LATER_AMPLITUDE], scheme.half_root, own[STAGED])
+                guess = fma(own[AMPLITUDE] - own[LATER_AMPLITUDE], scheme.root, own[STAGED])
                 own[STAGED], own[TOTAL] = guess, start
                 failed |= any_beyond((state,), (guess,), own + ALLOWED, group.watched + copy)
             else:

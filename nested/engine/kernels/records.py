@@ -11,6 +11,7 @@ import numpy as np
 from attrs import AttrsInstance, frozen
 
 from nested._util.arrays import Array
+from nested.engine.kernels.control.ledger import PointLedger, Schedule, StateLedger
 
 CACHE_LINE = 64
 SHARE_BITS = 16  # a worker's share of a loop is counted in 2**16 parts
@@ -119,7 +120,7 @@ class StageRecord:
     reach: float
     weight: float
     noise_scale: float
-    half_root: float  # half the square root of the step
+    root: float  # the square root of the step
 
 
 @frozen
@@ -286,25 +287,28 @@ class NoiseRecord:
 
 @frozen
 class ControlRecord:
-    """``kernels.control.ledger`` says what the last three hold."""
-
     divide: int
     judge: int
     tolerance: float  # of a step
     roughness: float  # how much more than by default noise excuses
+    rounding: float
+    least: float
+    narrowest: float
     dt: float
     noisy: bool
     delayed: bool
+    switches: bool  # whether a slope may jump as a state moves
     compensated: bool
     states: int
     plane: int
     points: int
-    owners: Int32s  # where each slot's point has its row. That of padding is before the first.
+    owners: Int32s  # the point of each slot
     partners: Int32s  # the slot of the noisy state that roughens it, or -1
     blended: Memory  # the stimuli within a step, and then the delayed sums
-    by_state: Sums
-    by_point: Sums
-    schedule: Counter
+    kept: Sums  # 1 for each point that has kept the last trial
+    by_state: Annotated[Any, StateLedger, False]
+    by_point: Annotated[Any, PointLedger, False]
+    schedule: Annotated[Any, Schedule, False]
 
 
 @frozen

@@ -11,6 +11,7 @@ from attrs import frozen
 
 from nested.engine.kernels.records import CACHE_LINE
 from nested.equations.expression import Expr, holding, leaf, leaves, spell, substitute, walk
+from nested.equations.operations import JUMPING
 
 # Compiling a function takes more than linear time, so a body with more operations is cut up.
 LARGEST_WHOLE, LARGEST_PIECE = 500, 150
@@ -76,9 +77,17 @@ class Body:
 
     @property
     def angles(self) -> list[int]:
-        """The rows of the states under a sine or a cosine."""
-        turns = leaves([*self.flows, *self.signals], "sin", "cos")
-        return [node.value for node in leaves(turns, "state")]
+        """The rows of the states that are terms in the argument of a sine or a cosine."""
+        turns = (node.args[0] for node in leaves([*self.flows, *self.signals], "sin", "cos"))
+        terms = walk(turns, stop=lambda node: node.op not in ("add", "sub"))
+        return [node.value for node in terms if node.op == "state"]
+
+    @property
+    def switches(self) -> bool:
+        """Whether anything in it may jump as states or inputs move."""
+        return bool(
+            leaves(leaves([*self.flows, *self.signals], *JUMPING, "apply"), "state", "port")
+        )
 
     @cached_property
     def partners(self) -> dict[int, int]:

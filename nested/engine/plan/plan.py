@@ -15,17 +15,18 @@ from nested.engine.plan.dense import Dense, is_dense
 from nested.engine.plan.exchange import Exchange
 from nested.engine.plan.fusion import fuse
 from nested.engine.plan.noise import Streams
+from nested.engine.plan.observers import Observers
 from nested.engine.plan.storage import Storage
 from nested.engine.plan.taps import lags_of, spread
 from nested.engine.schemes import Numerics
 from nested.model.flatten import census
-from nested.model.layout import Assembly, Layout, Unit, copies_of
+from nested.model.layout import Assembly, Layout, copies_of
 from nested.model.links.wires import Edges, Wire, edges_of, wires
-from nested.model.paths.kinds import OBSERVER, kinds, state_addresses
+from nested.model.paths.kinds import state_addresses
 
 PLANS_KEPT = 4
-SLOW_OBSERVER = 100
 BYTES_PER_ADDRESS, BYTES_PER_STATE = 16, 160  # at the peak, apart from the edges
+BYTES_PER_LEDGER = 320  # with its copy at the end of the run
 NO_ADDRESSES = np.zeros(0, int)
 
 
@@ -58,7 +59,8 @@ class Plan:
     ) -> None:
         self.numerics, self.points, self.model_size = numerics, points, layout.size
         self.last_probe: tuple[object, Any] | None = None
-        size = BYTES_PER_ADDRESS * layout.size + BYTES_PER_STATE * len(state_addresses(layout))
+        per_state = BYTES_PER_STATE + BYTES_PER_LEDGER * numerics.adaptive
+        size = BYTES_PER_ADDRESS * layout.size + per_state * len(state_addresses(layout))
         require_memory(points * size, "Planning the run", "Use fewer copies.")
         whole = layout if points == 1 else copies_of(layout, points)
         stimulated = shifted(np.arange(points) * layout.size, stimulated)
@@ -120,7 +122,7 @@ class Plan:
         self.extent = self.sum_scratch + max((one.scratch for one in sums if one), default=0)
 
         self.streams = Streams(storage, layout)
-        self.unjudged = _slow_observers(layout, numerics.dt) if numerics.adaptive else NO_ADDRESSES
+        self.observers = Observers(layout, numerics.dt, points)
 
     @cached_property
     def kernel(self) -> Kernel:
@@ -128,6 +130,10 @@ class Plan:
         # Whether a link has an undelayed edge depends on its numbers, which must not recompile.
         staged = self.linked or any(group.body.has_feedthrough for group in groups)
         return Kernel(groups, self.numerics, staged)
+
+    @cached_property
+    def switches(self) -> bool:
+        return any(placed.group.body.switches for placed in self.storage.placed)
 
     @cached_property
     def footprint(self) -> int:
@@ -140,16 +146,6 @@ class Plan:
         """Roughly how many operations on single values one step takes."""
         per_stage = sum(p.count * p.group.body.operations for p in self.storage.placed)
         return self.numerics.scheme.stages * per_stage + 2 * self.edge_count + 20
-
-
-def _slow_observers(layout: Layout, dt: float) -> Array:
-    """The states of observers that declare a far longer step. They must not divide the others'."""
-    slow = joined(
-        shifted(bases, state_addresses(part))
-        for part, bases in census(layout).items()
-        if isinstance(part, Unit) and (part.dt or 0) >= SLOW_OBSERVER * dt
-    )
-    return np.asarray(slow[kinds(layout)[slow] & OBSERVER > 0])
 
 
 def _ends(placed: list[tuple[list[Wire], Array]], end: str) -> Array:

@@ -123,6 +123,7 @@ def _alone(unit: Optimised, name: str, rate: Expr) -> Expr:
     def factor(tree: Expr) -> Expr:
         return call("hoisted", tree) if is_constant(tree) else tree
 
+    rate = call("where", call("eq", rate - rate, ZERO), rate, ZERO)  # as at the foot of a root
     slope = factor(call("exprel", rate)) * unit.trees[name]
     if name not in unit.noise:
         return slope

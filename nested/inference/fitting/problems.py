@@ -46,7 +46,7 @@ class Problem:
         noise: Any,
         options: dict[str, Any],
     ) -> None:
-        self.model, self.tolerance = model, options["tolerance"]
+        self.model = model
         named = isinstance(data, Mapping) and all(
             isinstance(own, _DATA | Condition | list) for own in data.values()
         )
@@ -202,9 +202,13 @@ class Problem:
         parts = enumerate(part for _, part in self.parts)
         return {at: part for at, part in parts if isinstance(part, Series) and part.adaptive}
 
-    def set_tolerance(self, tolerance: float) -> None:
-        for part in self.adaptive.values():
-            part.set_tolerance(tolerance)
+    def refined(self) -> Problem:
+        fine, series = copy.copy(self), self.adaptive
+        fine.parts = [
+            (condition, series[at].refined() if at in series else part)
+            for at, (condition, part) in enumerate(self.parts)
+        ]
+        return fine
 
     def prewhiten(self, point: Array) -> float:
         """Model the residuals at a point as AR(1). Gives what that adds to the log evidence."""

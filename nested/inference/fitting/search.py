@@ -15,7 +15,6 @@ from scipy.special import ndtri
 
 from nested._util.arrays import Array
 from nested._util.errors import NestedError
-from nested.engine.schemes import TOLERANCE
 from nested.inference.fitting import laplace
 from nested.inference.fitting.adequacy import STRONG_EVIDENCE, Adequacy, assess
 from nested.inference.fitting.laplace import Evaluation, Posterior
@@ -39,7 +38,6 @@ STEPS_IN_WINDOW, STEPS_ON_TRIAL = 5, 16
 ROUGHLY_SETTLED = 0.1  # nats
 STARTS = 3  # from each scan
 VALUES_AT_ONCE = 2**22
-FINE_TOLERANCE = 1e-4
 HALF_A_DEVIATION = 1 / 8  # in nats, from the optimum
 
 
@@ -74,20 +72,19 @@ def optimum(problem: Problem, iterations: int, search: bool) -> tuple[Posterior,
 def _refined(
     problem: Problem, best: Posterior, iterations: int
 ) -> tuple[Posterior, Evaluation] | None:
-    """The optimum at a finer tolerance, if the data are precise enough to tell it apart.
+    """The optimum of finer runs, if the data are precise enough to tell it apart.
 
-    It is not taken if it explains them worse, as when a default run made them.
+    It is not taken if it explains them worse, as when a default run made them. If it is, the
+    problem goes on with those runs.
     """
-    if problem.tolerance is not None or not problem.adaptive:
-        return None
-    problem.set_tolerance(FINE_TOLERANCE)
-    if first := problem.tried(best.point):
-        ascent = partial(laplace.posterior, problem.tried, best.point, first, problem.noise)
+    fine = problem.refined()
+    if problem.adaptive and (first := fine.tried(best.point)):
+        ascent = partial(laplace.posterior, fine.tried, best.point, first, fine.noise)
         if ascent(0)[0].to_gain > best.to_gain + HALF_A_DEVIATION:
             finer, found = ascent(iterations)
             if finer.converged and finer.free_energy > best.free_energy - STRONG_EVIDENCE:
+                problem.parts = fine.parts
                 return finer, found
-    problem.set_tolerance(TOLERANCE)
     return None
 
 

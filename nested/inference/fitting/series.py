@@ -25,6 +25,7 @@ from nested.simulation.sweeps.points import make_points
 from nested.simulation.sweeps.sweep import run_job
 
 FEWEST_SAMPLES = 3
+FINE_TOLERANCE, FINE_GRID = 1e-4, 16
 SCANNED_PARTS = 32  # in a step, on average. A scan of the priors drops the points that need more.
 
 
@@ -111,8 +112,16 @@ class Series:
         short._sample_at(self.setting[kept])
         return short
 
-    def set_tolerance(self, tolerance: float) -> None:
-        self._numerics = evolve(self._numerics, tolerance=tolerance)
+    def refined(self) -> Series:
+        """At a fine tolerance if none was given, and with shorter steps if times fall between."""
+        fine, parts = copy.copy(self), FINE_GRID if self._beyond.any() else 1
+        tolerance = self._options["tolerance"] or FINE_TOLERANCE
+        fine._numerics = evolve(self._numerics, dt=self._numerics.dt / parts, tolerance=tolerance)
+        stimuli = self._options["inputs"].items()
+        held = {path: np.repeat(own, parts, axis=0) for path, own in stimuli if np.ndim(own)}
+        fine._options = {**self._options, "inputs": dict(stimuli) | held}
+        fine._sample_at(self.setting)
+        return fine
 
     def traces(self, values: Array) -> Array:
         """``[..., sample, channel]``, in the order of time."""

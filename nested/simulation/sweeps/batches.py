@@ -13,10 +13,12 @@ from attrs import evolve, frozen
 from nested._util.arrays import Array
 from nested._util.errors import NestedError
 from nested._util.pickling import reduce_with_functions
-from nested.engine.kernels.control.ledger import DIVERGED, PARTS, TOO_STIFF
+from nested.engine.kernels.control.ledger import TOO_STIFF, UNDERSAMPLED
+from nested.engine.kernels.records import round_up
 from nested.engine.plan.plan import Plan, plan_for
 from nested.model.layout import Layout
 from nested.model.particle import Particle
+from nested.simulation.failures import packed
 from nested.simulation.recording.readout import Columns
 from nested.simulation.recording.recorder import probe_for
 from nested.simulation.run import Run
@@ -34,6 +36,7 @@ SUMMARY = "summary"
 BATCH_BYTES = 2**17
 BATCH_POINTS = 512
 BATCH_RECORDING_BYTES = 2**26
+ONSET_PARTS = 200  # which many runs take at their start
 NARROWEST = 8  # fewer points side by side would leave lanes empty
 
 
@@ -78,8 +81,7 @@ class SweepJob:
 class PointResults:
     """Each array has a row for each point.
 
-    ``failures`` holds the step and the address at which a point failed, or ``FINISHED``. A reason
-    other than divergence is added to the address, as a multiple of the model's size.
+    ``failures`` holds the step and the ``packed`` state at which a point failed, or ``FINISHED``.
     ``arrays`` holds the recording, or else each value of the summary.
     """
 
@@ -148,15 +150,19 @@ def _recorded(
     for step, failed, reasons in stepper.chunks():
         if stop and stop.is_set():
             raise InterruptedError
+        if machine.control and machine.control.within_step:
+            continue
         running = (failures[:, 0] == FINISHED) & ~apart
         if machine.control:
-            parts = machine.control.by_point[:, PARTS]
+            parts = machine.control.by_point["parts"]
             costly = machine.control.causes()[parts > job.most_parts]
             failed, reasons = np.r_[failed, costly], np.r_[reasons, np.full(len(costly), TOO_STIFF)]
         points, first = np.unique(failed // layout.size, return_index=True)
         points, first = points[running[points]], first[running[points]]
-        coded = failed % layout.size + (reasons - DIVERGED) * layout.size
-        failures[points, 0], failures[points, 1], running[points] = step, coded[first], False
+        failures[points, 0] = np.where(
+            reasons[first] == UNDERSAMPLED, 1, step
+        )  # it may be any step
+        failures[points, 1], running[points] = packed(failed, reasons, layout.size)[first], False
         if machine.control and machine.step < job.steps // 2:
             heavy = _heavy(parts, running, machine.step)
             points, apart[heavy], running[heavy] = np.r_[points, heavy], True, False
@@ -170,7 +176,7 @@ def _recorded(
     for point in np.flatnonzero(failures[:, 0] != FINISHED):
         data[point, np.searchsorted(steps, failures[point, 0]) :] = np.nan
     if len(again := np.flatnonzero(apart[:count])):
-        at = np.resize(again, max(NARROWEST, 1 << (len(again) - 1).bit_length()))
+        at = np.resize(again, round_up(len(again), NARROWEST))
         own = tuple(evolve(axis, values=axis.values[at]) for axis in axes)
         redone = _recorded(job, own, values[at], seeds[at], len(again), stop)
         failures[again], data[again] = redone.failures, redone.arrays[RECORDING]
@@ -178,14 +184,14 @@ def _recorded(
 
 
 def _heavy(parts: Array, running: Array, steps: int) -> Array:
-    """The few points whose many parts would hold up the rest, and that are better run apart.
+    """The points whose many parts would hold up the rest, and that are better run apart.
 
     Every trial costs as much as a step of the whole batch. A point's result is the same in any.
     """
     if len(parts) <= 2 * NARROWEST or not running.any():
         return np.zeros(0, int)
-    usual = np.quantile(parts[running], 0.8, method="higher")
-    return np.flatnonzero(running & (parts > 3 * max(usual, steps) + 1000))
+    usual = max(2 * np.quantile(parts[running], 0.5, method="higher"), steps / 10)
+    return np.flatnonzero(running & (parts > usual + ONSET_PARTS))
 
 
 def _summarise(

@@ -11,11 +11,10 @@ from attrs import frozen
 
 from nested._util.arrays import Array, read_only
 from nested._util.errors import NestedError
-from nested.engine.kernels.control.ledger import DIVERGED
 from nested.model.particle import Particle
 from nested.model.paths.kinds import variables
 from nested.model.paths.naming import path_of
-from nested.simulation.failures import REASONS
+from nested.simulation.failures import unpacked
 from nested.simulation.recording.labelled import AXES, Labelled, name_for, recorded_paths
 from nested.simulation.run import read_path
 from nested.simulation.sweeps.batches import FINISHED, RECORDING, SUMMARY, PointResults, SweepJob
@@ -87,11 +86,11 @@ class Sweep:
 
     def _failure(self, flat_index: int) -> Failure:
         step, coded = self._outcome.failures[flat_index].tolist()
-        reason, address = divmod(coded, self.model.layout.size)
+        address, reason = unpacked(coded, self.model.layout.size)
         axes = self._points.chosen(np.array([flat_index]))
         values = {axis.path: axis.values[0].squeeze().tolist() for axis in axes}
         path, time = path_of(self.model.layout, address), step * self._job.settings.numerics.dt
-        return Failure(values, path, time, REASONS[DIVERGED + reason])
+        return Failure(values, path, time, reason)
 
     @property
     def summary(self) -> Any:

@@ -76,12 +76,19 @@ class Pointer:
     def field(self, name: str) -> Any:
         """Of the record that this points to. Each field takes one word."""
         at, hint = record_fields(self.element)[name]
-        words = evolve(self, element="float64" if hint is float else "int64", fixed=True)
+        words = self._words(hint)
         if hint in (int, bool, float):
             return words[at]
         raw = self.builder.inttoptr(words[at].raw, POINTER)
         element, fixed = element_of(hint, self.dtype)
         return Pointer(self.builder, raw, element, self.dtype, fixed)
+
+    def set_field(self, name: str, value: Value) -> None:
+        at, hint = record_fields(self.element)[name]
+        self._words(hint).store(at, value)
+
+    def _words(self, hint: Any) -> Pointer:
+        return evolve(self, element="float64" if hint is float else "int64")
 
     def gather(self, indices: Pointer, lanes: int) -> Real:
         """Loads are what limits the speed, so narrow indices are fetched four at a time."""

@@ -13,7 +13,13 @@ from numba import types
 from numba.core import cgutils
 from numba.core.datamodel import default_manager
 from numba.core.typing import signature, templates
-from numba.extending import lower_builtin, lower_getattr_generic, models, register_model
+from numba.extending import (
+    lower_builtin,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    models,
+    register_model,
+)
 
 from nested.engine.codegen.vectors.pointers import NUMBERS, Pointer, Rows
 from nested.engine.codegen.vectors.values import F32, F64, I1, I64, POINTER, Int, Real
@@ -149,3 +155,10 @@ class _Fields(templates.AttributeTemplate):  # type: ignore[misc]
 @lower_getattr_generic(PointerType)  # type: ignore[untyped-decorator]
 def _read_field(_: Any, builder: Any, kind: PointerType, raw: Any, name: str) -> Any:
     return _applied(_field_reader(name), builder, [kind], [raw])[1]
+
+
+@lower_setattr_generic(PointerType)  # type: ignore[untyped-decorator]
+def _write_field(context: Any, builder: Any, called: Any, raws: Any, name: str) -> None:
+    record, kind = _wrapped(builder, called.args[0], raws[0]), called.args[1]
+    wanted = _result_type(_field_reader(name), called.args[:1])
+    record.set_field(name, _wrapped(builder, wanted, context.cast(builder, raws[1], kind, wanted)))

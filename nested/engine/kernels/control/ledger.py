@@ -1,43 +1,89 @@
-"""What error control remembers: a row for each state, a row for each point, and one schedule."""
+"""What error control remembers: a ledger for each state, one for each point, and a schedule.
 
-# Of a state. Those before CHORD last from one run to its continuation.
-(
-    LOW,  # of its range since the last survey
-    HIGH,
-    SCALE,  # the widest such range of late
-    WIDEST,  # and of all
-    RISE,  # its slope over its curvature, if it was gathering speed when last looked at
-    RISE_AT,  # the time of that look, in steps
-    SLOWING,  # whether the rise had grown, as that of a power of time does
-    SPENT,  # its recent steps over the limit
-    CHORD,  # on the way to the next bend
-    BEND,  # the furthest that it has been from a line between two samples
-    CEILING,  # of its scale
-    STATE_COLUMNS,
-) = range(12)
+Kernels change these records in place. Python sees the same memory as a structured array.
+"""
 
-# Of a point. The first three last from step to step: how often it halves its steps, for how many
-# parts it could have done with fewer, and the largest size of any of its states.
-DEPTH, CALM, MAGNITUDE, LASTING = range(4)
-(
-    POSITION,  # within the step
-    TRIALS,  # within the step
-    WORST,  # error over its limit, in this trial
-    SUSPECT,  # the slot with that error
-    LARGEST,  # size of a state so far, which becomes the magnitude after this trial
-    OUTCOME,
-    DIVIDED,  # steps so far
-    PARTS,  # into which those were divided
-    CAUSE,  # the slot for which a trial was last refused
-    POINT_COLUMNS,
-) = range(LASTING, LASTING + 10)
-RUNNING, DIVERGED, TOO_STIFF, UNDERSAMPLED, SET_ASIDE = range(5)
+from math import inf
 
-# The part of a step to try next, whether any point's depth is above 0, whether this step goes on
-# and has begun, whether states were put back, and how many trials are left before a pause.
-NEXT_POSITION, NEXT_DEPTH, DIVIDING, UNDER_WAY, RESTORED, BUDGET, SCHEDULE_ENTRIES = range(7)
+import numpy as np
+from attrs import astuple, define, fields
 
-SURVEY_PERIOD = 1024  # steps between looks at every state
+from nested._util.arrays import Array
+
+RUNNING, DIVERGED, TOO_STIFF, UNDERSAMPLED, SET_ASIDE = range(5)  # the outcomes of a point
+
+SURVEY_PERIOD = 256  # steps between looks at every state
 MOST_TRIALS = 2**13  # in one step
 UNJUDGED = 2.0**127  # as the error allowed, for padding and for a state that need only stay finite
-FAINT = 1e-9  # of a point's magnitude
+FAINT = 1e-13  # of a point's magnitude
+
+
+@define
+class LastingState:
+    """A run's continuation needs these. Their names are part of the saved format."""
+
+    low: float = inf  # of the range since the last survey
+    high: float = -inf
+    recent: float = 0.0  # the wider of that range and the one before
+    scale: float = 0.0  # the widest such range, slowly fading
+    widest: float = 0.0  # and not fading
+    looked_at: float = -1.0  # when its error was last looked at closely, in steps
+    rise: float = inf  # its slope over its curvature then, if it was gathering speed
+    slowing: int = 0  # whether the rise had grown, as that of a power of time does
+    spent: float = 0.0  # its recent steps over the limit
+    kink: float = 0.0  # the change of its slope over the last trial, per step
+    jump: float = 0.0  # such a change that halving the trial did not shrink
+    chatter: float = 0.0  # its recent jumps
+
+
+@define
+class StateLedger(LastingState):
+    """A *bend* is how far the middle of a step is from a line between its ends."""
+
+    ceiling: float = inf  # of its ranges
+    chord: float = 0.0  # on the way to the next bend
+    worst_bend: float = 0.0
+    bends: float = 0.0  # their sum since the last survey
+    most_bends: float = 0.0  # the largest such sum before it
+
+
+@define
+class LastingPoint:
+    """As for ``LastingState``."""
+
+    depth: int = 0
+    calm: int = 0  # reviews in a row at which its parts could have been doubled
+    largest: float = 0.0  # the size of any of its states, so far
+    magnitude: float = 0.0  # that size before this trial, whatever order states are looked at in
+
+
+@define
+class PointLedger(LastingPoint):
+    outcome: int = RUNNING
+    position: int = 0  # within the step
+    trials: int = 0  # within the step
+    worst: float = 0.0  # error over its limit, in this trial
+    suspect: int = -1  # the slot with that error
+    cause: int = -1  # the slot for which a trial was last refused
+    divided: int = 0  # steps so far
+    parts: int = 0  # into which those were divided
+
+
+@define
+class Schedule:
+    position: int = 0  # of the next trial
+    depth: int = 0
+    dividing: int = 0  # whether any point's depth is above 0
+    under_way: int = 0  # whether this step has begun and goes on
+    restored: int = 0  # whether the last trial's states were put back for any point
+    failed: int = 0  # whether a point has failed during this call
+    budget: int = 0  # trials until the next pause
+
+
+def blank(kind: type, count: int) -> Array:
+    layout = np.dtype([(field.name, field.type) for field in fields(kind)])
+    return np.full(count, np.array(astuple(kind()), layout))
+
+
+def lasting(kind: type) -> list[str]:
+    return [field.name for field in fields(kind)]
