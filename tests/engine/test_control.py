@@ -122,6 +122,36 @@ class TestAccuracy:
         run = simulate(unit("dx/dt = I", inputs=["I"], dt=0.1), 100, every=1, inputs=pulses)
         assert_allclose(np.diff(run["x"]), 0.3)
 
+    def test_a_relaxation_oscillator_keeps_time(self):
+        model = unit("dx/dt = y; dy/dt = 3*(1 - x*x)*y - x", init={"x": 2}, dt=0.1)
+        assert moved_models.default_error(model, {}, 44) < 0.01
+
+    def test_a_fast_decay_settles(self):
+        model = unit("dv/dt = I - v/100; I = 25*(40 - v)", dt=0.1)
+        assert_allclose(simulate(model, 1000)["I"][2000:], 0.4 / 1.0004, rtol=1e-3)
+
+    @pytest.mark.parametrize(
+        ("text", "start", "end"),
+        [
+            ("dx/dt = ((x - 2*y + 0.2 > 0) - x)/10; dy/dt = ((x - y > 0.1) - y)/5", 0, 0.4),
+            ("dx/dt = 0.1*(x < 1) - x/100", 1, 1),
+            ("dx/dt = where(x > 0, -1, 0) + 0.3", 0, 0),
+            ("dx/dt = ((x < 0.5) - x)/10", 0, 0.5),
+        ],
+    )
+    def test_a_state_slides_along_its_threshold(self, text, start, end):
+        run = simulate(unit(text, init={"x": start}, dt=0.1), 10_000, every=100)
+        assert_allclose(run["x"][1:], end, atol=0.005)
+        assert run.division.parts < 32 * 100_000
+
+    def test_an_observer_that_is_not_as_slow_as_it_declares(self):
+        filtered = unit(
+            "dy/dt = (I - y)/tau", params={"tau": 1}, inputs=["I"], dt=50, observer=True
+        )
+        model = nested.attach(compose({"a": RELAXING}), {"f": filtered}, Link("a.x", "f.I"))
+        found = sweep(model, {"f.tau": [0.045, 1e9]}, 5)
+        assert_allclose(found["f.y"][:, -1], [0.993, 0], atol=1e-3)
+
     def test_numbers_at_the_edge_of_underflow_are_not_stiff(self):
         model = unit("dx/dt = I - x", inputs=["I"], dt=0.1)
         assert simulate(model, 20, inputs={"I": 1e-322}).division.parts == 0
@@ -153,6 +183,10 @@ class TestNoise:
         for copies in (1, 64):
             found = simulate(model.repeat(copies), 40_000 // copies, seed=3)["x"][100:]
             assert_allclose([found.mean(), found.var()], [1, 2 / 3], rtol=0.05)
+
+    def test_after_a_transient_that_dwarfs_it(self):
+        model = DECAYING.set({"tau": 0.06, "x.noise": 1e-3, "x": 1})
+        assert simulate(model, 2000, seed=0)["x"][1000:].var() == pytest.approx(3e-8, rel=0.05)
 
     def test_dividing_refines_the_same_path(self):
         model = unit(
@@ -204,6 +238,22 @@ class TestDelays:
         assert error.value.reason == "undersampled"
         simulate(model, 100, inputs=inputs, seed=0, dt=0.005)
         simulate(model.set({"forward.delay": 0, "backward.delay": 0}), 100, inputs=inputs, seed=0)
+
+    def test_so_is_an_angle_that_turns_too_far_in_a_step(self):
+        parts = {
+            "a": unit("dp/dt = 15; y = sin(p)", dt=0.1),
+            "b": unit("dx/dt = I - x", inputs=["I"]),
+        }
+        with pytest.raises(DivergenceError, match=r"'a\.p' changes too much") as error:
+            simulate(compose(parts, [Link("a.y", "b.I", delay=1)]), 6)
+        assert len(error.value.run.time) == 60
+
+    def test_a_kink_is_not_if_its_target_is_slow(self):
+        cell = unit("dx/dt = (I - x)/10", inputs=["I"], dt=0.1)
+        model = compose({"a": cell, "b": cell}, [Link("a.x", "b.I", delay=5)])
+        inputs = {"a.I": lambda t: 10.05 < t < 10.55}
+        wanted = simulate(model, 100, dt=0.001, every=0.1, method="heun", inputs=inputs)["b.x"]
+        assert off_by(simulate(model, 100, inputs=inputs)["b.x"], wanted) < 0.002
 
 
 class TestWhatMustNotMatter:

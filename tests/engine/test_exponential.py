@@ -86,3 +86,11 @@ def test_too_many_states_are_refused_at_once():
     chain = unit("\n".join(f"dx{k}/dt = x{max(k - 1, 0)} - 2*x{k}" for k in range(41)))
     with pytest.raises(NestedError, match="up to 40 linear states"):
         simulate(chain, 1, dt=1, method="exponential")
+
+
+@pytest.mark.parametrize("slope", ["1 - sqrt(x)", "1 - x + 1/(1 + exp(1000 - 20*x))"])
+def test_a_derivative_that_is_not_finite_is_left_out(slope):
+    model = unit(f"dx/dt = {slope}", dt=0.01)
+    assert_allclose(
+        simulate(model, 3, method="exponential")["x"], simulate(model, 3)["x"], atol=0.01
+    )

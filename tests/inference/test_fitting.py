@@ -248,10 +248,10 @@ def test_row_numbers_are_not_taken_for_times(tmp_path):
     assert_allclose(found.mean["tau"], 10, rtol=1e-3)
 
 
-@pytest.mark.parametrize("noise", [1e-2, 1e-5])
-def test_a_time_constant_near_the_step_is_covered(noise):
+@pytest.mark.parametrize(("noise", "shift"), [(1e-2, 0), (1e-5, 0), (1e-3, 0.05), (1e-3, 0.039)])
+def test_a_time_constant_near_the_step_is_covered(noise, shift):
     model = nested.unit("dx/dt = (1 - x)/tau", params={"tau": 1}, dt=0.1)
-    times = np.arange(1, 21) / 10
+    times = np.arange(1, 21) / 10 - shift
     seen = 1 - np.exp(-times / 0.15) + np.random.default_rng(0).normal(0, noise, len(times))
     found = nested.fit(model, pd.DataFrame({"x": seen}, times), {"tau": nested.LogNormal(0.3, 1)})
     low, high = found.to_pandas().loc["tau", ["2.5%", "97.5%"]]

@@ -13,8 +13,8 @@ from attrs import evolve, frozen
 from nested._util.arrays import Array
 from nested._util.errors import NestedError
 from nested._util.pickling import reduce_with_functions
+from nested.engine.control import Control
 from nested.engine.kernels.control.ledger import TOO_STIFF, UNDERSAMPLED
-from nested.engine.kernels.records import round_up
 from nested.engine.plan.plan import Plan, plan_for
 from nested.model.layout import Layout
 from nested.model.particle import Particle
@@ -147,6 +147,7 @@ def _recorded(
         layout, values.ravel(), seeds.astype(np.uint64), job.settings, job.steps, steady=steady
     )
     machine, failures, apart = stepper.machine, np.full((width, 2), FINISHED), np.zeros(width, bool)
+    demand = np.zeros(width)  # parts in a step, of the points that are set apart
     for step, failed, reasons in stepper.chunks():
         if stop and stop.is_set():
             raise InterruptedError
@@ -164,7 +165,8 @@ def _recorded(
         )  # it may be any step
         failures[points, 1], running[points] = packed(failed, reasons, layout.size)[first], False
         if machine.control and machine.step < job.steps // 2:
-            heavy = _heavy(parts, running, machine.step)
+            heavy = _heavy(machine.control, running, machine.step)
+            demand[heavy] = parts[heavy] / machine.step
             points, apart[heavy], running[heavy] = np.r_[points, heavy], True, False
         if len(points):
             machine.stop_watching(points)
@@ -175,23 +177,27 @@ def _recorded(
     steps = job.settings.sample_steps(0, job.steps)
     for point in np.flatnonzero(failures[:, 0] != FINISHED):
         data[point, np.searchsorted(steps, failures[point, 0]) :] = np.nan
-    if len(again := np.flatnonzero(apart[:count])):
-        at = np.resize(again, round_up(len(again), NARROWEST))
+    again = np.flatnonzero(apart[:count])
+    again = again[np.argsort(demand[again], kind="stable")]
+    for some in (again[first : first + NARROWEST] for first in range(0, len(again), NARROWEST)):
+        at = np.resize(some, NARROWEST)
         own = tuple(evolve(axis, values=axis.values[at]) for axis in axes)
-        redone = _recorded(job, own, values[at], seeds[at], len(again), stop)
-        failures[again], data[again] = redone.failures, redone.arrays[RECORDING]
+        redone = _recorded(job, own, values[at], seeds[at], len(some), stop)
+        failures[some], data[some] = redone.failures, redone.arrays[RECORDING]
     return PointResults(seeds[:count], failures[:count], {RECORDING: data[:count]})
 
 
-def _heavy(parts: Array, running: Array, steps: int) -> Array:
-    """The points whose many parts would hold up the rest, and that are better run apart.
+def _heavy(control: Control, running: Array, steps: int) -> Array:
+    """The points that are better run again, a few at a time. A result is the same in any batch.
 
-    Every trial costs as much as a step of the whole batch. A point's result is the same in any.
+    Every trial costs a step of the whole batch, which is wasted unless its points divide alike.
     """
-    if len(parts) <= 2 * NARROWEST or not running.any():
+    extra = control.by_point["parts"] - control.by_point["divided"]  # trials, beyond one a step
+    if len(extra) <= 2 * NARROWEST or not running.any():
         return np.zeros(0, int)
-    usual = max(2 * np.quantile(parts[running], 0.5, method="higher"), steps / 10)
-    return np.flatnonzero(running & (parts > usual + ONSET_PARTS))
+    usual = steps + np.median(extra[running]) + ONSET_PARTS
+    wasteful = steps + control.schedule["extra"][0] > 2 * usual
+    return np.flatnonzero(running & wasteful & (extra > steps / 10 + ONSET_PARTS))
 
 
 def _summarise(

@@ -99,7 +99,8 @@ def _look_closely(
     if not (fabs(error) < inf and is_judged(control, states, slot)):
         return inf
     note(own, point, start)
-    rounding, scale = allow(control, states, slot, point), scale_of(control, states, slot)
+    rounding = allow(control, states, slot, point, own.scale if control.switches else own.recent)
+    scale = scale_of(control, states, slot)
     since, own.looked_at = now - own.looked_at, now
     own.spent = maximum(own.spent - since * BURST_SHARE, 0.0)
 
@@ -114,11 +115,21 @@ def _look_closely(
     # After a large transient, what is left is held to its own size. Chatter has no size of its own.
     if not control.switches and range_with_trial(control, states, slot) <= own.recent:
         of_late = minimum(excused, fabs(error) / (rounding + tolerance * own.recent))
-    # Errors add up over time, so a few steps, such as those of a spike, may be over the limit.
-    if of_late > 1 and not depth and ratio <= BURST and own.spent < BURST_STEPS:
-        own.spent += 1
-        return 1.0
-    return of_late
+    return 1.0 if of_late > 1 and _is_burst(own, ratio, depth) else of_late
+
+
+@njit
+def _is_burst(own: StateLedger, ratio: float, depth: int) -> bool:
+    """Errors add up over time, so a few steps, such as those of a spike, may be over the limit.
+
+    A state that goes far over it has spikes that are steep enough to show any error in timing.
+    """
+    if ratio > (1 if depth > 1 else BURST):
+        own.spent = 2.0 * BURST_STEPS
+    if depth or own.spent >= BURST_STEPS:
+        return False
+    own.spent += 1
+    return True
 
 
 @njit

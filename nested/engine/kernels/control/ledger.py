@@ -3,6 +3,7 @@
 Kernels change these records in place. Python sees the same memory as a structured array.
 """
 
+from functools import cache
 from math import inf
 
 import numpy as np
@@ -77,13 +78,19 @@ class Schedule:
     under_way: int = 0  # whether this step has begun and goes on
     restored: int = 0  # whether the last trial's states were put back for any point
     failed: int = 0  # whether a point has failed during this call
+    extra: int = 0  # trials so far, beyond one a step
     budget: int = 0  # trials until the next pause
 
 
 def blank(kind: type, count: int) -> Array:
-    layout = np.dtype([(field.name, field.type) for field in fields(kind)])
-    return np.full(count, np.array(astuple(kind()), layout))
+    return _first(kind).repeat(count)
 
 
+@cache
+def _first(kind: type) -> Array:
+    return np.array([astuple(kind())], [(field.name, field.type) for field in fields(kind)])
+
+
+@cache
 def lasting(kind: type) -> list[str]:
     return [field.name for field in fields(kind)]

@@ -1,11 +1,20 @@
 """The ranges that errors are measured against, and the errors that need no closer look."""
 
+from math import inf, tau
 from typing import Any
 
 from nested.engine.codegen.vectors.compiler import njit
 from nested.engine.codegen.vectors.functions import as_float64, fabs, maximum, minimum, sqrt
 from nested.engine.kernels.control.ledger import UNJUDGED, PointLedger, StateLedger
-from nested.engine.kernels.records import ALLOWED, AMPLITUDE, STATE, TOTAL, ControlRecord, Memory
+from nested.engine.kernels.records import (
+    ALLOWED,
+    AMPLITUDE,
+    STAGED,
+    STATE,
+    TOTAL,
+    ControlRecord,
+    Memory,
+)
 
 FADING = 63 / 64  # of a scale at each survey
 NARROWEST = 1e-3  # of the widest range, below which a scale does not fade
@@ -38,25 +47,31 @@ def survey(control: ControlRecord, states: Memory) -> None:
             point.magnitude = point.largest
     for slot in range(control.plane):
         if is_judged(control, states, slot):
-            allow(control, states, slot, control.by_point[control.owners[slot]])
+            own, point = control.by_state[slot], control.by_point[control.owners[slot]]
+            # Only a state whose error is sizeable beside its recent range is held to that.
+            error = value_at(control, states, STATE, slot) - value_at(control, states, STAGED, slot)
+            doubtful = point.depth or 4 * fabs(error) > control.tolerance * own.recent
+            allow(control, states, slot, point, own.recent if doubtful else own.scale)
 
 
 @njit
 def note(own: StateLedger, point: PointLedger, value: float) -> None:
     own.low, own.high = minimum(own.low, value), maximum(own.high, value)
-    own.recent = maximum(own.recent, minimum(own.high - own.low, own.ceiling))
+    own.recent = maximum(own.recent, _bounded(own, own.high - own.low))
     own.scale = maximum(own.scale, own.recent)
     own.widest = maximum(own.widest, own.scale)
     point.largest = maximum(point.largest, fabs(value))
 
 
 @njit
-def allow(control: ControlRecord, states: Memory, slot: int, point: PointLedger) -> Any:
+def allow(
+    control: ControlRecord, states: Memory, slot: int, point: PointLedger, width: float
+) -> Any:
     """Set the error that needs no closer look, and return the part of it that rounding makes."""
     own, partner = control.by_state[slot], control.partners[slot]
     rounding = control.rounding * fabs(value_at(control, states, TOTAL, slot))
     rounding += ROUNDING * point.magnitude + control.least
-    allowed = control.tolerance * own.recent
+    allowed = control.tolerance * width
     if partner >= 0 and scale_of(control, states, partner) > 0:
         share = noise_limit(control, states, partner) / scale_of(control, states, partner)
         allowed = maximum(
@@ -78,7 +93,13 @@ def range_with_trial(control: ControlRecord, states: Memory, slot: int) -> Any:
     own = control.by_state[slot]
     start, end = value_at(control, states, TOTAL, slot), value_at(control, states, STATE, slot)
     high, low = maximum(own.high, maximum(start, end)), minimum(own.low, minimum(start, end))
-    return minimum(high - low, own.ceiling)
+    return _bounded(own, high - low)
+
+
+@njit
+def _bounded(own: StateLedger, width: float) -> float:
+    """An angle that has gone all the way round has its ceiling, however often it turns."""
+    return own.ceiling if width > tau and own.ceiling < inf else width
 
 
 @njit

@@ -57,6 +57,7 @@ def judge(control: ControlRecord, memory: Memory, step: int) -> int:
     if schedule.restored:
         _restore(control, states)
     schedule.budget -= 1
+    schedule.extra += schedule.under_way
     _schedule(control)
     return 0
 
