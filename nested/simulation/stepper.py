@@ -104,7 +104,8 @@ class Stepper:
                 table = self.stimuli.table(start, stop)
                 while (now := machine.step) < stop:  # it pauses at a failure, or after much work
                     rows = table[(now - start) * self.stimuli.varying :]
-                    machine.call(RUN, stop, rows, self.recorder.space(now, stop))
+                    until = now + 1 if machine.control and machine.control.within_step else stop
+                    machine.call(RUN, until, rows, self.recorder.space(now, stop))
                     self.recorder.take(now, machine.step)
                     report(machine.step - self.first)
                     yield machine.step, *machine.failures()

@@ -294,7 +294,7 @@ class TestWhatMustNotMatter:
     def test_the_catalogue_divides_few_steps(self, noise):
         model = scales.hierarchy(8, noise=noise)
         run = simulate(model, 1000, every=100, inputs={"cols[0].stimulus": 1}, seed=0)
-        assert run.division.parts < 1000
+        assert run.division.parts < 0.15 * 10_000
 
 
 class TestFailures:

@@ -15,6 +15,7 @@ from nested._util.errors import NestedError
 from nested._util.pickling import reduce_with_functions
 from nested.engine.control import Control
 from nested.engine.kernels.control.ledger import TOO_STIFF, UNDERSAMPLED
+from nested.engine.kernels.records import round_up
 from nested.engine.plan.plan import Plan, plan_for
 from nested.model.layout import Layout
 from nested.model.particle import Particle
@@ -177,10 +178,8 @@ def _recorded(
     steps = job.settings.sample_steps(0, job.steps)
     for point in np.flatnonzero(failures[:, 0] != FINISHED):
         data[point, np.searchsorted(steps, failures[point, 0]) :] = np.nan
-    again = np.flatnonzero(apart[:count])
-    again = again[np.argsort(demand[again], kind="stable")]
-    for some in (again[first : first + NARROWEST] for first in range(0, len(again), NARROWEST)):
-        at = np.resize(some, NARROWEST)
+    for some in _alike(np.flatnonzero(apart[:count]), demand):
+        at = np.resize(some, round_up(len(some), NARROWEST))
         own = tuple(evolve(axis, values=axis.values[at]) for axis in axes)
         redone = _recorded(job, own, values[at], seeds[at], len(some), stop)
         failures[some], data[some] = redone.failures, redone.arrays[RECORDING]
@@ -188,7 +187,7 @@ def _recorded(
 
 
 def _heavy(control: Control, running: Array, steps: int) -> Array:
-    """The points that are better run again, a few at a time. A result is the same in any batch.
+    """The points that are better run again, in other batches. A result is the same in any batch.
 
     Every trial costs a step of the whole batch, which is wasted unless its points divide alike.
     """
@@ -198,6 +197,14 @@ def _heavy(control: Control, running: Array, steps: int) -> Array:
     usual = steps + np.median(extra[running]) + ONSET_PARTS
     wasteful = steps + control.schedule["extra"][0] > 2 * usual
     return np.flatnonzero(running & wasteful & (extra > steps / 10 + ONSET_PARTS))
+
+
+def _alike(points: Array, demand: Array) -> list[Array]:
+    """Batches that take about as many parts. If all do, they take them at different times."""
+    points = points[np.argsort(demand[points], kind="stable")]
+    cuts = np.flatnonzero(np.diff(np.log2(1 + demand[points]).round())) + 1
+    batches = np.split(points, cuts if len(cuts) else range(NARROWEST, len(points), NARROWEST))
+    return batches if len(points) else []
 
 
 def _summarise(

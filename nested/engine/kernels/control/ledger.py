@@ -54,6 +54,7 @@ class LastingPoint:
 
     depth: int = 0
     calm: int = 0  # reviews in a row at which its parts could have been doubled
+    restless: int = 0  # whether it has refused a trial since the last survey
     largest: float = 0.0  # the size of any of its states, so far
     magnitude: float = 0.0  # that size before this trial, whatever order states are looked at in
 

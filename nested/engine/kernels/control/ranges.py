@@ -48,10 +48,14 @@ def survey(control: ControlRecord, states: Memory) -> None:
     for slot in range(control.plane):
         if is_judged(control, states, slot):
             own, point = control.by_state[slot], control.by_point[control.owners[slot]]
-            # Only a state whose error is sizeable beside its recent range is held to that.
+            # Holding a state to its recent range costs looks, so it takes some cause.
             error = value_at(control, states, STATE, slot) - value_at(control, states, STAGED, slot)
-            doubtful = point.depth or 4 * fabs(error) > control.tolerance * own.recent
+            doubtful = (
+                point.depth or point.restless or 4 * fabs(error) > control.tolerance * own.recent
+            )
             allow(control, states, slot, point, own.recent if doubtful else own.scale)
+    for at in range(control.points):
+        control.by_point[at].restless = 0
 
 
 @njit

@@ -70,7 +70,7 @@ def _settle(control: ControlRecord, point: PointLedger, review: bool) -> bool:
     if depth or worst > 1:
         point.magnitude = point.largest
     if worst > 1:
-        point.cause, point.calm = point.suspect, 0
+        point.cause, point.calm, point.restless = point.suspect, 0, 1
         if depth < DEEPEST:
             point.depth += 1
             return False
