@@ -33,10 +33,10 @@ class Control:
         numerics, slots = plan.numerics, plan.storage.state_slots
         self.planes, self.slots, self.owners = planes, slots, slots.addresses // plan.model_size
         self._budget = BUDGET_OPERATIONS // (plan.operations + 500)
-        self._unjudged = slots.addresses < 0
-        if len(slow := plan.observers.slow(values)):
-            self._unjudged |= np.isin(slots.addresses, slow)
-        planes[ALLOWED] = self._unjudged * ledger.UNJUDGED
+        self.unjudged = slots.addresses < 0
+        if len(exempt := plan.exemptions.addresses(values)):
+            self.unjudged |= np.isin(slots.addresses, exempt)
+        planes[ALLOWED] = self.unjudged * ledger.UNJUDGED
 
         self.by_state = blank(ledger.StateLedger, planes.shape[1])
         self.by_state["ceiling"][slots.is_angle] = ANGLE_SCALE
@@ -82,8 +82,8 @@ class Control:
             self.by_state[name][slots] = notes[name][rows]
         for name in lasting(ledger.LastingPoint):
             self.by_point[name] = notes[name]
-        allowed = notes["allowed"][rows]  # a changed model may have other slow observers
-        judged = ~self._unjudged[slots] & (allowed != ledger.UNJUDGED)
+        allowed = notes["allowed"][rows]  # a changed model may have other exemptions
+        judged = ~self.unjudged[slots] & (allowed != ledger.UNJUDGED)
         self.planes[ALLOWED, slots[judged]] = allowed[judged]
         self.set_aside(slots[:0])
 

@@ -38,12 +38,14 @@ def undersampled(control: Control, layout: Layout, step: int) -> Array:
         seen = points["divided"]  # only those steps are sure to have added to the range
         forgetful = (seen >= FEWEST_STEPS) & (np.minimum(seen**0.5 / 4, FEWEST_MOVES) * moves > 1)
     sharp, lasting = (
-        np.where(slots.is_integral, found[slots.partners], found) & (slots.addresses >= 0)
+        np.where(slots.is_integral, found[slots.partners], found) & ~control.unjudged
         for found in (worst > WORST_BEND, (mean > MEAN_BEND) | forgetful)
     )
     if slots.is_angle.any():
         turned = np.maximum(control.planes[STATE] - own["low"], own["high"] - control.planes[STATE])
-        lasting |= slots.is_angle & (turned > TURN * ((step - 1) % SURVEY_PERIOD + 1))
+        lasting |= (
+            slots.is_angle & ~control.unjudged & (turned > TURN * ((step - 1) % SURVEY_PERIOD + 1))
+        )
     if not (sharp.any() or lasting.any()):
         return slots.addresses[:0]
     sends, receives = (marks[slots.addresses % layout.size] for marks in _ends_of_delays(layout))

@@ -152,6 +152,10 @@ class TestAccuracy:
         found = sweep(model, {"f.tau": [0.045, 1e9]}, 5)
         assert_allclose(found["f.y"][:, -1], [0.993, 0], atol=1e-3)
 
+    def test_a_unit_may_vouch_for_a_step(self):
+        model = unit("dx/dt = 10*(1 - x)", params={"trusted_step": 0.1})
+        assert [simulate(model, 1, dt=dt).division.steps > 0 for dt in (0.1, 0.2)] == [False, True]
+
     def test_numbers_at_the_edge_of_underflow_are_not_stiff(self):
         model = unit("dx/dt = I - x", inputs=["I"], dt=0.1)
         assert simulate(model, 20, inputs={"I": 1e-322}).division.parts == 0

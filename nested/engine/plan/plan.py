@@ -13,9 +13,9 @@ from nested.engine.codegen.kernel import Kernel
 from nested.engine.plan.delays import Delays
 from nested.engine.plan.dense import Dense, is_dense
 from nested.engine.plan.exchange import Exchange
+from nested.engine.plan.exemptions import Exemptions
 from nested.engine.plan.fusion import fuse
 from nested.engine.plan.noise import Streams
-from nested.engine.plan.observers import Observers
 from nested.engine.plan.storage import Storage
 from nested.engine.plan.taps import lags_of, spread
 from nested.engine.schemes import Numerics
@@ -122,7 +122,7 @@ class Plan:
         self.extent = self.sum_scratch + max((one.scratch for one in sums if one), default=0)
 
         self.streams = Streams(storage, layout)
-        self.observers = Observers(layout, numerics.dt, points)
+        self.exemptions = Exemptions(layout, numerics.dt, points)
 
     @cached_property
     def kernel(self) -> Kernel:

@@ -7,6 +7,7 @@ import scipy.linalg
 import scipy.sparse
 
 from nested._util.arrays import Array
+from nested.engine.plan.exemptions import TRUSTED
 from nested.model.build import compose, unit
 from nested.model.links.link import Link
 from nested.model.particle import Particle
@@ -17,9 +18,10 @@ DENSE_SIZE = 40
 WORST_CONDITION = 1e8
 
 
-def mode_unit(discrete: bool, dt: float | None, noisy: bool) -> Particle:
+def mode_unit(discrete: bool, dt: float | None, noisy: bool, trusted: bool = False) -> Particle:
     equation = "x[t] = drive" if discrete else "dx/dt = drive"
-    return unit(equation, inputs=["drive"], noise={"x": 0} if noisy else None, dt=dt)
+    params = {TRUSTED: dt} if trusted and dt and not discrete else {}
+    return unit(equation, params=params, inputs=["drive"], noise={"x": 0} if noisy else None, dt=dt)
 
 
 def reduced_model(small: StateSpace, system: OpenSystem, dt: float) -> Particle:
@@ -32,7 +34,7 @@ def reduced_model(small: StateSpace, system: OpenSystem, dt: float) -> Particle:
             parts[name] = port.repeat(len(offsets)).set({"offset": offsets})
     if len(small.drift):
         drift, inputs, outputs, noise = _with_own_noise(small)
-        parts["modes"] = mode_unit(discrete, dt, bool(noise.any())).repeat(len(drift))
+        parts["modes"] = mode_unit(discrete, dt, bool(noise.any()), trusted=True).repeat(len(drift))
         if noise.any():
             parts["modes"] = parts["modes"].set({"x.noise": noise})
         full = np.count_nonzero(drift, axis=0) > 2
