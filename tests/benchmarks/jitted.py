@@ -58,7 +58,7 @@ def stimuli():
     cell = scales.neuron()
 
     def seconds(stimulus):
-        run = partial(nested.simulate, cell, STEPS * cell.dt, every=100 * cell.dt)
+        run = partial(nested.simulate, cell, STEPS * cell.dt, every=100 * cell.dt, method="heun")
         return fastest(partial(run, inputs={"I": stimulus}))
 
     print(f"a steady stimulus: {seconds(0.5):.3f} s")
