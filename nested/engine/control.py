@@ -45,12 +45,14 @@ class Control:
         by_point["outcome"][0] = ledger.SET_ASIDE
         self.by_point, self.schedule = by_point[1:], blank(ledger.Schedule, 1)
         tolerance = numerics.tolerance or TOLERANCE
+        # Holding a changing amplitude over a step is an error of lower order, so it excuses less.
+        changing = any(placed.group.body.changing_amplitudes for placed in plan.storage.placed)
         blended = stimulus_width + (plan.delays.targets if plan.delays else 0)
         self.record = ControlRecord(
             divide=routine("driver.divide", numerics.dtype),
             judge=routine("control.trials.judge", numerics.dtype),
             tolerance=LOCAL * tolerance,
-            roughness=min(tolerance / TOLERANCE, 4) ** 0.5,
+            roughness=min(tolerance / TOLERANCE, 4) ** 0.5 / (2 if changing else 1),
             **_PRECISION[numerics.dtype],
             dt=numerics.dt,
             noisy=bool(plan.streams.count),

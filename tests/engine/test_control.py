@@ -188,6 +188,10 @@ class TestNoise:
             found = simulate(model.repeat(copies), 40_000 // copies, seed=3)["x"][100:]
             assert_allclose([found.mean(), found.var()], [1, 2 / 3], rtol=0.05)
 
+    def test_of_noise_in_proportion_at_a_long_step(self):
+        model = unit("dx/dt = 1 - x", noise={"x": "x/2"}, init={"x": 1}, dt=0.5)
+        assert simulate(model, 400_000, seed=0)["x"].var() == pytest.approx(1 / 7, rel=0.05)
+
     def test_after_a_transient_that_dwarfs_it(self):
         model = DECAYING.set({"tau": 0.06, "x.noise": 1e-3, "x": 1})
         assert simulate(model, 2000, seed=0)["x"][1000:].var() == pytest.approx(3e-8, rel=0.05)
