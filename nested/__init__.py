@@ -7,7 +7,7 @@ from nested._util.errors import NestedError
 from nested.blankets.checks import check
 from nested.blankets.partitions import Partition, partition
 from nested.blankets.reports import Report
-from nested.model.build import compose, unit
+from nested.model.build import compose, synapse, unit
 from nested.model.connectome import Connectome
 from nested.model.edit.attach import attach
 from nested.model.edit.clamps import clamp, mix
@@ -15,6 +15,7 @@ from nested.model.edit.cuts import cut, scale_links
 from nested.model.links.gains import gains
 from nested.model.links.link import Link
 from nested.model.particle import Particle
+from nested.model.sources import poisson, spike_times
 from nested.simulation.functions import flow_function, step_function
 from nested.simulation.run import DivergenceError, Division, Run, simulate
 from nested.simulation.sweeps.result import Sweep
@@ -134,6 +135,7 @@ __all__ = [
     "mix",
     "partition",
     "plot",
+    "poisson",
     "read_connectome",
     "read_recording",
     "regroup",
@@ -144,8 +146,10 @@ __all__ = [
     "scale_links",
     "separate",
     "simulate",
+    "spike_times",
     "step_function",
     "sweep",
+    "synapse",
     "threshold_curve",
     "unit",
     "zoom_in",

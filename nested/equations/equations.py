@@ -5,16 +5,17 @@ from __future__ import annotations
 import graphlib
 import math
 import re
-from collections.abc import Iterator, Mapping
-from functools import cached_property, lru_cache
+from collections.abc import Mapping
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
-from attrs import astuple, field, frozen
+from attrs import astuple, evolve, field, frozen
 
 from nested._util.errors import NestedError, suggestion
 from nested.equations.expression import Expr, leaf, leaves, number, rewrite, spell, substitute
+from nested.equations.firing import SPIKE, Firing, firing_reads, parse_firing
 from nested.equations.jitted import JittedFunction
-from nested.equations.parse import NAME, RESERVED, parse_expression
+from nested.equations.parse import NAME, RESERVED, parse_expression, split_statements
 from nested.equations.singularities import remove_singularities
 
 MAX_TEXT = 1_000_000
@@ -26,7 +27,11 @@ _LEFT_SIDE = re.compile(
 
 @frozen(eq=False)
 class Equations:
-    """``flows`` holds each state's derivative or, in discrete time, its new value."""
+    """``flows`` holds each state's derivative or, in discrete time, its new value.
+
+    A unit that fires has the variable ``spike``, the trees ``events`` of ``parse_firing``, and the
+    states that are ``held`` while it is refractory.
+    """
 
     flows: Mapping[str, Expr] = field(factory=dict)
     definitions: Mapping[str, Expr] = field(factory=dict)
@@ -35,10 +40,13 @@ class Equations:
     noise: Mapping[str, Expr] = field(factory=dict)
     discrete: bool | None = None
     source: tuple[Any, ...] = ()  # the arguments of ``parse_equations``
+    firing: Firing | None = None
+    events: Mapping[str, Expr] = field(factory=dict)
+    held: tuple[str, ...] = ()
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.source:  # the text is smaller, and finds the equations that are parsed already
-            return parse_equations, self.source
+            return partial(parse_equations, firing=self.firing), self.source
         return Equations, astuple(self, recurse=False)
 
     @property
@@ -49,12 +57,17 @@ class Equations:
     def timed(self) -> bool:
         """Whether any equation reads ``t``."""
         trees = (*self.flows.values(), *self.definitions.values(), *self.noise.values())
-        return bool(leaves(trees, "time"))
+        return bool(leaves([*trees, *self.events.values()], "time"))
+
+    @property
+    def derived(self) -> tuple[str, ...]:
+        """The variables that are neither states nor inputs."""
+        return (*self.definitions, *[SPIKE] * bool(self.firing))
 
     @cached_property
     def slots(self) -> dict[str, int]:
         """The offset of each name within a unit."""
-        names = (*self.flows, *self.definitions, *self.inputs, *self.params)
+        names = (*self.flows, *self.derived, *self.inputs, *self.params)
         return {name: offset for offset, name in enumerate(names)}
 
     @cached_property
@@ -62,14 +75,15 @@ class Equations:
         """Equal for equations that mean the same, however they were spaced or commented."""
         amplitudes = {f"{state} noise": amplitude for state, amplitude in self.noise.items()}
         counts = len(self.flows), len(self.inputs), self.discrete
-        return f"{list(self.slots)} {counts}\n" + spell(
-            {**self.flows, **self.definitions, **amplitudes}
+        firing = f" {self.held} {self.firing.trains}" if self.firing else ""
+        return f"{list(self.slots)} {counts}{firing}\n" + spell(
+            {**self.flows, **self.definitions, **amplitudes, **self.events}
         )
 
     @cached_property
     def dependencies(self) -> list[tuple[str, str, int]]:
-        """``(source, target, lag)`` for each variable that an equation or an amplitude reads."""
-        found = []
+        """``(source, target, lag)`` for each variable that another's trees read."""
+        found = [(a, b, 0) for a, b in firing_reads(self.events) if a not in self.params]
         for target, tree in (*self.flows.items(), *self.definitions.items(), *self.noise.items()):
             for node in leaves([tree], "name", "lag"):
                 source, lag = node.value if node.op == "lag" else (node.value, 0)
@@ -90,8 +104,9 @@ class Equations:
             whole = remove_singularities(substitute(trees.values(), written))
             return dict(zip(trees, whole, strict=True))
 
-        flows, definitions, noise = map(expand, (self.flows, self.definitions, self.noise))
-        return Equations(flows, definitions, self.inputs, self.params, noise, self.discrete)
+        kinds = "flows", "definitions", "noise", "events"
+        trees: dict[str, Any] = {kind: expand(getattr(self, kind)) for kind in kinds}
+        return evolve(self, source=(), **trees)
 
 
 def noise_parameter(state: str) -> str:
@@ -114,16 +129,22 @@ def parse_equations(
     inputs: tuple[str, ...],
     noise: tuple[tuple[str, str | None], ...],
     *functions: JittedFunction,
+    firing: Firing | None = None,
 ) -> Equations:
     """Parse a unit. An amplitude of ``None`` stands for a number, which becomes a parameter."""
     if len(text) > MAX_TEXT:
         raise NestedError(f"The equations have {len(text)} characters; the limit is {MAX_TEXT}.")
     source = text, params, inputs, noise, *functions
-    statements = [_parse_statement(statement, functions) for statement in _statements(text)]
-    if not statements:
+    statements = [_parse_statement(one, functions) for one in split_statements(text)]
+    if not statements and not firing:
         raise NestedError("A unit needs at least one equation, such as 'dx/dt = -x'.")
-    roles = _roles(statements, params, inputs)
+    roles = _roles(statements, params, inputs, bool(firing))
     forms = {statement.form for statement in statements}
+    if firing and "map" in forms:
+        raise NestedError(
+            "spike= needs continuous time. In a map, write the reset with where(...)."
+        )
+    forms |= {"flow"} if firing else set()
     if {"flow", "map"} <= forms:
         raise NestedError(
             "The equations mix continuous time (dx/dt = ...) with discrete time (x[t] = ...). "
@@ -149,6 +170,9 @@ def parse_equations(
     lagged = "map" in forms or leaves(definitions.values(), "lag")
     discrete = False if "flow" in forms else True if lagged else None
     equations = Equations(flows, definitions, inputs, params, amplitudes, discrete, source)
+    if firing:
+        events, held = parse_firing(firing, flows, params, roles, bound, functions)
+        equations = evolve(equations, firing=firing, events=events, held=held)
     _refuse_loops(equations)
     return equations
 
@@ -159,20 +183,6 @@ class _Statement:
     name: str
     tree: Expr
     where: str
-
-
-def _statements(text: str) -> Iterator[str]:
-    """Split at line ends and semicolons, but not inside brackets or after a backslash."""
-    pending, depth = "", 0
-    for line in text.splitlines():
-        code = line.partition("#")[0].rstrip()
-        pending += " " + code.removesuffix("\\")
-        depth += code.count("(") - code.count(")")
-        if depth <= 0 and not code.endswith("\\"):
-            yield from filter(None, map(str.strip, pending.split(";")))
-            pending, depth = "", 0
-    if pending.strip():
-        yield pending.strip()
 
 
 def _parse_statement(text: str, functions: tuple[JittedFunction, ...]) -> _Statement:
@@ -188,13 +198,13 @@ def _parse_statement(text: str, functions: tuple[JittedFunction, ...]) -> _State
 
 
 def _roles(
-    statements: list[_Statement], params: tuple[str, ...], inputs: tuple[str, ...]
+    statements: list[_Statement], params: tuple[str, ...], inputs: tuple[str, ...], fires: bool
 ) -> dict[str, str]:
     named = [
         (s.name, "a defined quantity" if s.form == "defined" else "a state") for s in statements
     ]
     named += [(name, "an input") for name in inputs] + [(name, "a parameter") for name in params]
-    roles: dict[str, str] = {}
+    roles = {SPIKE: "the unit's own spike"} if fires else {}
     for name, role in named:
         if checked_name(name, role) in RESERVED:
             raise NestedError(f"{name!r} is reserved, so it cannot name {role}. Rename it.")
@@ -228,7 +238,7 @@ def _bind(node: Expr, roles: Mapping[str, str], continuous: bool, where: str) ->
 def _refuse_loops(equations: Equations) -> None:
     reads = equations.dependencies
     _ordered(
-        [(source, target) for source, target, _ in reads if target in equations.definitions],
+        [(source, target) for source, target, _ in reads if target in equations.derived],
         "has no state in it. Make one of these a state.",
     )
     if equations.discrete:

@@ -4,7 +4,7 @@ import ast
 import math
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import reduce
 
 from nested._util.errors import NestedError, suggestion
@@ -22,6 +22,20 @@ _MIRRORED: dict[type, type[ast.AST]] = {ast.Gt: ast.Lt, ast.GtE: ast.LtE}
 _OTHER_SPELLINGS = {"ln": "log", "power": "pow", "minimum": "min", "maximum": "max"} | {
     f"arc{name[1:]}": name for name in ("asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh")
 }
+
+
+def split_statements(text: str) -> Iterator[str]:
+    """Split at line ends and semicolons, but not inside brackets or after a backslash."""
+    pending, depth = "", 0
+    for line in text.splitlines():
+        code = line.partition("#")[0].rstrip()
+        pending += " " + code.removesuffix("\\")
+        depth += code.count("(") - code.count(")")
+        if depth <= 0 and not code.endswith("\\"):
+            yield from filter(None, map(str.strip, pending.split(";")))
+            pending, depth = "", 0
+    if pending.strip():
+        yield pending.strip()
 
 
 def parse_expression(text: str, where: str, functions: Iterable[JittedFunction] = ()) -> Expr:
@@ -95,6 +109,8 @@ class _Reader:
                 return call("where", self.read(test), self.read(body), self.read(orelse))
             case ast.Call(ast.Name() as function, args, []):
                 return self.function(node, self.name(function), [self.read(arg) for arg in args])
+            case ast.Attribute(ast.Name() as owner, attribute) if self.name(owner) == "post":
+                return leaf("name", f"post.{attribute}")
             case ast.Subscript(ast.Name() as variable, moment):
                 return leaf("lag", (self.name(variable), self.lag(node, moment)))
         raise self.fault(

@@ -10,12 +10,14 @@ import numpy as np
 from nested._util.arrays import positive_number, real_number
 from nested._util.errors import NestedError, suggestion
 from nested.equations.equations import checked_name, noise_parameter, parse_equations
+from nested.equations.firing import Firing
 from nested.equations.jitted import JittedFunction
+from nested.equations.synapses import Synapse
 from nested.model.layout import Assembly, Blanket, Layout, Unit
 from nested.model.links.link import Link, gains_given
 from nested.model.particle import Particle, refuse_size, require_particle
 from nested.model.paths.grammar import Paths, path_list
-from nested.model.validate import validated
+from nested.model.validate import refuse_bad_firing, validated
 
 _ROLES = ("sensory", "active", "external")
 _valid: weakref.WeakValueDictionary[bytes, Any] = weakref.WeakValueDictionary()
@@ -28,6 +30,9 @@ def unit(
     inputs: Paths = (),
     init: Mapping[str, float] | None = None,
     noise: Mapping[str, float | str] | None = None,
+    spike: str | None = None,
+    reset: str | None = None,
+    refractory: float | str | None = None,
     functions: Mapping[str, Callable[..., float]] | None = None,
     blanket: Mapping[str, Paths] | Blanket | None = None,
     scale: str | None = None,
@@ -43,6 +48,11 @@ def unit(
         inputs: The names that links and stimuli may feed. One that nothing feeds is 0.
         init: Initial values of states, which are otherwise 0.
         noise: Each noisy state's amplitude, as a number or an expression (Itô).
+        spike: The condition on which the unit fires, such as ``"v >= -50"``. It gains the
+            variable ``spike``.
+        reset: The statements to run when it fires, such as ``"v = c; u += d"``.
+        refractory: How long it then cannot fire, and holds the states that ``reset`` sets with
+            ``=``. A number becomes the parameter ``refractory``; text may read parameters.
         functions: Your own ``@numba.njit`` functions of numbers, by the names that the
             equations call them.
         blanket: The variables promised to be ``sensory``, ``active`` or ``external``.
@@ -53,16 +63,25 @@ def unit(
     >>> unit("dx/dt = -x/tau + I", params={"tau": 10}, inputs=["I"], scale="cell")
     cell (states x; inputs I)
     """
-    if not isinstance(equations, str):
-        raise NestedError(f"The equations must be one piece of text, got {equations!r:.60}.")
+    require_text(equations, "The equations")
     params, init, noise = _dict(params, "params"), _dict(init, "init"), _dict(noise, "noise")
+    if not isinstance(refractory, str | None):
+        if "refractory" in params:
+            raise NestedError("refractory is a parameter already. Pass refractory='refractory'.")
+        params, refractory = {**params, "refractory": refractory}, "refractory"
+    firing = _firing(spike, reset, refractory)
     amplitudes = tuple(sorted((s, a if isinstance(a, str) else None) for s, a in noise.items()))
     own = (
         JittedFunction.of(checked_name(name, "a function"), function)
         for name, function in sorted(_dict(functions, "functions").items())
     )
     parsed = parse_equations(
-        equations, tuple(sorted(params)), path_list(inputs, "inputs"), amplitudes, *own
+        equations,
+        tuple(sorted(params)),
+        path_list(inputs, "inputs"),
+        amplitudes,
+        *own,
+        firing=firing,
     )
     if dt is not None:
         dt = positive_number(dt, "dt")
@@ -84,7 +103,53 @@ def unit(
     for name, size in noise.items():
         if not isinstance(size, str):
             values[parsed.slots[noise_parameter(name)]] = _finite(size, f"The noise of {name!r}")
-    return Particle(_shared(Unit(parsed, dt, **traits_of(scale, blanket, observer))), values)
+    layout = _shared(Unit(parsed, dt, **traits_of(scale, blanket, observer)))
+    refuse_bad_firing(layout, values)
+    return Particle(layout, values)
+
+
+def _firing(spike: str | None, reset: str | None, refractory: str | None) -> Firing | None:
+    if spike is not None:
+        return Firing(require_text(spike, "spike"), require_text(reset or "", "reset"), refractory)
+    if reset is not None or refractory is not None:
+        raise NestedError("reset and refractory need a condition to fire on, as in spike='v > 1'.")
+    return None
+
+
+def require_text(text: object, what: str) -> str:
+    if not isinstance(text, str):
+        raise NestedError(f"{what} must be one piece of text, got {text!r:.60}.")
+    return text
+
+
+def synapse(
+    equations: str = "",
+    *,
+    params: Mapping[str, float] | None = None,
+    init: Mapping[str, float] | None = None,
+    on_pre: str = "",
+    on_post: str = "",
+) -> Synapse:
+    """States for each edge of a link from spikes, to pass as its ``through``.
+
+    Args:
+        equations: How each state relaxes between spikes, such as ``dx/dt = (1 - x)/tau``. Each is
+            linear in its own state, and reads parameters besides.
+        params: The parameters and their values.
+        init: Initial values of states, which are otherwise 0. The weight ``w`` is a state too.
+        on_pre: The statements to run when a spike arrives. The target gets ``jump``, by default
+            the weight before them, times the link's gain. ``post.NAME`` is a state of the target.
+        on_post: The statements to run when the target fires.
+
+    >>> synapse("dx/dt = (1 - x)/800", init={"x": 1}, on_pre="jump = w*x/2; x /= 2").states
+    ('w', 'x')
+    """
+    numbers = (
+        tuple((name, _finite(value, f"{what}[{name!r}]")) for name, value in sorted(own.items()))
+        for what, own in (("params", _dict(params, "params")), ("init", _dict(init, "init")))
+    )
+    texts = require_text(on_pre, "on_pre"), require_text(on_post, "on_post")
+    return Synapse(require_text(equations, "The equations"), next(numbers), next(numbers), *texts)
 
 
 def compose(

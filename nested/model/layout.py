@@ -124,7 +124,8 @@ class Unit(Layout):
     dt: float | None = None
 
     def _content(self) -> object:
-        return self.equations.source, self.dt
+        firing = self.equations.firing
+        return self.equations.source, self.dt, *[firing] * bool(firing)
 
     @property
     def own(self) -> Equations:

@@ -2,13 +2,17 @@
 
 import numpy as np
 
-from nested._util.arrays import Array, find, joined
+from nested._util.arrays import Array, find, joined, shifted
 from nested._util.cycles import find_cycle
 from nested._util.errors import NestedError, culprit
-from nested.model.flatten import delay_steps, equation_edges, link_edges
+from nested.equations.evaluation import evaluate
+from nested.equations.expression import leaf
+from nested.equations.firing import PERIOD, RATE, SPIKE, TRAIN
+from nested.model.flatten import census, delay_steps, equation_edges, link_edges
 from nested.model.layout import Assembly, Layout, per_layout
-from nested.model.links.wires import wires
-from nested.model.paths.kinds import OBSERVER, PASSES_ON, STATE, kinds, variables
+from nested.model.links.synapses import target_reads
+from nested.model.links.wires import edges_of, wires
+from nested.model.paths.kinds import OBSERVER, PASSES_ON, STATE, kinds, spike_addresses, variables
 from nested.model.paths.naming import path_of, paths_of
 
 MAX_DEPTH = 128
@@ -27,7 +31,8 @@ def _check(layout: Layout) -> None:
         raise NestedError(f"Particles nest to a depth of {MAX_DEPTH} at most. Use fewer levels.")
     _refuse_mixed_time(layout)
     if isinstance(layout, Assembly) and (layout.links or layout.outputs):
-        wires(layout)
+        for wire in wires(layout):
+            target_reads(layout, wire)
         _refuse_feeding_observers(layout)
         _refuse_loops(layout)
     declared_roles(layout)
@@ -68,7 +73,8 @@ def _refuse_loops(assembly: Assembly) -> None:
         sources = sources[sources >= len(assembly.inputs)]  # nothing feeds those yet
     if not (flags[sources] & PASSES_ON).any():
         return
-    links = link_edges(assembly)
+    # Jumps end at states, so they close no loop, and they may be very many.
+    links = link_edges(assembly, lambda own: edges_of(w for w in own if not w.jumps))
     read, reader, lag = equation_edges(assembly)
     sources, targets = np.r_[read, links.source], np.r_[reader, links.target]
     passing = flags[sources] & PASSES_ON > 0
@@ -83,6 +89,28 @@ def _refuse_loops(assembly: Assembly) -> None:
                 f"The loop {' -> '.join(shown)} has no {missing} in it, so its value is not "
                 f"defined. Put a {missing} into the loop, or remove one of its links."
             )
+
+
+def refuse_bad_firing(layout: Layout, values: Array) -> None:
+    """``values`` may cover several points of a sweep."""
+    if not len(spike_addresses(layout)):
+        return
+    for part, bases in census(layout).items():
+        own, bases = part.own, shifted(np.arange(0, len(values), layout.size), bases)
+        trees = {"refractory period": own.events[PERIOD]} if PERIOD in own.events else {}
+        trees |= {"rate": leaf("name", "rate")} if RATE in own.events else {}
+        trees |= {"train": leaf("name", TRAIN)} if own.firing and own.firing.trains else {}
+        for what, tree in trees.items():
+            [found] = evaluate([tree], lambda n: values[bases + own.slots[n.value]])  # noqa: B023
+            found = np.broadcast_to(found, len(bases))
+            if (at := culprit(np.flatnonzero(~np.isfinite(found) | (found < 0)))) is not None:
+                unit = path_of(layout, bases[at] % layout.size + own.slots[SPIKE])[
+                    : -len(SPIKE) - 1
+                ]
+                raise NestedError(
+                    f"The {what}{unit and f' of {unit!r}'} is {found[at]:g}. "
+                    "Give a finite one, of 0 or more."
+                )
 
 
 @per_layout

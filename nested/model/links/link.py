@@ -15,6 +15,7 @@ from attrs.filters import exclude
 from nested._util.arrays import axis_labels, read_only, real_array, real_number, refuse_entries
 from nested._util.errors import NestedError, culprit
 from nested.equations.equations import checked_name
+from nested.equations.synapses import Synapse
 from nested.model.paths.grammar import Paths, ordered, path_list
 
 
@@ -24,11 +25,11 @@ def is_sparse(value: object) -> bool:
 
 @frozen(init=False, eq=False, repr=False)
 class Link:
-    """Add ``weight * source(t - delay)`` to an input.
+    """Add ``weight * source(t - delay)`` to an input, or let a spike make a state jump.
 
     Args:
         source: A path to variables, or a list of paths.
-        target: A path to inputs, or a list of paths.
+        target: A path to inputs or, for spikes, to states. Or a list of paths.
         weight: One number if either end is a single variable. Otherwise a matrix
             ``[target, source]``, dense or SciPy sparse. A vector gives one weight for each
             pair, or for each variable at the plural end.
@@ -36,6 +37,7 @@ class Link:
         name: Gives the link a parameter ``name.gain``. Links with one name share it.
         pairwise: Join the i-th source to the i-th target.
         gain: The first value of a named link's gain, which is otherwise 1.
+        through: A ``nested.synapse``, for a link from spikes.
     """
 
     source: str | tuple[str, ...] = field()
@@ -46,6 +48,7 @@ class Link:
     pairwise: bool = field()
     gain: float | None = field()  # only on its way into a model or out of it, which holds the value
     labels: tuple[tuple[tuple[str, ...], ...], ...] = field()  # on the weight's and delay's axes
+    through: str | Synapse | None = field()
 
     def __init__(
         self,
@@ -57,11 +60,15 @@ class Link:
         *,
         pairwise: bool = False,
         gain: float | None = None,
+        through: str | Synapse | None = None,
     ) -> None:
         ends = _end(source, "source"), _end(target, "target")
         name = None if name is None else checked_name(name, "a link")
         try:
-            numbers = _numbers(weight, "weight", -math.inf), _numbers(delay, "delay", 0)
+            if not isinstance(through, str | Synapse | None):
+                raise NestedError(f"through must be text or a nested.synapse, got {through!r:.60}.")
+            weights = _numbers(weight, "weight", -math.inf, keeps_zeros=_learns(through))
+            numbers = weights, _beside(weights, _numbers(delay, "delay", 0))
             gain = None if gain is None else real_number(gain, "the gain")
             if gain is not None and name is None:
                 raise NestedError("only a link with a name has a gain. Give it one.")
@@ -69,7 +76,7 @@ class Link:
             raise NestedError(f"Link {_describe(*ends, name)}: {error}") from None
         labels = tuple(axis_labels(given) for given in (weight, delay) if type(given) is not float)
         self.__attrs_init__(
-            *ends, *numbers, name, bool(pairwise), gain, tuple(filter(None, labels))
+            *ends, *numbers, name, bool(pairwise), gain, tuple(filter(None, labels)), through
         )
 
     def changed(self, **numbers: Any) -> Link:
@@ -83,6 +90,14 @@ class Link:
         link.__attrs_init__(**fields)
         return link
 
+    @property
+    def synapse(self) -> Synapse | None:
+        return self.through if isinstance(self.through, Synapse) else None
+
+    @property
+    def learns(self) -> bool:
+        return _learns(self.through)
+
     @cached_property
     def longest_delay(self) -> float:
         delay = self.delay.data if is_sparse(self.delay) else self.delay
@@ -95,6 +110,7 @@ class Link:
     @cached_property
     def key(self) -> str:
         ends = self.source, self.target, self.name, self.pairwise, *self.labels
+        ends = (*ends, self.through) if self.through else ends  # type: ignore[assignment]
         return f"{ends} {self.weight_key} {_fingerprint(self.delay)}"
 
     def __eq__(self, other: object) -> bool:
@@ -110,6 +126,30 @@ class Link:
 
     def __repr__(self) -> str:
         return f"<Link {self}>"
+
+
+def _learns(through: object) -> bool:
+    return isinstance(through, Synapse) and through.learns
+
+
+def same_pattern(first: Any, second: Any) -> bool:
+    """Whether both are sparse, with their entries in the same places."""
+    return (
+        is_sparse(first)
+        and is_sparse(second)
+        and np.array_equal(first.indptr, second.indptr)
+        and (
+            np.may_share_memory(first.indices, second.indices)
+            or np.array_equal(first.indices, second.indices)
+        )
+    )
+
+
+def _beside(weight: Any, delay: Any) -> Any:
+    """One copy of the places serves both matrices."""
+    if same_pattern(weight, delay):
+        delay.indices = weight.indices
+    return delay
 
 
 def gains_given(links: Iterable[Link]) -> dict[str, float]:
@@ -142,12 +182,15 @@ def _describe(
     return f"{name} ({ends})" if name else ends
 
 
-def _numbers(value: Any, what: str, least: float) -> Any:
-    """A float, or a private read-only copy of an array or a sparse matrix."""
+def _numbers(value: Any, what: str, least: float, keeps_zeros: bool = False) -> Any:
+    """A float, or a private read-only copy of an array or a sparse matrix.
+
+    A weight that learns may grow from 0, so its matrix ``keeps_zeros`` that it lists.
+    """
     if isinstance(value, float) and math.isfinite(value) and value >= least:
         return float(value)
     if is_sparse(value):
-        return _sparse(value, what, least)
+        return _sparse(value, what, least, keeps_zeros)
     array = real_array(value, f"the {what}")
     refuse_entries(np.isinf(array), f"the {what} is infinite", "Give a finite number there.")
     refuse_entries(array < least, f"the {what} is negative", "A link cannot read the future.")
@@ -156,7 +199,7 @@ def _numbers(value: Any, what: str, least: float) -> Any:
     return array if array.ndim else float(array)
 
 
-def _sparse(value: Any, what: str, least: float) -> Any:
+def _sparse(value: Any, what: str, least: float, keeps_zeros: bool) -> Any:
     import scipy.sparse
 
     if value.ndim != 2 or value.dtype.kind not in "biuf":
@@ -171,7 +214,8 @@ def _sparse(value: Any, what: str, least: float) -> Any:
             "the sparse delay lists a pair twice, which would add its delays. "
             "Give each pair one entry, and put a second edge in a link of its own."
         )
-    matrix.eliminate_zeros()
+    if not keeps_zeros:
+        matrix.eliminate_zeros()
     faulty = np.flatnonzero(~np.isfinite(matrix.data) | (matrix.data < least))
     if (entry := culprit(faulty)) is not None:
         at = [int(np.searchsorted(matrix.indptr, entry, "right")) - 1, int(matrix.indices[entry])]

@@ -1,7 +1,7 @@
 """An assembly's links and outputs, resolved into edges between addresses."""
 
-from collections.abc import Iterable
-from itertools import groupby
+from collections.abc import Iterable, Iterator
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,8 @@ from nested._util.arrays import Array, joined, shifted
 from nested._util.errors import NestedError
 from nested._util.memory import require_memory
 from nested.model.layout import MEAN_GAIN, Assembly, per_layout
-from nested.model.links.link import Link, is_sparse
-from nested.model.paths.kinds import INPUT, VARIABLE, named
+from nested.model.links.link import Link, is_sparse, same_pattern
+from nested.model.paths.kinds import INPUT, SPIKES, STATE, VARIABLE, describe, kinds, named
 from nested.model.paths.naming import refuse_reordered
 
 BYTES_PER_EDGE = 100  # at the peak of planning a run
@@ -60,12 +60,17 @@ class Edges:
 
 @frozen(eq=False)
 class Wire:
-    """One link, or with ``link=None`` one output. Its ends do not depend on the weights."""
+    """One link, or with ``link=None`` one output. Its ends do not depend on the weights.
+
+    It ``spikes`` if its sources are spikes, and ``jumps`` if its targets are states too.
+    """
 
     link: Link | None
     sources: Array
     targets: Array
     gain: int
+    spikes: bool = False
+    jumps: bool = False
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -94,40 +99,50 @@ class Wire:
         """Worked out when asked for, since they take several times the memory of a matrix."""
         count = self.count
         require_memory(BYTES_PER_EDGE * count, f"A link with {count:,} edges", "Thin its matrix.")
-        weight: Any = self.link.weight if self.link else 1 / count
+        return next(self.batches(count))
+
+    def batches(self, size: int) -> Iterator[Edges]:
+        """The edges in order. Those of a sparse matrix come about ``size`` at a time."""
+        weight: Any = self.link.weight if self.link else 1 / self.count
         delay = self.link.delay if self.link else 0.0
         sources, targets = self.sources.astype(np.int32), self.targets.astype(np.int32)
+        listed = is_sparse(delay) and same_pattern(delay, weight)
+
+        def batch(at: Any, ends: tuple[Array, Array], entries: slice = slice(0)) -> Edges:
+            count = len(ends[0])
+
+            def per_edge(value: Any) -> Array:
+                if np.ndim(value) < 2:
+                    return _listed(value, at) if np.ndim(value) else np.broadcast_to(value, count)
+                if is_sparse(value) and (listed or value is weight):
+                    return np.asarray(value.data[entries])
+                chosen = np.nonzero(at) if is_sparse(value) and not isinstance(at, tuple) else at
+                return np.asarray(value[chosen]) if count else np.zeros(0)
+
+            return Edges(*ends, per_edge(np.int32(self.gain)), per_edge(weight), per_edge(delay))
+
         if np.ndim(weight) < 2:
-            at: Any = tuple(np.arange(count) % length for length in self.shape)
-            ends = sources[at[1]], targets[at[0]]
+            at: Any = tuple(np.arange(self.count) % length for length in self.shape)
+            yield batch(at, (sources[at[1]], targets[at[0]]))
         elif is_sparse(weight):
-            at = np.repeat(np.arange(self.shape[0]), np.diff(weight.indptr)), weight.indices
-            ends = sources[at[1]], targets[at[0]]
+            starts = weight.indptr
+            cuts = np.searchsorted(starts, range(size, weight.nnz, max(1, size)))
+            for first, stop in pairwise([0, *cuts.tolist(), len(targets)]):
+                entries, degrees = (
+                    slice(starts[first], starts[stop]),
+                    np.diff(starts[first : stop + 1]),
+                )
+                at = np.repeat(np.arange(first, stop), degrees), weight.indices[entries]
+                yield batch(at, (sources.take(at[1]), targets.take(at[0])), entries)
         else:
             at = weight != 0  # a mask takes a sixteenth of the memory of its indices
             ends = np.broadcast_to(sources, self.shape)[at], np.repeat(targets, at.sum(axis=1))
-
-        def per_edge(value: Any) -> Array:
-            if np.ndim(value) < 2:
-                return np.broadcast_to(value, count) if np.ndim(value) == 0 else _listed(value, at)
-            if is_sparse(value) and _same_pattern(value, weight):
-                return np.asarray(value.data)
-            chosen = np.nonzero(at) if is_sparse(value) and not isinstance(at, tuple) else at
-            return np.asarray(value[chosen]) if count else np.zeros(0)
-
-        return Edges(*ends, per_edge(np.int32(self.gain)), per_edge(weight), per_edge(delay))
+            yield batch(at, ends)
 
 
 def _listed(values: Array, at: Any) -> Array:
     """For a link with one value for each member of its longer end."""
     return np.asarray(values[np.maximum(*at) if isinstance(at, tuple) else at.ravel()])
-
-
-def _same_pattern(first: Any, second: Any) -> bool:
-    arrays = ("indptr", "indices")
-    return is_sparse(second) and all(
-        np.array_equal(getattr(first, a), getattr(second, a)) for a in arrays
-    )
 
 
 def edges_of(listed: Iterable[Wire]) -> Edges:
@@ -168,18 +183,31 @@ def _mean(assembly: Assembly, name: str, paths: tuple[str, ...]) -> Wire:
     sources = named(assembly, paths, VARIABLE, "an output is the mean of variables.")
     if not len(sources) or (sources < len(assembly.slots)).any():
         raise NestedError("an output is the mean of variables in the parts. Give a path to some.")
-    return Wire(None, sources, np.array([assembly.slots[name]]), assembly.slots[MEAN_GAIN])
+    target, gain = np.array([assembly.slots[name]]), assembly.slots[MEAN_GAIN]
+    return Wire(None, sources, target, gain, _all_or_none(assembly, sources, SPIKES, "spikes"))
+
+
+def _all_or_none(assembly: Assembly, addresses: Array, kind: int, what: str) -> bool:
+    fits = kinds(assembly)[addresses] & kind > 0
+    if fits.any() and not fits.all():
+        raise NestedError(
+            f"it mixes {what} with other variables: "
+            f"{describe(assembly, addresses[fits.argmin()])}. Keep them apart."
+        )
+    return bool(fits.any())
 
 
 def _resolve(assembly: Assembly, link: Link, gain: int) -> Wire:
     sources = named(assembly, link.source, VARIABLE, "a link must start at a variable.")
-    targets = named(
-        assembly,
-        link.target,
-        INPUT,
-        "a link must end at an input. Declare one with inputs=[...] and use it in the equations.",
-    )
-    wire = Wire(link, sources, targets, gain)
+    spikes = _all_or_none(assembly, sources, SPIKES, "spikes")
+    rule = "a link must end at an input. Declare one with inputs=[...] and use it in the equations."
+    if spikes:
+        rule = "a link from spikes must end at a state, which then jumps, or at an input."
+    targets = named(assembly, link.target, INPUT | STATE * spikes, rule)
+    jumps = spikes and _all_or_none(assembly, targets, STATE, "states")
+    wire = Wire(link, sources, targets, gain, spikes, jumps)
+    if link.synapse and not jumps:
+        raise NestedError("a synapse must run from a unit's spike to a state.")
     if not wire.is_single:
         _check_shapes(link, wire.shape)
         for axes in link.labels:

@@ -5,6 +5,7 @@ import numpy as np
 from nested._util.arrays import Array, joined, read_only, shifted
 from nested._util.errors import NestedError
 from nested.equations.equations import Equations
+from nested.equations.firing import SPIKE
 from nested.model.layout import Assembly, Copies, Layout, per_layout
 from nested.model.paths.grammar import Paths, path_list
 from nested.model.paths.naming import path_of
@@ -14,6 +15,7 @@ STATE, DEFINED, INPUT, OUTPUT, PARAMETER = 1, 2, 4, 8, 16
 VARIABLE = STATE | DEFINED | INPUT | OUTPUT
 PASSES_ON = 32  # may follow an input with no state in between, and so close a loop
 OBSERVER = 64
+SPIKES = 128  # the ``spike`` of a unit that fires, which counts as a defined quantity too
 
 _WORDS = {
     STATE: "a state",
@@ -52,11 +54,12 @@ def _own_kinds(equations: Equations) -> list[int]:
         passing |= {
             target
             for source, target, _ in equations.dependencies
-            if source in passing and (equations.discrete or target in equations.definitions)
+            if source in passing and (equations.discrete or target in equations.derived)
         }
     by_kind = (
         (equations.flows, STATE),
         (equations.definitions, DEFINED),
+        ([SPIKE] * bool(equations.firing), DEFINED | SPIKES),
         (equations.inputs, INPUT),
         (equations.params, PARAMETER),
     )
@@ -66,6 +69,18 @@ def _own_kinds(equations: Equations) -> list[int]:
 @per_layout
 def state_addresses(layout: Layout) -> Array:
     return read_only(np.flatnonzero(kinds(layout) & STATE))
+
+
+@per_layout
+def spike_addresses(layout: Layout) -> Array:
+    return read_only(np.flatnonzero(kinds(layout) & SPIKES))
+
+
+def spikes_at(layout: Layout, path: str) -> Array:
+    """The addresses of the spikes that a path matches. A particle stands for all of its own."""
+    match = select(layout, path)
+    inside = (shifted(bases, spike_addresses(part)) for part, bases in match.particles)
+    return np.sort(joined([match.names[kinds(layout)[match.names] & SPIKES > 0], *inside]))
 
 
 def describe(layout: Layout, address: int) -> str:
