@@ -49,6 +49,7 @@ _ON_FIRST_USE = {
     "zoom.outward": ("zoom_out",),
     "zoom.discover.renormalisation": ("renormalise",),
 }
+_MODULES = {"connect": "model.connect", "plot": "view.plot"}
 
 if TYPE_CHECKING:
     from nested.blankets.changes import role_changes
@@ -68,6 +69,7 @@ if TYPE_CHECKING:
     from nested.io.saved.storage import load, save
     from nested.linear.continuation import follow
     from nested.linear.linearisation import Linearisation, jacobian, linearise
+    from nested.model import connect
     from nested.view.explorer import explore
     from nested.zoom.coarse import coarse_grain
     from nested.zoom.discover.discovery import discover
@@ -78,8 +80,8 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        if name == "plot":
-            return importlib.import_module("nested.view.plot")
+        if name in _MODULES:
+            return importlib.import_module(f"nested.{_MODULES[name]}")
         for module, names in _ON_FIRST_USE.items():
             if name in names:
                 return getattr(importlib.import_module(f"nested.{module}"), name)
@@ -113,6 +115,7 @@ __all__ = [
     "coarse_grain",
     "compare",
     "compose",
+    "connect",
     "cross_spectra",
     "cut",
     "discover",
