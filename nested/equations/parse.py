@@ -97,6 +97,8 @@ class _Reader:
                 return self.function(node, self.name(function), [self.read(arg) for arg in args])
             case ast.Subscript(ast.Name() as variable, moment):
                 return leaf("lag", (self.name(variable), self.lag(node, moment)))
+            case ast.Attribute(ast.Name() as owner, attribute) if self.name(owner) == "post":
+                return leaf("name", f"post.{attribute}")
         raise self.fault(
             node,
             "is not allowed in an equation. Use numbers, plain names, + - * / ** %, comparisons "

@@ -13,6 +13,7 @@ from nested.equations.equations import checked_name, noise_parameter, parse_equa
 from nested.equations.jitted import JittedFunction
 from nested.model.layout import Assembly, Blanket, Layout, Unit
 from nested.model.links.link import Link, gains_given
+from nested.model.links.through import expanded
 from nested.model.particle import Particle, refuse_size, require_particle
 from nested.model.paths.grammar import Paths, path_list
 from nested.model.validate import validated
@@ -139,10 +140,11 @@ def compose(
         )
     layout = Assembly(layouts, links, inputs, means, coarse, **traits_of(scale, blanket, observer))
     refuse_size(layout.size)
-    layout = _shared(layout)
+    layout = _shared(expanded(layout))
     gains = gains_given(links)
     own = [0.0] * len(layout.own.inputs) + [gains.get(name, 1.0) for name in layout.own.params]
-    return Particle(layout, np.concatenate([own, *(part.values for part in parts.values())]))
+    generated = np.zeros(layout.size - layout.offsets[len(parts)])
+    return Particle(layout, np.concatenate([own, *(p.values for p in parts.values()), generated]))
 
 
 def checked_links(links: Iterable[Link] | Link) -> tuple[Link, ...]:

@@ -7,7 +7,9 @@ from nested._util.cycles import find_cycle
 from nested._util.errors import NestedError, culprit
 from nested.model.flatten import delay_steps, equation_edges, link_edges
 from nested.model.layout import Assembly, Layout, per_layout
-from nested.model.links.wires import wires
+from nested.model.links.ends import names_in_loop
+from nested.model.links.loops import is_matrix, loop_free
+from nested.model.links.wires import edges_of, wires
 from nested.model.paths.kinds import OBSERVER, PASSES_ON, STATE, kinds, variables
 from nested.model.paths.naming import path_of, paths_of
 
@@ -68,7 +70,8 @@ def _refuse_loops(assembly: Assembly) -> None:
         sources = sources[sources >= len(assembly.inputs)]  # nothing feeds those yet
     if not (flags[sources] & PASSES_ON).any():
         return
-    links = link_edges(assembly)
+    free = loop_free(assembly, is_matrix)
+    links = link_edges(assembly, lambda own: edges_of(wire for wire in own if wire not in free))
     read, reader, lag = equation_edges(assembly)
     sources, targets = np.r_[read, links.source], np.r_[reader, links.target]
     passing = flags[sources] & PASSES_ON > 0
@@ -77,7 +80,7 @@ def _refuse_loops(assembly: Assembly) -> None:
         suspects["lag"] = passing & (np.r_[lag, delay_steps(links.delay, 1)] == 0)
     for missing, chosen in suspects.items():
         if cycle := find_cycle(sources[chosen], targets[chosen]):
-            names = paths_of(assembly, cycle)
+            names = names_in_loop(assembly, cycle)
             shown = names if len(names) <= SHOWN else [*names[: SHOWN - 2], "...", names[-1]]
             raise NestedError(
                 f"The loop {' -> '.join(shown)} has no {missing} in it, so its value is not "

@@ -14,6 +14,7 @@ from nested.model.build import traits_of
 from nested.model.edit.relinking import Relinker, redeclared
 from nested.model.edit.traversal import GONE, Rewritten, destinations, traverse, with_children
 from nested.model.layout import Assembly, Copies, Layout
+from nested.model.links.parts import link_title
 from nested.model.particle import Particle, require_particle
 from nested.model.paths.kinds import state_addresses
 from nested.model.paths.select import place_of
@@ -48,7 +49,8 @@ def regroup(model: Particle, path: str, groups: Labelling, scale: str = "group")
     if traits_of(scale, None, False)["scale"] in (None, *model.scales):
         raise NestedError(f"The groups need a scale of their own, and {scale!r} is not new.")
     members: dict[str, list[int]] = {}
-    for position, group in enumerate(_labelled(part, groups)):
+    positions = _own_positions(part)
+    for position, group in zip(positions, _labelled(part, positions, groups), strict=True):
         members.setdefault(
             f"{scale}{group}" if isinstance(group, int | np.integer) else str(group), []
         ).append(position)
@@ -56,14 +58,22 @@ def regroup(model: Particle, path: str, groups: Labelling, scale: str = "group")
     return Particle(new.layout, np.where(new.origin == GONE, 1.0, model.values[new.origin]))
 
 
-def _labelled(part: Layout, groups: Labelling) -> list[Any]:
-    count = len(part.offsets) - 1
+def _own_positions(part: Layout) -> list[int]:
+    """The parts generated for a composite's links join no group, and stay beside those links."""
+    every = range(len(part.offsets) - 1)
+    return [at for at in every if isinstance(part, Copies) or not link_title(part.child(at))]
+
+
+def _labelled(part: Layout, positions: list[int], groups: Labelling) -> list[Any]:
+    count = len(positions)
     names = list(
-        part.parts if isinstance(part, Assembly) else getattr(part, "labels", None) or range(count)
+        map(part.child_name, positions)
+        if isinstance(part, Assembly)
+        else getattr(part, "labels", None) or range(count)
     )
     states = state_addresses(part)
     if isinstance(groups, np.ndarray) and len(groups) == len(states) != count:
-        by_child = np.split(groups, np.searchsorted(states, part.offsets[1:-1]))
+        by_child = np.split(groups, np.searchsorted(states, part.offsets[positions[1:]]))
         return [
             Counter(own.tolist() or groups[:1].tolist()).most_common(1)[0][0] for own in by_child
         ]
@@ -82,20 +92,23 @@ def _labelled(part: Layout, groups: Labelling) -> list[Any]:
 def _grouped(part: Layout, members: dict[str, list[int]], scale: str) -> Rewritten:
     """The part with its children in groups. Its links and blanket still have the old paths."""
     order = joined(map(np.array, members.values()))
+    apart = np.setdiff1d(np.arange(len(part.offsets) - 1), order)
+    order = np.r_[order, apart]
     origin = np.r_[: len(part.slots), ranges(part.offsets[order], np.diff(part.offsets)[order])]
     if isinstance(part, Copies):
         made = tuple(_some_copies(part, np.array(own), scale) for own in members.values())
         top = evolve(part, which=np.zeros(len(made), np.int32), labels=tuple(members), lumps=None)
         top = evolve(top, origins=part.origins and ())
         return Rewritten(with_children(top, dict(enumerate(made))), origin)
-    parts = {}
+    parts: dict[str, Layout] = {}
+    staying = {part.child_name(at): part.child(at) for at in apart.tolist()}
     for name, own in members.items():
-        if checked_name(name, "a group") in part.slots or f"{name}.gain" in part.slots:
+        if checked_name(name, "a group") in {*part.slots, *staying} or f"{name}.gain" in part.slots:
             raise NestedError(f"{name!r} names a variable or a link already. Rename the group.")
         parts[name] = Assembly(
             {part.child_name(at): part.child(at) for at in own}, scale=scale, origins=()
         )
-    return Rewritten(evolve(part, parts=parts), origin)  # type: ignore[call-arg]
+    return Rewritten(evolve(part, parts=parts | staying), origin)  # type: ignore[call-arg]
 
 
 def _some_copies(copies: Copies, positions: Array, scale: str) -> Copies:

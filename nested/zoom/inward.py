@@ -12,6 +12,7 @@ from nested._util.arrays import Array, distinct, lookup
 from nested._util.errors import NestedError, culprit, suggestion
 from nested.model.flatten import census, link_edges
 from nested.model.layout import Copies, Layout
+from nested.model.links.ends import whole_copies
 from nested.model.particle import Particle, require_particle
 from nested.model.paths.grammar import Paths
 from nested.model.paths.kinds import INPUT, VARIABLE, kinds, named
@@ -36,15 +37,20 @@ def boundary(model: Particle, path: Paths) -> list[str]:
 
 
 def _inside_and_sources(model: Particle, path: Paths) -> tuple[Array, Array]:
-    """Inputs on the way count as inside, so that their stimuli arrive as they are."""
+    """Inputs on the way count as inside, so that their stimuli arrive as they are.
+
+    So do the parts generated for a link with an equation, which may read the part's own state.
+    """
     inside, edges = spanned(model.layout, path), link_edges(model.layout)
     edges = edges[edges.weight * model.values[edges.gain] != 0]
+    copies = whole_copies(model.layout, np.arange(model.layout.size))
     while True:
         sources = distinct(edges.source[inside[edges.target] & ~inside[edges.source]])
         inputs = sources[kinds(model.layout)[sources] & INPUT > 0]
-        if not len(inputs):
+        linking = copies[sources][copies[sources] >= 0]
+        if not len(inputs) and not len(linking):
             return inside, sources
-        inside[inputs] = True
+        inside[inputs] = inside[np.isin(copies, linking)] = True
 
 
 def zoom_in(

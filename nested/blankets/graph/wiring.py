@@ -9,11 +9,12 @@ import numpy as np
 from attrs import frozen
 
 from nested._util.arrays import Array, distinct, ranges
-from nested.model.flatten import census, equation_edges, link_edges
-from nested.model.layout import Assembly, Layout
-from nested.model.links.wires import Edges, Wire, edges_of, wires
+from nested.model.flatten import equation_edges, link_edges
+from nested.model.layout import Layout
+from nested.model.links.loops import loop_free
+from nested.model.links.wires import Edges, Wire, edges_of
 from nested.model.particle import Particle
-from nested.model.paths.kinds import OBSERVER, PASSES_ON, STATE, kinds
+from nested.model.paths.kinds import OBSERVER, STATE, kinds
 
 NO_LINK = -1
 EXPANDED_AT_ONCE = 2**22
@@ -110,17 +111,12 @@ class Wiring:
 
 def full_links(layout: Layout) -> set[Wire]:
     """The links with a large, dense matrix whose sources cannot close a loop without a state."""
-    return {
-        wire
-        for part in census(layout)
-        if isinstance(part, Assembly)
-        for wire in wires(part)
-        if wire.link
-        and isinstance(wire.link.weight, np.ndarray)
-        and wire.link.weight.ndim == 2
-        and wire.link.weight.size > LARGE_MATRIX
-        and not (kinds(part)[wire.sources] & PASSES_ON).any()
-    }
+
+    def is_large(wire: Wire) -> bool:
+        weight = wire.link and wire.link.weight
+        return isinstance(weight, np.ndarray) and weight.ndim == 2 and weight.size > LARGE_MATRIX
+
+    return loop_free(layout, is_large)
 
 
 def _through_hub(wire: Wire) -> Edges:

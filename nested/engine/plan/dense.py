@@ -29,10 +29,8 @@ from nested.engine.kernels.records import (
 )
 from nested.engine.plan.moves import plan_moves
 from nested.engine.plan.storage import Storage
-from nested.model.layout import Layout
 from nested.model.links.link import is_sparse
 from nested.model.links.wires import Wire
-from nested.model.paths.kinds import PASSES_ON, kinds
 
 LEAST_FULL = 0.2
 FEWEST_ROWS = 32  # fewer take as long, since each addition waits for the last
@@ -42,15 +40,14 @@ TRIANGLE_WORKERS = 2  # more would mostly wait for each other
 BLOCK_STRIPS = 16
 
 
-def is_dense(owner: Layout, wire: Wire) -> bool:
-    """Zero entries count as edges here, so the sources must be unable to close a loop."""
+def is_dense(wire: Wire) -> bool:
+    """Zero entries count as edges here, so the link must also be ``loop_free``."""
     link, padded = wire.link, len(wire.sources) * round_up(len(wire.targets), FEWEST_ROWS)
     return bool(
         link
         and np.ndim(link.weight) == 2
         and wire.count >= LEAST_FULL * padded
         and not wire.delayed
-        and not (kinds(owner)[wire.sources] & PASSES_ON).any()
         and len(distinct(wire.targets)) == len(wire.targets)
     )
 

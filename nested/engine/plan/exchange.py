@@ -36,7 +36,7 @@ class Exchange:
         self._after_dense = np.zeros(storage.widths["port"], np.int32)
         start = self._passing.astype(np.int32) - 1
         port_level, signal_level = self._spread(direct, self._after_dense, start, climb=1)
-        # A dense link's sources follow no input, so their levels are already final.
+        # A dense link's sources follow no dense link, so their levels are already final.
         waits = [int(signal_level[block.sources].max()) + 1 for block in dense]
         for block, wait in zip(dense, waits, strict=True):
             np.maximum.at(self._after_dense, block.targets, wait)

@@ -19,6 +19,7 @@ from nested.engine.plan.optimise import optimised
 from nested.equations.equations import Equations
 from nested.model.flatten import census
 from nested.model.layout import Assembly, Layout, per_layout
+from nested.model.links.ends import whole_copies
 from nested.model.links.wires import Wire, wires
 from nested.model.paths.kinds import PASSES_ON, kinds
 
@@ -187,6 +188,11 @@ class _Pairing:
     source: tuple[int, Site]
     target: tuple[int, Site]
     weights: Array
+    copying: bool = False
+
+    @property
+    def weighted(self) -> bool:
+        return not self.copying and (bool(self.wire.link) or len(self.wire.sources) > 1)
 
 
 def _best_join(assembly: Assembly, bundles: list[Bundle]) -> Fused:
@@ -236,7 +242,10 @@ def _pairings(assembly: Assembly, wire: Wire, bundles: list[Bundle]) -> list[_Pa
     if link and link.pairwise:
         source, target = _locate(wire.sources, bundles), _locate(wire.targets, bundles)
         if source and target:
-            return [_Pairing(wire, source, target, wire.edges().weight)]
+            # With no weight in between, a link's generated parts share such work as sin(theta).
+            plain = not link.name and isinstance(link.weight, float) and link.weight == 1
+            copying = plain and whole_copies(assembly, wire.targets).min() >= 0
+            return [_Pairing(wire, source, target, wire.edges().weight, copying)]
     if len(wire.sources) * len(wire.targets) > MAX_MATRIX:
         return []
     edges = wire.edges()
@@ -285,8 +294,7 @@ def _merge(members: dict[int, Bundle], pairings: list[_Pairing]) -> Bundle:
         for link in bundle.inlined
     ]
     for pairing in pairings:
-        weighted = bool(pairing.wire.link) or len(pairing.wire.sources) > 1
-        inlined.append(Inlined(moved(*pairing.source), moved(*pairing.target), weighted))
+        inlined.append(Inlined(moved(*pairing.source), moved(*pairing.target), pairing.weighted))
     old = _concatenated(list(members.values()), axis=1)
     weights = np.column_stack([old["weights"], *(pairing.weights for pairing in pairings)])
     gains = np.column_stack([old["gains"], *(np.full(len(weights), t.wire.gain) for t in pairings)])

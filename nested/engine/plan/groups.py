@@ -258,7 +258,7 @@ class _Inliner:
                 total = (
                     call("fma", self._constant(at, None), source, total)
                     if link.weighted
-                    else source
+                    else total + source
                 )
         if site in self.ports:
             total += leaf("port", self.ports[site])

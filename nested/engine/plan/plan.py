@@ -21,6 +21,7 @@ from nested.engine.plan.taps import lags_of, spread
 from nested.engine.schemes import Numerics
 from nested.model.flatten import census
 from nested.model.layout import Assembly, Layout, copies_of
+from nested.model.links.loops import loop_free
 from nested.model.links.wires import Edges, Wire, edges_of, wires
 from nested.model.paths.kinds import state_addresses
 
@@ -66,12 +67,13 @@ class Plan:
         stimulated = shifted(np.arange(points) * layout.size, stimulated)
         fused = fuse(whole)
         outside: list[tuple[list[Wire], Array]] = []
-        full: set[Wire] = set()
         for part, bases in census(whole).items():
             own = wires(part) if isinstance(part, Assembly) else []
             if own := [wire for wire in own if wire not in fused.inlined_wires]:
                 outside.append((own, bases))
-                full |= {wire for wire in own if not wire.is_single and is_dense(part, wire)}
+        full = loop_free(
+            whole, lambda w: w not in fused.inlined_wires and not w.is_single and is_dense(w)
+        )
         fed, read = (
             np.r_[own, _ends(outside, end)]
             for own, end in ((stimulated, "targets"), (observed, "sources"))

@@ -89,7 +89,7 @@ def by_distance(
         kept = rng.random(len(chance)) < chance
         columns.append(column[kept].astype(np.int32))
         lengths[rows] = np.bincount(row[kept], minlength=rows.stop - rows.start)
-    require_room(len(targets), lengths.sum())  # the sample may have missed a crowded place
+    require_room(len(targets), int(lengths.sum()))  # the sample may have missed a crowded place
     indices = joined(columns)
     columns.clear()
     return matrix_of(np.ones(len(indices)), indices, lengths, len(sources))

@@ -7,8 +7,9 @@ from attrs import evolve
 
 from nested.model.build import checked_links, compose, refuse_clashes
 from nested.model.edit.editing import edited
-from nested.model.layout import Assembly, Layout
+from nested.model.layout import Assembly
 from nested.model.links.link import Link, gains_given
+from nested.model.links.through import expanded
 from nested.model.particle import Particle, require_particle
 
 
@@ -33,10 +34,12 @@ def attach(
     names = dict.fromkeys(link.name for link in every_link if link.name)
     taken = {"a part": layout.parts, "a variable": layout.own.inputs}
     refuse_clashes({**taken, "a new part": parts, "a link": names})
+    every_part = {**layout.parts, **{name: part.layout for name, part in parts.items()}}
+    full = expanded(evolve(layout, parts=every_part, links=every_link))
+    added = np.r_[added, np.zeros(full.size - full.offsets[len(every_part)])]
 
     def edit(*_: object) -> dict[str, object]:
-        new: dict[str, Layout] = {name: part.layout for name, part in parts.items()}
-        return {"parts": new, "links": every_link}
+        return {"parts": full.parts, "links": full.links}
 
     whole, _ = edited(model, np.zeros(layout.size, np.uint8), edit)
     values = np.r_[whole.values[: whole.layout.size - len(added)], added]

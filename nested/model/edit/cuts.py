@@ -10,6 +10,8 @@ from nested.equations.expression import ZERO, Expr, number, rewrite
 from nested.model.edit.editing import Draft, edited, scaled_links
 from nested.model.flatten import equation_edges, link_edges
 from nested.model.layout import Assembly, Layout
+from nested.model.links.ends import carrying, direct, generated
+from nested.model.links.wires import Edges
 from nested.model.particle import Particle, require_particle
 from nested.model.paths.grammar import Paths, path_list
 from nested.model.paths.kinds import DEFINED, INPUT, OUTPUT, STATE, kinds, variables
@@ -43,11 +45,17 @@ def scale_links(model: Particle, source: Paths, target: Paths, factor: float) ->
     layout = require_particle(model, "The model").layout
     if math.isinf(factor := real_number(factor, "factor")):
         raise NestedError("factor is infinite. Give a finite number.")
-    marks = _marks(layout, source, SOURCE, NAMED_SOURCE) | _marks(
+    marks: Array = _marks(layout, source, SOURCE, NAMED_SOURCE) | _marks(
         layout, target, TARGET, NAMED_TARGET
     )
-    _mark_intermediates(layout, marks)
-    _require_direct(layout, marks, f"from {source!r:.100} to {target!r:.100}")
+    # A link with an equation goes by the ends that its user named, and hands their marks inward.
+    marks[generated(layout)] = 0
+    carriers = carrying(layout, link_edges(layout))
+    links = direct(layout, carriers)
+    _mark_intermediates(layout, links, marks)
+    _require_direct(layout, links, marks, f"from {source!r:.100} to {target!r:.100}")
+    marks[carriers.source] |= marks[links.source] & SOURCE
+    marks[carriers.target] |= marks[links.target] & TARGET
 
     def edit(part: Layout, own: Array, _: bool) -> dict[str, object]:
         if isinstance(part, Assembly):
@@ -85,9 +93,9 @@ def _marks(layout: Layout, paths: Paths, inside: int, by_name: int) -> Array:
     return marks
 
 
-def _mark_intermediates(layout: Layout, marks: Array) -> None:
+def _mark_intermediates(layout: Layout, links: Edges, marks: Array) -> None:
     """Count an input with the target if that alone reads it, and likewise the source's signals."""
-    flags, links, (read, reader, _) = kinds(layout), link_edges(layout), equation_edges(layout)
+    flags, (read, reader, _) = kinds(layout), equation_edges(layout)
     sources, targets = np.r_[read, links.source], np.r_[reader, links.target]
     linked_only = np.bincount(read, minlength=layout.size) == 0
     for side, allowed, own, others in (
@@ -104,9 +112,9 @@ def _mark_intermediates(layout: Layout, marks: Array) -> None:
             marks[found] = side
 
 
-def _require_direct(layout: Layout, marks: Array, route: str) -> None:
+def _require_direct(layout: Layout, links: Edges, marks: Array, route: str) -> None:
     """A route through a stateless variable on neither side cannot be scaled on its own."""
-    flags, links, (read, reader, _) = kinds(layout), link_edges(layout), equation_edges(layout)
+    flags, (read, reader, _) = kinds(layout), equation_edges(layout)
     live = links[links.weight != 0]
     sources, targets = np.r_[read, live.source], np.r_[reader, live.target]
     between = (marks == 0) & (flags & STATE == 0)

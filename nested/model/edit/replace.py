@@ -9,6 +9,7 @@ from nested._util.arrays import Array
 from nested._util.errors import NestedError
 from nested.model.edit.traversal import Rewritten, traverse
 from nested.model.layout import Assembly, Copies, Layout
+from nested.model.links.parts import link_title
 from nested.model.paths.grammar import ANY, Index, Step, parse_path, path_list
 from nested.model.paths.select import picked, select
 
@@ -67,7 +68,9 @@ def _chosen(layout: Layout, steps: tuple[Step, ...]) -> tuple[list[int], tuple[S
             return list(picked(layout, steps[0])), steps[1:]
         return list(range(layout.count)), steps
     names = layout.parts if isinstance(layout, Assembly) else ()
-    return [at for at, name in enumerate(names) if steps[0] in (name, ANY)], steps[1:]
+    if steps[0] == ANY:
+        return [at for at in range(len(names)) if not link_title(layout.child(at))], steps[1:]
+    return [at for at, name in enumerate(names) if name == steps[0]], steps[1:]
 
 
 def _refuse_lost_ends(old: Assembly, new: Rewritten, size: int) -> None:

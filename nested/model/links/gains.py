@@ -3,6 +3,7 @@
 from attrs import frozen
 
 from nested.model.layout import Assembly, Copies, Layout
+from nested.model.links.ends import far_ends
 from nested.model.links.wires import wires
 from nested.model.particle import Particle, require_particle, require_scale
 from nested.model.paths.grammar import join
@@ -35,7 +36,8 @@ def gains(model: Particle, scale: str) -> Gains:
         entering = layout.scale == scale and not within
         for wire in wires(layout) if isinstance(layout, Assembly) else ():
             if wire.link and wire.link.name:
-                inward = entering and (wire.sources < len(layout.own.inputs)).all()
+                own = len(layout.own.inputs)
+                inward = entering and (far_ends(layout)[0][wire.sources] < own).all()
                 kind = "afferent" if inward else "intrinsic" if within or entering else "extrinsic"
                 found[kind][join(path, f"{wire.link.name}.gain")] = None
         if isinstance(layout, Copies) and len(layout.variants) == 1:

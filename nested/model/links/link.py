@@ -36,6 +36,9 @@ class Link:
         name: Gives the link a parameter ``name.gain``. Links with one name share it.
         pairwise: Join the i-th source to the i-th target.
         gain: The first value of a named link's gain, which is otherwise 1.
+        through: What each edge adds in place of ``w*pre``, such as ``"w*sin(pre - post.theta)"``.
+            ``w`` is its weight times the gain, ``pre`` its delayed source, and ``post.NAME`` a
+            variable of the particle that owns its target.
     """
 
     source: str | tuple[str, ...] = field()
@@ -46,6 +49,7 @@ class Link:
     pairwise: bool = field()
     gain: float | None = field()  # only on its way into a model or out of it, which holds the value
     labels: tuple[tuple[tuple[str, ...], ...], ...] = field()  # on the weight's and delay's axes
+    through: str | None = field()
 
     def __init__(
         self,
@@ -57,6 +61,7 @@ class Link:
         *,
         pairwise: bool = False,
         gain: float | None = None,
+        through: str | None = None,
     ) -> None:
         ends = _end(source, "source"), _end(target, "target")
         name = None if name is None else checked_name(name, "a link")
@@ -65,11 +70,13 @@ class Link:
             gain = None if gain is None else real_number(gain, "the gain")
             if gain is not None and name is None:
                 raise NestedError("only a link with a name has a gain. Give it one.")
+            if not isinstance(through, str | None):
+                raise NestedError(f"through must be text, such as 'w*pre', got {through!r:.60}.")
         except NestedError as error:
             raise NestedError(f"Link {_describe(*ends, name)}: {error}") from None
         labels = tuple(axis_labels(given) for given in (weight, delay) if type(given) is not float)
         self.__attrs_init__(
-            *ends, *numbers, name, bool(pairwise), gain, tuple(filter(None, labels))
+            *ends, *numbers, name, bool(pairwise), gain, tuple(filter(None, labels)), through
         )
 
     def changed(self, **numbers: Any) -> Link:
@@ -77,10 +84,12 @@ class Link:
         return Link(**asdict(self, recurse=False, filter=exclude("labels")) | numbers)
 
     def with_gain(self, gain: float) -> Link:
-        """A copy that shares the matrices."""
-        link, fields = object.__new__(Link), asdict(self, recurse=False)
-        fields["gain"] = gain
-        link.__attrs_init__(**fields)
+        return self.sharing(gain=gain)
+
+    def sharing(self, **fields: Any) -> Link:
+        """A copy that shares the matrices. The new fields are not checked."""
+        link = object.__new__(Link)
+        link.__attrs_init__(**asdict(self, recurse=False) | fields)
         return link
 
     @cached_property
@@ -95,6 +104,7 @@ class Link:
     @cached_property
     def key(self) -> str:
         ends = self.source, self.target, self.name, self.pairwise, *self.labels
+        ends += (self.through,) * (self.through is not None)
         return f"{ends} {self.weight_key} {_fingerprint(self.delay)}"
 
     def __eq__(self, other: object) -> bool:

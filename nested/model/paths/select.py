@@ -8,6 +8,7 @@ from attrs import frozen
 from nested._util.arrays import Array, grouped, joined, shifted
 from nested._util.errors import NestedError, suggestion
 from nested.model.layout import Assembly, Copies, Layout
+from nested.model.links.parts import link_title
 from nested.model.paths.grammar import ANY, Index, Step, parse_path
 
 # A particle, and where its instances start. A plain integer keeps the usual single match cheap.
@@ -108,7 +109,8 @@ def _enter(layout: Layout, bases: Array | int, step: Step) -> list[Place]:
     if isinstance(layout, Assembly) and isinstance(step, str):
         if step in layout.parts:
             return [(layout.parts[step], bases + layout.starts[step])]
-        return children(layout, bases) if step == ANY else []
+        # The parts generated for a link answer only to their own names.
+        return [p for p in children(layout, bases) if not link_title(p[0])] if step == ANY else []
     if not isinstance(layout, Copies) or not isinstance(step, Index):
         return []
     chosen = picked(layout, step)
