@@ -19,6 +19,8 @@ from nested.blankets.graph.nodes import ModelNodes, Nodes
 from nested.blankets.role_tables import RoleTable
 from nested.blankets.roles import ROLES
 from nested.model.layout import Assembly, Layout
+from nested.model.links.ends import as_written
+from nested.model.links.wires import wires
 from nested.model.paths.grammar import join
 from nested.model.paths.naming import lineage
 
@@ -69,17 +71,20 @@ class Breaches:
 
 
 def link_names(root: Layout, gains: list[int]) -> tuple[str, ...]:
-    return tuple(name for gain in gains for name in _link_names(root, gain))
+    # The terms of one equation have a link each, but are named once.
+    return tuple(dict.fromkeys(name for gain in gains for name in _link_names(root, gain)))
 
 
 def _link_names(root: Layout, gain: int) -> list[str]:
     *_, (path, owner, start) = lineage(root, gain)
-    links = zip(owner.links, owner.gains, strict=True) if isinstance(owner, Assembly) else ()
-    for link, slot in links:
-        if start + owner.slots[slot] == gain:
-            return [
-                join(path, link.name) if link.name else f"{link}{f' in {path}' if path else ''}"
-            ]
+    if not isinstance(owner, Assembly):
+        return []
+    for wire in wires(owner):
+        if wire.link and start + wire.gain == gain:
+            if wire.link.name:
+                return [join(path, wire.link.name)]
+            if words := as_written(owner, wire):
+                return [f"{words} in {path}" if path else words]
     return []
 
 

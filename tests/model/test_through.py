@@ -186,6 +186,14 @@ def test_the_graph_has_the_edges_of_the_matrix(text):
     assert bool(nested.graph(model.set({"c.gain": 0})).edges) == (text == IN_W)
 
 
+@each_form
+def test_a_violation_names_the_link_as_it_was_written(text):
+    leaky = unit("dv/dt = I; dr/dt = v", inputs=["I"], blanket={"sensory": ["I"], "active": ["r"]})
+    link = Link("a.v", "b.I", through=text)
+    report = nested.check(compose({"a": leaky, "b": CELL}, link))
+    assert report.violations[0].links == (f"a.v -> b.I through {text!r}",)
+
+
 @pytest.mark.parametrize("text", [KURAMOTO, PER_EDGE, "tanh(w*(pre - post.v))"])
 def test_linearising_gives_the_laplacian(text):
     model = network(text, cells=CELL.repeat(COUNT))

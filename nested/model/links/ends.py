@@ -10,7 +10,7 @@ from nested._util.arrays import Array, read_only, shifted
 from nested.model.flatten import census
 from nested.model.layout import Assembly, Layout, Unit, per_layout
 from nested.model.links.parts import PRE, SUM, TERM, TOTAL, link_title
-from nested.model.links.wires import Edges, wires
+from nested.model.links.wires import Edges, Wire, wires
 from nested.model.paths.naming import lineage, paths_of
 
 
@@ -66,8 +66,26 @@ def far_ends(layout: Layout) -> tuple[Array, Array]:
 
 def carrying(layout: Layout, edges: Edges) -> Edges:
     """Those that stand for the user's edges, and not those that only serve generated parts."""
-    serving = generated(layout) & ~generated(layout, SUM)
-    return edges[~serving[edges.target] & ~generated(layout, TOTAL)[edges.source]]
+    return edges[~_serving(layout, edges.source, edges.target)]
+
+
+def _serving(layout: Layout, sources: Array, targets: Array) -> Array:
+    copies_in = generated(layout) & ~generated(layout, SUM)
+    return np.asarray(copies_in[targets] | generated(layout, TOTAL)[sources])
+
+
+def as_written(assembly: Assembly, wire: Wire) -> str | None:
+    """The link in its user's words, or ``None`` for one that only serves generated parts."""
+    if _copy_starts(assembly)[[wire.sources[0], wire.targets[0]]].max() < 0:
+        return str(wire.link)
+    if _serving(assembly, wire.sources[:1], wire.targets[:1]).any():
+        return None
+    return _title_at(assembly, wire.sources[0])
+
+
+def _title_at(layout: Layout, address: int) -> str | None:
+    *_, (_, unit, _) = lineage(layout, address)
+    return link_title(unit)
 
 
 def direct(layout: Layout, edges: Edges) -> Edges:
@@ -82,6 +100,5 @@ def names_in_loop(layout: Layout, cycle: list[int]) -> list[str]:
     """The path of each address, with a link in the place of its generated variables."""
     names, starts = paths_of(layout, cycle), _copy_starts(layout)
     for at in np.flatnonzero(starts[cycle] >= 0):
-        *_, (_, unit, _) = lineage(layout, cycle[at])
-        names[at] = f"(the link {link_title(unit)})"
+        names[at] = f"(the link {_title_at(layout, cycle[at])})"
     return [name for name, _ in groupby(names)] if (starts[cycle] >= 0).any() else names

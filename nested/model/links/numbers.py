@@ -80,7 +80,7 @@ class LinkNumbers:
                 "not separate. Only its gain, and one delay for all its edges, can be set. "
                 f"Compose the model again with the new {self.field}."
             )
-        if _is_term(part, wire):
+        if _is_term(part, wire) and (self.field == "weight" or not np.isscalar(value)):
             sources, targets = far_ends(part)
             ends = paths_of(part, sources[wire.sources]), paths_of(part, targets[wire.targets])
             link = wire.link.sharing(source=tuple(ends[0]), target=tuple(ends[1]))
