@@ -34,7 +34,7 @@ class Control:
         self.planes, self.slots, self.owners = planes, slots, slots.addresses // plan.model_size
         self._budget = BUDGET_OPERATIONS // (plan.operations + 500)
         self.unjudged = slots.addresses < 0
-        if len(exempt := plan.exemptions.addresses(values)):
+        if plan.exemptions and len(exempt := plan.exemptions.addresses(values)):
             self.unjudged |= np.isin(slots.addresses, exempt)
         planes[ALLOWED] = self.unjudged * ledger.UNJUDGED
 

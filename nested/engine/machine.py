@@ -10,14 +10,13 @@ from nested._util.arrays import Array, find
 from nested.engine.codegen.kernel import StepFunctions
 from nested.engine.codegen.routines import c_function, routine
 from nested.engine.control import Control
-from nested.engine.kernels.control.ledger import DIVERGED, RUNNING, SET_ASIDE
+from nested.engine.kernels.control.ledger import DIVERGED, RUNAWAY, RUNNING, SET_ASIDE
 from nested.engine.kernels.records import (
     FEED,
     NEVER,
     RECALL,
     REFRESH,
     RUN,
-    SHARE_BITS,
     ConstantRecord,
     GroupRecord,
     LevelRecord,
@@ -33,6 +32,8 @@ from nested.engine.kernels.records import (
 from nested.engine.plan.delays import EARLIER
 from nested.engine.plan.plan import Plan
 from nested.engine.plan.storage import PORT, REGIONS, PlacedGroup
+from nested.engine.spiking.queues import LONGEST_CALL
+from nested.engine.spiking.spikes import Spikes
 from nested.engine.team import team_of, together
 
 SHORTEST_LEAP = 16  # steps between samples
@@ -44,10 +45,12 @@ def compile_plan(plan: Plan) -> None:
         "driver.drive": True,
         "driver.divide": plan.numerics.adaptive,
         "control.trials.judge": plan.numerics.adaptive,
-        "links.sparse_product": plan.linked and (plan.sparse_edges or not plan.matrix_bytes),
+        "links.sparse_product": plan.sparse_edges
+        or (plan.linked and not (plan.matrix_bytes or plan.spiking)),
         "delays.renew": plan.delays,
         "noise.draw": plan.streams.count,
     }
+    needed |= dict.fromkeys(plan.spiking.functions if plan.spiking else (), True)
     for function in chain(*(own.all for own in plan.kernel.functions), filter(needed.get, needed)):
         routine(function, plan.numerics.dtype)
 
@@ -78,7 +81,9 @@ class Machine:
             Records(*(one.bound(values, dtype, workers) for one in own))
             for own in plan.exchange.sums
         ]
-        stimulated = bool(len(plan.stimulated_ports))
+        stimulated, teams = bool(len(plan.stimulated_ports)), team_of(workers)
+        self.spikes = plan.spiking and Spikes(plan, plan.spiking, values, seeds, teams, origin)
+        pulsed = bool(plan.spiking and len(plan.spiking.pulsed_ports))
         shared = asdict(traffic, recurse=False) | {
             "failed_at": self._failed_at,
             "origin": origin,
@@ -94,8 +99,8 @@ class Machine:
             "ports": storage.origins["port"],
             "port_width": storage.widths["port"],
             "sum_scratch": plan.sum_scratch,
-            "feeds": bool(self._sums or plan.delays or stimulated),
-            "clears_ports": any(plan.exchange.sums) or bool(stimulated and plan.delays),
+            "feeds": bool(self._sums or plan.delays or stimulated or pulsed),
+            "clears_ports": any(plan.exchange.sums) or bool(stimulated and plan.delays) or pulsed,
             "linked": plan.linked,
             "level_count": len(self._sums),
             "delayed": bool(plan.delays),
@@ -104,8 +109,9 @@ class Machine:
             "noisy": bool(plan.streams.count),
             "noise": plan.streams.bound(seeds, dtype),
             "stimulated": stimulated,
+            "spiking": bool(self.spikes),
         }
-        self.workers = [self._worker(team, shared) for team in team_of(workers)]
+        self.workers = [self._worker(at, team, shared) for at, team in enumerate(teams)]
 
     def _group(self, placed: PlacedGroup, functions: StepFunctions) -> GroupRecord:
         group, dtype, storage = placed.group, self.plan.numerics.dtype, self.plan.storage
@@ -153,18 +159,23 @@ class Machine:
                 apart += [] if packed else [ConstantRecord(held, -int(varies))]
         return {"constants": table, "constant_rows": Records(*apart)}
 
-    def _worker(self, team: TeamRecord, shared: dict[str, Any]) -> Records[MachineRecord]:
+    def _worker(
+        self, worker: int, team: TeamRecord, shared: dict[str, Any]
+    ) -> Records[MachineRecord]:
         """It is told only of the groups in which it has copies."""
         moving, others, own = list[GroupRecord](), list[GroupRecord](), {}
         for at, group in enumerate(self._groups):
-            body = self.plan.storage.placed[at].group.body
-            first, stop = (
-                (group.stop // body.lanes * bound >> SHARE_BITS) * body.lanes
-                for bound in (team.low, team.high)
-            )
+            placed = self.plan.storage.placed[at]
+            first, stop = placed.share(team.low), placed.share(team.high)
             if first < stop:
                 own[at] = group if team.workers == 1 else evolve(group, first=first, stop=stop)
-                (moving if body.takes_steps else others).append(own[at])
+                if (
+                    self.spikes
+                    and at in self.spikes.queues
+                    and (queue := self.spikes.queues[at][worker])
+                ):
+                    own[at] = evolve(own[at], queue=queue.record)
+                (moving if placed.group.body.takes_steps else others).append(own[at])
         levels = []
         for sums, listed in zip(self._sums, self.plan.exchange.feedthrough, strict=True):
             mine = Records(*(evolve(own[at], turn=turn) for at, turn in listed if at in own))
@@ -176,6 +187,7 @@ class Machine:
                 group_count=len(moving) + len(others),
                 moving_count=len(moving),
                 levels=Records(*levels),
+                spikes=Records(*([self.spikes.record(worker, own)] if self.spikes else [])),
                 **shared,
             )
         )
@@ -185,6 +197,9 @@ class Machine:
         self._failed_at[0] = NEVER
         if self.control:
             self.control.begin_call()
+        if self.spikes and task == RUN:
+            self.spikes.make_room(self.step)
+            stop = min(stop, self.step + LONGEST_CALL)
         if self._leap and task == RUN:
             names, dtype = ("leaps.run", "driver.drive", self._leap), self.plan.numerics.dtype
             run, *others = (routine(name, dtype) for name in names)
@@ -213,6 +228,8 @@ class Machine:
         self.memory[slots[~lagged]] = self.values[keys[~lagged]]
         lag_sources = storage.slots("signal", keys[lagged] % storage.size)
         signals, left = np.split(self.regions["signal"][: 2 * storage.widths["signal"]], 2)
+        if self.spikes:
+            self.spikes.start(self.memory, 0, {})
         self.prepare(REFRESH, stimuli)
         while True:
             left[:] = signals
@@ -233,6 +250,11 @@ class Machine:
         keys, slots = self.plan.storage.basis
         if self._failed_at[0] == NEVER:
             return keys[:0], keys[:0]
+        found, reasons = self._not_followed(keys, slots)
+        overflowed = self.spikes.overflowed() if self.spikes else keys[:0]
+        return np.r_[found, overflowed], np.r_[reasons, np.full(len(overflowed), RUNAWAY)]
+
+    def _not_followed(self, keys: Array, slots: Array) -> tuple[Array, Array]:
         if self.control:
             outcomes = self.control.by_point["outcome"]
             failed = (outcomes != RUNNING) & (outcomes != SET_ASIDE)

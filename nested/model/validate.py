@@ -10,6 +10,8 @@ from nested.equations.expression import leaf
 from nested.equations.firing import PERIOD, RATE, SPIKE, TRAIN
 from nested.model.flatten import census, delay_steps, equation_edges, link_edges
 from nested.model.layout import Assembly, Layout, per_layout
+from nested.model.links.ends import names_in_loop
+from nested.model.links.loops import is_matrix, loop_free
 from nested.model.links.synapses import target_reads
 from nested.model.links.wires import edges_of, wires
 from nested.model.paths.kinds import OBSERVER, PASSES_ON, STATE, kinds, spike_addresses, variables
@@ -73,8 +75,8 @@ def _refuse_loops(assembly: Assembly) -> None:
         sources = sources[sources >= len(assembly.inputs)]  # nothing feeds those yet
     if not (flags[sources] & PASSES_ON).any():
         return
-    # Jumps end at states, so they close no loop, and they may be very many.
-    links = link_edges(assembly, lambda own: edges_of(w for w in own if not w.jumps))
+    free = loop_free(assembly, is_matrix)
+    links = link_edges(assembly, lambda own: edges_of(wire for wire in own if wire not in free))
     read, reader, lag = equation_edges(assembly)
     sources, targets = np.r_[read, links.source], np.r_[reader, links.target]
     passing = flags[sources] & PASSES_ON > 0
@@ -83,7 +85,7 @@ def _refuse_loops(assembly: Assembly) -> None:
         suspects["lag"] = passing & (np.r_[lag, delay_steps(links.delay, 1)] == 0)
     for missing, chosen in suspects.items():
         if cycle := find_cycle(sources[chosen], targets[chosen]):
-            names = paths_of(assembly, cycle)
+            names = names_in_loop(assembly, cycle)
             shown = names if len(names) <= SHOWN else [*names[: SHOWN - 2], "...", names[-1]]
             raise NestedError(
                 f"The loop {' -> '.join(shown)} has no {missing} in it, so its value is not "

@@ -25,7 +25,8 @@ class Checkpoint:
 
     Side 0 has the values at the start of each step. If they may jump, side 1 has those just
     before it. ``notes`` has, by name, what rounding has carried over and what error control
-    remembers. Each has a row for each state, or one for the whole run.
+    remembers. Each has a row for each state, or one for the whole run. ``spiking`` has the spikes
+    in flight, the refractory cells and the states of synapses.
     """
 
     step: int
@@ -34,6 +35,7 @@ class Checkpoint:
     remembered: Array
     past: Array
     notes: Mapping[str, Array] = field(factory=dict)
+    spiking: Mapping[str, Array] = field(factory=dict)
 
 
 def save(machine: Machine) -> Checkpoint:
@@ -47,7 +49,9 @@ def save(machine: Machine) -> Checkpoint:
     notes = machine.control.notes(slots) if machine.control else {}
     if plan.numerics.compensated:
         notes["carry"] = machine.planes[CARRY, slots]
-    return Checkpoint(machine.step, keys, machine.memory[slots], plan.remembered, past, notes)
+    spiking = machine.spikes.saved(machine.step) if machine.spikes else {}
+    values = machine.memory[slots]
+    return Checkpoint(machine.step, keys, values, plan.remembered, past, notes, spiking)
 
 
 def _handed_on(plan: Plan) -> tuple[Array, Array]:
@@ -62,7 +66,11 @@ def translated(checkpoint: Checkpoint, old: Layout, new: Layout) -> Checkpoint:
     moved = counterparts(old, new)
     tags, addresses = np.divmod(checkpoint.keys, old.size)
     keys = np.where(moved[addresses] < 0, -1, tags * new.size + moved[addresses])
-    return evolve(checkpoint, keys=keys, remembered=moved[checkpoint.remembered])
+    spiking = {
+        name: np.column_stack([moved[own[:, 0]], own[:, 1:]]) if own.dtype.kind == "i" else own
+        for name, own in checkpoint.spiking.items()
+    }
+    return evolve(checkpoint, keys=keys, remembered=moved[checkpoint.remembered], spiking=spiking)
 
 
 def restore(machine: Machine, checkpoint: Checkpoint, layout: Layout, stimuli: Array) -> None:
@@ -85,6 +93,8 @@ def restore(machine: Machine, checkpoint: Checkpoint, layout: Layout, stimuli: A
             f"The run has no value for {path_of(layout, key % storage.size)!r}, so it cannot go "
             "on with this model. Resume with a model that has the same states."
         )
+    if machine.spikes:
+        machine.spikes.start(machine.memory, checkpoint.step, checkpoint.spiking)
     if plan.delays:
         rows = lookup(checkpoint.remembered, plan.remembered)
         if (rows < 0).any() or checkpoint.past.shape[2] <= plan.delays.longest:

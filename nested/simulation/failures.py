@@ -6,16 +6,34 @@ import numpy as np
 
 from nested._util.arrays import Array
 from nested._util.errors import listing
-from nested.engine.kernels.control.ledger import DIVERGED, MOST_TRIALS, TOO_STIFF, UNDERSAMPLED
+from nested.engine.kernels.control.ledger import (
+    DIVERGED,
+    MOST_TRIALS,
+    OUT_OF_MEMORY,
+    RUNAWAY,
+    TOO_STIFF,
+    UNDERSAMPLED,
+)
+from nested.engine.kernels.records import MOST_SPIKES
 from nested.model.flatten import functions_of
 from nested.model.layout import Unit
 from nested.model.particle import Particle
 from nested.model.paths.select import select
 
-REASONS = {DIVERGED: "diverged", TOO_STIFF: "too stiff", UNDERSAMPLED: "undersampled"}
+REASONS = {
+    DIVERGED: "diverged",
+    TOO_STIFF: "too stiff",
+    UNDERSAMPLED: "undersampled",
+    RUNAWAY: "runaway",
+    OUT_OF_MEMORY: "out of memory",
+}
 
 
 def what_happened(reason: str, path: str, time: float) -> str:
+    if reason == "runaway":
+        return f"{path!r} expects over {MOST_SPIKES} spikes in the step to time {time:.12g}"
+    if reason == "out of memory":
+        return f"{path!r} and others fire more spikes by time {time:.12g} than memory can hold"
     if reason == "undersampled":
         return f"{path!r} changes too much within a step for a delayed link to follow it"
     if reason == "too stiff":
@@ -29,6 +47,10 @@ def advice(reason: str, model: Particle, path: str, method: str | None) -> str:
     """For a divergence, what the state's equation says in a comment ``# diverges: ...``, if any."""
     if reason == "undersampled":
         return "Delayed links remember one sample in each step, so use a smaller dt."
+    if reason == "runaway":
+        return "Check its drive. A rate counts spikes per unit of time, so 10 Hz is 0.01 in ms."
+    if reason == "out of memory":
+        return "Check whether the network has run away, or record fewer cells with record=."
     owner, _, state = path.rpartition(".")
     for layout, _ in select(model.layout, owner).particles:
         text = layout.equations.source[0] if isinstance(layout, Unit) else ""

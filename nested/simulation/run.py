@@ -19,13 +19,15 @@ from nested.engine.plan.noise import seed_word
 from nested.engine.plan.plan import Plan, plan_for
 from nested.model.particle import Particle, require_particle
 from nested.model.paths.grammar import Paths, path_list
-from nested.model.paths.kinds import DEFINED, STATE, kinds, state_addresses, variables
+from nested.model.paths.kinds import DEFINED, SPIKES, STATE, kinds, state_addresses, variables
 from nested.model.paths.naming import path_of
 from nested.model.paths.streams import counterparts
 from nested.simulation.checkpoint import Checkpoint, save, translated
 from nested.simulation.failures import REASONS, advice, what_happened
+from nested.simulation.learning import synapse_states, with_learned_weights
 from nested.simulation.recording.labelled import Labelled, recorded_paths
 from nested.simulation.recording.readout import Columns, Readout
+from nested.simulation.recording.spikes import NO_SPIKES, SpikeReader
 from nested.simulation.settings import (
     Settings,
     checked_inputs,
@@ -48,6 +50,7 @@ class DivergenceError(NestedError):
 
     ``reason`` is ``"diverged"`` if it stopped being finite, ``"too stiff"`` if it needed more parts
     of a step than a run allows, or ``"undersampled"`` if it is too fast for a delayed link.
+    For spikes, it is ``"runaway"`` if a Poisson rate is past the limit, or ``"out of memory"``.
     """
 
     def __init__(self, path: str, time: float, run: Run, reason: str) -> None:
@@ -55,8 +58,9 @@ class DivergenceError(NestedError):
         self.path, self.time, self.run, self.reason = path, time, run, reason
 
     def __str__(self) -> str:
+        kind = "The state" if self.reason not in ("runaway", "out of memory") else "The source"
         return (
-            f"The state {what_happened(self.reason, self.path, self.time)}. "
+            f"{kind} {what_happened(self.reason, self.path, self.time)}. "
             f"{advice(self.reason, self.run.model, self.path, self.run.method)} "
             "The run so far is in error.run."
         )
@@ -90,6 +94,8 @@ class Run:
     _checkpoint: Checkpoint | None
     _checksums: Mapping[str, int] = field(factory=dict)  # of the stimuli
     division: Division | None = None
+    _spike_keys: Array = NO_SPIKES
+    _synapses: Mapping[str, Array] = field(factory=dict)
 
     @property
     def dt(self) -> float:
@@ -132,6 +138,54 @@ class Run:
         values = read_addresses(self, path, match.names)
         return values if match.plural else values[:, 0]
 
+    @property
+    def _spike_reader(self) -> SpikeReader:
+        return SpikeReader(self.model.layout, self._settings, self._span, self._spike_keys)
+
+    def spikes(self, path: str = "") -> tuple[Array, Array]:
+        """The time of each spike, in order, and the position of its cell among those at a path.
+
+        Args:
+            path: Particles that fire, or their ``spike``. By default, all.
+        """
+        return self._spike_reader.spikes(path)
+
+    def rates(
+        self,
+        path: str = "",
+        *,
+        start: float | None = None,
+        stop: float | None = None,
+        every: float | None = None,
+    ) -> Array:
+        """Each cell's spikes per unit of time, as ``[cell]``, or with ``every`` as ``[bin, cell]``.
+
+        Args:
+            path: As for ``spikes``.
+            start: Count the spikes after this time. By default, from the run's start.
+            stop: And up to this one. By default, its end.
+            every: The length of a bin.
+        """
+        return self._spike_reader.rates(path, start, stop, every)
+
+    def weights(self, link: str, state: str = "w") -> Any:
+        """The weights of a link with a synapse at the end of the run. A matrix is sparse.
+
+        Args:
+            link: The path of its name.
+            state: Another of the synapse's states, to read instead.
+        """
+        return synapse_states(self.model, self._ended_synapses(), link, state)
+
+    def learned(self) -> Particle:
+        """The model, with the weights that its synapses have at the end of the run."""
+        return with_learned_weights(self.model, self._ended_synapses())
+
+    def _ended_synapses(self) -> Mapping[str, Array]:
+        if not self._synapses:
+            raise NestedError("This run has no weights: nothing in it fires, or it did not finish.")
+        return self._synapses
+
     def to_xarray(self, path: str | None = None) -> xr.Dataset | xr.DataArray:
         """One path as a ``DataArray``, or else all that was recorded as a ``Dataset``."""
         layout = self.model.layout
@@ -145,7 +199,8 @@ class Run:
         """A column for each variable, indexed by time. By default, all that were recorded."""
         import pandas as pd
 
-        paths = self._settings.record if paths is None else paths
+        if paths is None and self._settings.record is not None:
+            paths = recorded_paths(self.model.layout, self._settings.record)
         listed = path_list("" if paths is None else paths, "A path")
         blocks = (
             pd.DataFrame(self[path], pd.Index(self.time, name="time"), self.paths(path))
@@ -243,13 +298,27 @@ def read_addresses(run: Run, path: str, addresses: Array) -> Array:
     require_memory(size, "A copy of those samples", "Free some memory, or read fewer paths.")
     values = np.empty((len(run._data), len(addresses)), run._data.dtype)
     read_path(run, path, addresses, run.model.values, run._data, values)
+    if (spikes := kinds(run.model.layout)[addresses] & SPIKES > 0).any():
+        values[:, spikes] = run._spike_reader.samples(addresses[spikes])
     return values
+
+
+def spike_events(run: Run, addresses: Array) -> tuple[Array, Array]:
+    """The time of each spike, and its position among the addresses."""
+    steps, positions = run._spike_reader.events(addresses, *run._span)
+    return steps * run.dt, positions
 
 
 def read_path(
     run: Run, path: str, addresses: Array, values: Array, data: Array, out: Array
 ) -> None:
     """Fill ``out`` from data recorded as in ``run``. All three arrays may lead with a point."""
+    sampled = kinds(run.model.layout)[addresses] & SPIKES == 0
+    if not sampled.all():  # the caller fills in the spikes
+        others = out[..., sampled]
+        read_path(run, path, addresses[sampled], values, data, others)
+        out[..., sampled] = others
+        return
     readout = Readout(run._plan().storage, values, run._columns, addresses)
     # A function of means is not the mean of the function.
     faulty = readout.derived if run._settings.average else readout.missing
@@ -289,7 +358,8 @@ def simulate(
             ``"rk4"`` or ``"exponential"`` is exactly that scheme at that step.
         tolerance: The error to aim below, over several periods, as a share of each state's range.
             By default 0.01.
-        record: The paths to keep. By default every state, from which all else is worked out.
+        record: The paths to keep. By default every state, from which all else is worked out, and
+            every spike.
         every: The time between samples. By default, one step.
         inputs: For each path to inputs, a number, an array with a row for each step, or a
             function of time.
@@ -327,7 +397,12 @@ def _run(
         columns = stepper.recorder.probe.columns
         checksums = stepper.stimuli.checksums if end else {}
         span, division = (stepper.first, last), _division(stepper.machine, model)
-        return Run(model, seed, settings, span, columns, data, end, checksums, division)
+        keys = stepper.spikes.keys() if stepper.spikes else NO_SPIKES
+        spiking = (
+            keys[: np.searchsorted(keys, (last + 1) * model.layout.size)],
+            end.spiking if end else {},
+        )
+        return Run(model, seed, settings, span, columns, data, end, checksums, division, *spiking)
 
     for step, failed, reasons in stepper.chunks():
         if len(failed):

@@ -7,7 +7,7 @@ import numpy as np
 
 from nested._util.arrays import Array
 from nested._util.progress import progress_bar
-from nested.engine.kernels.control.ledger import UNDERSAMPLED
+from nested.engine.kernels.control.ledger import OUT_OF_MEMORY, UNDERSAMPLED
 from nested.engine.kernels.records import RUN, Traffic
 from nested.engine.machine import Machine
 from nested.engine.plan.moves import plan_moves
@@ -16,8 +16,10 @@ from nested.engine.schemes import MAP
 from nested.engine.team import usable_cores
 from nested.equations.jitted import is_jitted
 from nested.model.layout import Layout
+from nested.model.validate import refuse_bad_firing
 from nested.simulation.checkpoint import Checkpoint, overlooks_jump, restore
 from nested.simulation.recording.recorder import Recorder
+from nested.simulation.recording.spikes import SpikeRecorder
 from nested.simulation.settings import Settings
 from nested.simulation.stimuli import Stimuli
 from nested.simulation.undersampling import undersampled
@@ -43,6 +45,7 @@ class Stepper:
         checkpoint: Checkpoint | None = None,
         steady: Iterable[tuple[Array, Array]] = (),
     ) -> None:
+        refuse_bad_firing(layout, values)
         self.settings, self._layout = settings, layout
         self.first = checkpoint.step if checkpoint else 0
         self.last = self.first + steps
@@ -57,6 +60,10 @@ class Stepper:
             self.machine = self._started(plan, layout, values, seeds, checkpoint)
         self.plan = plan
         self.recorder.begin(self.machine.memory)
+        spikes = self.machine.spikes
+        self.spikes = spikes and SpikeRecorder(spikes, layout, settings, len(seeds))
+        if self.spikes:
+            self.spikes.take(self.first - 1, self.first)
         if checkpoint and settings.numerics.scheme is MAP:  # nothing may feed its old ports now
             self.machine.regions["port"][: plan.storage.widths["port"]] = 0
 
@@ -108,6 +115,8 @@ class Stepper:
                     machine.call(RUN, until, rows, self.recorder.space(now, stop))
                     self.recorder.take(now, machine.step)
                     report(machine.step - self.first)
+                    if self.spikes and len(busiest := self.spikes.take(now, machine.step)):
+                        yield now + 1, busiest, np.array([OUT_OF_MEMORY])
                     yield machine.step, *machine.failures()
                 pace = (stop - start) / (time.perf_counter() - began + 1e-9)
                 length = max(1, int(min(CHUNK_SECONDS * pace, 16 * length)))

@@ -8,6 +8,7 @@ from nested.engine.kernels.control.ledger import FAINT, SURVEY_PERIOD
 from nested.engine.kernels.records import AMPLITUDE, STATE
 from nested.model.flatten import equation_edges, link_edges
 from nested.model.layout import Layout, per_layout
+from nested.model.links.wires import edges_of
 from nested.model.paths import kinds
 
 # Bends, as shares of a state's range, and the turn of an angle in a step. Each is about that of an
@@ -56,7 +57,8 @@ def undersampled(control: Control, layout: Layout, step: int) -> Array:
 @per_layout
 def _ends_of_delays(layout: Layout) -> tuple[Array, Array]:
     """Marks what reaches a delayed link with no state in between, and what one reaches so."""
-    links, (sources, targets, _) = link_edges(layout), equation_edges(layout)
+    links = link_edges(layout, lambda own: edges_of(wire for wire in own if not wire.spikes))
+    sources, targets, _ = equation_edges(layout)
     sources, targets = np.r_[sources, links.source], np.r_[targets, links.target]
     passes_on, delayed = kinds.kinds(layout) & kinds.STATE == 0, links[links.delay > 0]
 

@@ -20,13 +20,13 @@ class StepFunctions:
     advance: str | None
     refresh: str | None
     feed_through: str | None
+    fire: str | None
     pieces: list[list[str]]
 
     @property
     def all(self) -> list[str]:
-        return list(
-            filter(None, [self.advance, self.refresh, self.feed_through, *chain(*self.pieces)])
-        )
+        whole = self.advance, self.refresh, self.feed_through, self.fire
+        return list(filter(None, [*whole, *chain(*self.pieces)]))
 
 
 @frozen(eq=False)
@@ -48,6 +48,7 @@ class Kernel:
                     printer.advance() if body.takes_steps else None,
                     printer.refresh() if body.state_signals else None,
                     printer.feed_through() if body.has_feedthrough else None,
+                    printer.fire(),
                     [list(map(printer.piece, pieces)) for pieces in passes],
                 )
             )

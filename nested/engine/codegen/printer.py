@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from nested.engine.codegen.expressions import LONGEST, ExpressionPrinter
-from nested.engine.plan.bodies import Body, Piece
-from nested.engine.schemes import Numerics
+from nested.engine.plan.bodies import Body, Piece, Trigger
+from nested.engine.schemes import LEAN, Numerics
 from nested.equations.expression import TIME, Expr, leaf, leaves, rewrite
 from nested.equations.operations import OPERATIONS
 
@@ -16,6 +16,7 @@ _ADVANCE = f"advance({_ARGUMENTS}, scheme: Records[StageRecord], first: int, las
 _REFRESH = "refresh(group: GroupRecord, memory: Memory)"
 _FEED_THROUGH = f"feed_through({_ARGUMENTS}, stage: int, turn: int)"
 _LEAP = "leap(group: GroupRecord, memory: Memory, spare: int, start: int, stop: int)"
+_FIRE = "fire(group: GroupRecord, memory: Memory, step: int)"
 _PLANES = {
     "staged": "STAGED",
     "totals": "TOTAL",
@@ -60,7 +61,67 @@ class StepPrinter:
             purpose, lines = "Make each remembered value one step older.", self._shift()
         else:
             purpose, lines = "Take the stages from first up to last.", self._integration()
-        return self._function(_ADVANCE, purpose, lines + self._state_signals())
+        before, after = ["spotted = 0"] * self._spots, ["queue.suspects[0] = spotted"] * self._spots
+        return self._function(_ADVANCE, purpose, lines + self._state_signals(), before, after)
+
+    def fire(self) -> str | None:
+        """At the end of a step, with the ports of its last stage."""
+        trigger, lanes = self.body.trigger, self.body.lanes
+        if not trigger:
+            return None
+        if not (tree := trigger.threshold or trigger.rate):
+            return "spikes.firing.play"
+        lines, first = ["state = stored"], self.body.scratch_rows(self.stages)
+        for at, row in enumerate(trigger.gated, first):
+            lines.append(f"stored[{row}] = where(free, state[{row}] + scratch[{at}], state[{row}])")
+            lines.append(f"scratch[{at}] = zeros_like(memory, {lanes})")
+        work, [text] = self._print([tree])
+        watched = f"load(watched, 0, {lanes})"
+        if trigger.rate:
+            work.append(f"end = emit_poisson(queue, end, copy, step, {text}, {watched}, {lanes})")
+        else:
+            able = f"both({self._free()}, {watched})" if trigger.period else watched
+            work.append(f"fires = {text}")
+            work += _block(
+                "if lanes_set(fires)", [f"fires = both(fires, {able})", *self._resets(trigger)]
+            )
+        last = self.stages - 1
+        names = {
+            "port": self._rows(f"group.port + {last} * group.port_width"),
+            "time": f"broadcast((step + 1) * queue.dt, {lanes})",
+            "lean": f"{LEAN} * queue.dt",
+        }
+        return self._function(
+            _FIRE,
+            "Test the threshold, and reset the copies that fire.",
+            _declared(names, lines + work),
+            before=["end = queue.marks[step & queue.mask]"],
+            after=["failed = close(queue, step, end)"],
+            suspects=self._spots,
+        )
+
+    @property
+    def _spots(self) -> bool:
+        """Whether the step lists the vectors that fire, which spares a second pass over all."""
+        trigger = self.body.trigger
+        return bool(
+            trigger
+            and trigger.can_spot
+            and self._loops
+            and not (trigger.gated or self.body.is_large)
+        )
+
+    def _resets(self, trigger: Trigger) -> Lines:
+        lanes, periods = self.body.lanes, [trigger.period] if trigger.period else []
+        lines = self._assigned("reset", [*trigger.resets.values(), *periods], {})
+        lines += [f"hold(queue, copy, step, fires, reset[-1], {lanes})"] * len(periods)
+        for at, row in enumerate(trigger.resets):
+            lines.append(f"stored[{row}] = where(fires, reset[{at}], state[{row}])")
+            lines += [f"carries[{row}] = where(fires, 0.0, carries[{row}])"] * self._compensated
+        return [*lines, "end = emit(queue, end, copy, fires)"]
+
+    def _free(self) -> str:
+        return f"as_{self._dtype}(is_free(queue, copy, step, {self.body.lanes}))"
 
     def refresh(self) -> str:
         if self.body.is_large:
@@ -118,7 +179,8 @@ class StepPrinter:
         )
         signals = {row.value for row, _ in piece if row.op == "signal"}
         lines += self._watch(sorted(signals.intersection(self.body.mapped)))
-        lines = [f"state = {self._stage_rows()}", *self._at("stage", lines)]
+        lines = _declared({"start": "stored"}, self._at("stage", lines))
+        lines = [f"state = {self._stage_rows()}", *lines]
         return self._function(f"piece({_ARGUMENTS}, stage: int)", "A part of a large unit.", lines)
 
     def _integration(self) -> Lines:
@@ -160,7 +222,7 @@ class StepPrinter:
             slopes[row] += leaf("force", at)
         lines = self._assigned("slope", slopes, known)
         if self.body.adaptive and stage == "1":
-            lines += self._guess(known)
+            lines += self._guess(known) + self._past_threshold()
         lines = self._at(stage, lines)
         if stage != "0":
             again = self._assigned("reused", list(known), {})
@@ -172,6 +234,21 @@ class StepPrinter:
         return lines + [f"total = fma(slope, scheme[{stage}].weight, total)"] * (
             stage != str(final)
         )
+
+    def _past_threshold(self) -> Lines:
+        """Beyond the threshold a slope may mean nothing, so a copy that runs away takes Euler's."""
+        trigger = self.body.trigger
+        if not (trigger and trigger.threshold and trigger.runaway):
+            return []
+        lines, [crossed] = self._print([trigger.threshold])
+        for row in trigger.runaway:
+            rising = f"gathers_speed(start[{row}], state[{row}], slope[{row}] * scheme[0].reach)"
+            crossed = f"both({crossed}, {rising})"
+        slopes = [f"slope[{row}]" for row in range(self._count)]
+        for row in trigger.stalled:
+            euler = f"(state[{row}] - start[{row}]) * (1 / scheme[0].reach)"
+            slopes[row] = f"where(crossed, {euler}, slope[{row}])"
+        return [*lines, f"crossed = {crossed}", f"slope = {_tuple(slopes)}"]
 
     def _guess(self, known: dict[Expr, str]) -> Lines:
         """Euler's result, corrected for what the noise does to its distance from Heun's."""
@@ -196,8 +273,22 @@ class StepPrinter:
             lines += ["moved = state", "state = add(start, moved)"]
             lines += ["store_rows(carries, subtract(moved, subtract(state, start)))"]
         lines.append("store_rows(stored, state)")
+        trigger = self.body.trigger
+        if trigger and trigger.threshold and self._spots:
+            work, [fires] = self._print([trigger.threshold])
+            lines += [
+                *work,
+                "queue.suspects[spotted + 1] = copy",
+                f"spotted += lanes_set({fires}) != 0",
+            ]
         if not self.body.adaptive:
             return [*lines, "failed |= any_not_finite(state, watched)"]
+        if trigger and trigger.runaway:
+            guesses = [
+                f"excused(start[{row}], guess[{row}], state[{row}], queue, {rises})"
+                for row, rises in enumerate(row in trigger.runaway for row in range(self._count))
+            ]
+            lines += [f"guess = {_tuple(guesses)}", "store_rows(staged, guess)"]
         lines.append("store_rows(totals, start)")
         return [*lines, "failed |= any_beyond(state, guess, allowed, watched)"]
 
@@ -247,7 +338,16 @@ class StepPrinter:
         }
         return _declared(names, lines)
 
-    def _function(self, signature: str, purpose: str, lines: Lines) -> str:
+    def _function(
+        self,
+        signature: str,
+        purpose: str,
+        lines: Lines,
+        before: Sequence[str] = (),
+        after: Sequence[str] = (),
+        suspects: bool = False,
+    ) -> str:
+        """``lines`` run for each vector of copies, or for the ``suspects`` alone."""
         constants = (
             "group.constant_rows, copy" if self._loops else f"group.constants, {self.body.lanes}"
         )
@@ -262,18 +362,24 @@ class StepPrinter:
             "scratch": self._rows("group.scratch"),
             "constant": f"rows({constants}, {self.body.lanes})",
             "watched": "group.watched" + " + copy" * self._loops,
+            "free": self._free(),
         }
         lines = _declared(views, lines)
-        if self._loops:
+        if suspects:
+            lines = ["copy = queue.suspects[at + 1]", *lines]
+            lines = _block("for at in range(queue.suspects[0])", lines)
+        elif self._loops:
             lines = _block(f"for copy in range(group.first, group.stop, {self.body.lanes})", lines)
         tables = {
             "number": "group.numbers",
+            "queue": "group.queue[0]",
             "noise_scale": "group.scheme[0].noise_scale",
         }
+        tables |= {} if self._loops else {"copy": "0"}
         tables |= {} if signature == _ADVANCE else {"scheme": "group.scheme"}
         lines = [
             f'"""{purpose}"""',
-            *_declared(tables, ["failed = False", *lines]),
+            *_declared(tables, ["failed = False", *before, *lines, *after]),
             "return failed",
         ]
         return "\n".join(["@njit", *_block(f"def {signature} -> int", lines), ""])

@@ -89,8 +89,10 @@ def _jitted(function: str) -> Any:
         return getattr(importlib.import_module(f"nested.engine.kernels.{module}"), name)
     from nested.engine.codegen.vectors import compiler, functions
     from nested.engine.kernels import pieces, records
+    from nested.engine.kernels.spikes import firing
 
     names = functions.EQUATION_FUNCTIONS | vars(functions) | vars(records) | vars(pieces)
+    names |= vars(firing)
     defined: dict[str, Any] = {}
     exec(function, names | {"njit": compiler.njit, "__name__": __name__}, defined)
     return defined.popitem()[1]

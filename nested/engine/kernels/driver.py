@@ -107,6 +107,8 @@ def _step(
         return False
     if machine.linked and machine.keeps_left_limits:
         _keep_left_limits(machine, team, memory, step, stimuli)
+    if machine.spiking:
+        call(machine.spikes[0].routine, machine, memory, step)
     _draw(machine, team, memory, step + 1, False)
     if machine.feeds:
         stimuli = stimuli + machine.step_stride
@@ -233,6 +235,8 @@ def _feed(
             move(machine.stimulus_moves, ports, ADD, row, row, team)
         else:
             move(machine.stimulus_moves, ports, COPY, row, row, team)
+    if machine.linked and machine.spiking and machine.spikes[0].pulsed:
+        move(machine.spikes[0].pulse_moves, ports, ADD, memory, memory, team)
     # Without links there is one level at most, and saying so spares a loop.
     for depth in range(machine.level_count if machine.linked else machine.level_count & 1):
         level = machine.levels[depth]

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Annotated, Any, get_args, get_type_hints
 
 import numpy as np
-from attrs import AttrsInstance, frozen
+from attrs import AttrsInstance, define, evolve, field, frozen
 
 from nested._util.arrays import Array
 from nested.engine.kernels.control.ledger import PointLedger, Schedule, StateLedger
@@ -21,6 +21,8 @@ TILE, LONG, WINDOW = 8, 32, 16  # in steps: see ``plan.delays``
 TAPS = 4  # the samples from which a delay between two steps is read
 GOLDEN = 0x9E3779B97F4A7C15
 NEVER = 2**63 - 1
+MOST_SPIKES = 500  # that a Poisson source may expect in one step
+OVERFLOWED = math.inf
 
 # What the driver is asked to do: work out the signals that follow from states, sum the first
 # delayed inputs, work out the first ports and the signals that follow from them, or take steps.
@@ -54,7 +56,7 @@ class Records[R: AttrsInstance]:
     """
 
     def __init__(self, *records: R) -> None:
-        self._records = records
+        self._records = list(records)
         self._inner: list[Records[Any]] = []
         words = (self._word(getattr(r, field.name)) for r in records for field in r.__attrs_attrs__)
         self._words = np.fromiter(words, np.int64)
@@ -65,6 +67,17 @@ class Records[R: AttrsInstance]:
 
     def __getitem__(self, at: int) -> R:
         return self._records[at]
+
+    def address_of(self, at: int) -> int:
+        return self.address + at * self._words.nbytes // len(self)
+
+    def update(self, at: int, **fields: Any) -> None:
+        """Change a record where it lies, for whatever points to it."""
+        old: Any = self._records[at]
+        self._records[at] = evolve(old, **fields)
+        places = record_fields(type(self._records[at]))
+        for name, value in fields.items():
+            self._words[at * len(places) + places[name][0]] = self._word(value)
 
     def _word(self, value: Any) -> int:
         if isinstance(value, int | np.integer):
@@ -110,6 +123,15 @@ def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
+@define
+class Flight:
+    """A spike on its way, which arrives next at the edges of ``segment``."""
+
+    next: int = 0
+    segment: int = 0
+    count: float = 0.0
+
+
 @frozen
 class StageRecord:
     """Its time is ``(step + node) * tick``. ``reach`` and ``weight`` include the step."""
@@ -138,6 +160,29 @@ class PiecesRecord:
 
 
 @frozen
+class QueueRecord:
+    """The spikes that one worker's share of a group has fired, in order.
+
+    Those of a step lie from ``marks[step & mask]`` up to the next mark.
+    """
+
+    fire: int
+    copies: Counter
+    counts: Sums
+    room: int  # for any step's spikes, if no more than this are listed
+    marks: Counter
+    mask: int
+    free_at: Sums  # the first step in which each copy can fire, or OVERFLOWED
+    suspects: Counter  # how many vectors may hold a spike, and where each starts
+    dt: float
+    slack: float  # under error control, the share of a state's move that its error may be
+    keys: Int64s  # of Poisson sources
+    drawn: Sums  # their counts, for one vector
+    due: Int64s  # prescribed spikes, as a step, a copy and a count each
+    played: Counter
+
+
+@frozen
 class GroupRecord:
     """One worker's share of a group: the copies from ``first`` up to ``stop``."""
 
@@ -163,6 +208,7 @@ class GroupRecord:
     constant_rows: Records[ConstantRecord]  # otherwise
     numbers: Float64s
     watched: Reals  # not zero for the copies whose states must stay finite
+    queue: Records[QueueRecord] = field(factory=Records)  # if the group fires
     turn: int = 0  # at a level, whether that is its FIRST or LAST
 
 
@@ -286,6 +332,91 @@ class NoiseRecord:
 
 
 @frozen
+class SenderRecord:
+    """One worker's share of a group that fires, and the first segment of each copy, or -1."""
+
+    queue: Records[QueueRecord]
+    segments: Int32s
+
+
+@frozen
+class RelaxingRecord:
+    """A state of some synapses, stored so that only a spike touches it.
+
+    Its value is ``stored * scale + shift``. Those two follow time, and start afresh every
+    ``period`` steps, before they could underflow.
+    """
+
+    values: Sums
+    count: int
+    rate: float  # in a step
+    drift: float
+    period: int
+    factors: Sums  # the scale, the shift, the scale's inverse, and the present step
+
+
+@frozen
+class DeliveryRecord:
+    """One worker's view of some edges from spikes. ``plan.spikes`` lays them out."""
+
+    senders: Records[SenderRecord]
+    sender_count: int
+    lags: Int32s  # of each segment
+    waits: Int32s  # the steps from each segment to its source's next, or 0
+    starts: Int32s  # of each segment's edges, worker by worker
+    workers: int
+    worker: int
+    is_narrow: bool
+    narrow_targets: Uint16s
+    wide_targets: Int32s
+    base: int  # the slot that targets are counted from
+    is_shared: bool  # whether there is one weight for each segment, and not for each edge
+    weights: Reals
+    calendar: Counter  # for each step to come, the first of its list of spikes in flight
+    mask: int
+    flights: Annotated[Any, Flight, False]  # the first heads the list of spare ones
+    room: int  # for any step's spikes, if no more flights than this have been used
+    synapses: Records[SynapsesRecord]
+    arrive: int  # the address of the synapses' ``on_pre``, if there are any
+
+
+@frozen
+class SynapsesRecord:
+    """The edges into a copy are listed from ``column_starts[copy]``, each with its part."""
+
+    states: Records[RelaxingRecord]
+    state_count: int
+    numbers: Float64s
+    reads: Int64s  # the slots of the target's first copy that the statements read
+    dt: float
+    learn: int  # the address of ``on_post``, if there is one
+    fired: Records[QueueRecord]  # of the targets
+    column_starts: Int32s
+    column_edges: Int32s
+    column_parts: Int32s
+
+
+@frozen
+class SpikesRecord:
+    """One worker's view of what happens at the end of a step."""
+
+    routine: int
+    deliver: int
+    relax: int
+    jumps: Records[DeliveryRecord]
+    jump_count: int
+    firing: Records[GroupRecord]
+    firing_count: int
+    renewed: Records[GroupRecord]  # those whose signals follow states that jump or are reset
+    renewed_count: int
+    pulsed: bool  # whether any spike feeds an input
+    pulses: Records[DeliveryRecord]
+    pulse_moves: MovesRecord  # from their sums to the ports
+    first_pulse: int
+    pulse_stop: int
+
+
+@frozen
 class ControlRecord:
     divide: int
     judge: int
@@ -369,3 +500,5 @@ class MachineRecord(Traffic):
     noisy: bool
     noise: NoiseRecord
     stimulated: bool
+    spiking: bool
+    spikes: Records[SpikesRecord]

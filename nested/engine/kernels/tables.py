@@ -4,7 +4,7 @@ from numpy import int64, uint64
 
 from nested.engine.codegen.vectors.compiler import njit
 from nested.engine.codegen.vectors.functions import as_float64, load
-from nested.engine.kernels.records import GOLDEN, Int64s, Memory, Sums
+from nested.engine.kernels.records import GOLDEN, Counter, Int32s, Int64s, Memory, Sums
 
 ODD = uint64(GOLDEN)
 
@@ -37,3 +37,12 @@ def checksum(times: Int64s, values: Int64s, rows: int, width: int, matches: int)
         word *= ODD
         total ^= (word ^ word >> uint64(29)) * ODD
     return int64(total)  # type: ignore[return-value]
+
+
+@njit
+def take_places(keys: Int32s, count: int, cursors: Counter, places: Counter) -> int:
+    """The scatter of a counting sort: each key takes the next place of its own."""
+    for at in range(count):
+        places[at] = cursors[keys[at]]
+        cursors[keys[at]] += 1
+    return 0

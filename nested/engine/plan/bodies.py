@@ -15,10 +15,27 @@ from nested.equations.operations import JUMPING
 
 # Compiling a function takes more than linear time, so a body with more operations is cut up.
 LARGEST_WHOLE, LARGEST_PIECE = 500, 150
-LIGHT = 16  # operations
-_MOVING = "state", "port", "signal", "noise", "force", "scratch"
+LIGHT, DRAWING = 16, 30  # operations; the second for a Poisson count
+_MOVING = "state", "port", "signal", "noise", "force", "scratch", "start", "free"
 
 Piece = list[tuple[Expr, Expr]]  # rows, as leaves, and the trees to store in them
+
+
+@frozen(eq=False)
+class Trigger:
+    """How a group fires. With neither a ``threshold`` nor a ``rate``, its spikes are prescribed.
+
+    The leaf ``free`` is 0 while a copy is refractory, and ``start`` is a state before the step.
+    """
+
+    threshold: Expr | None
+    rate: Expr | None
+    period: Expr | None
+    resets: Mapping[int, Expr]
+    gated: tuple[int, ...]  # the held states that jump; their jumps wait in scratch
+    runaway: tuple[int, ...]  # under error control, the states that rise to a reset
+    stalled: tuple[int, ...]  # those, and the states that read them
+    can_spot: bool  # whether the step itself can tell which copies fire
 
 
 @frozen(eq=False)
@@ -39,6 +56,7 @@ class Body:
     lagged: bool
     transient: frozenset[int]  # the lags that neither a later step nor a recording needs
     adaptive: bool
+    trigger: Trigger | None = None
 
     def is_one_vector(self, dtype: str) -> bool:
         """Vectors are narrower than a cache line only where one holds every copy."""
@@ -118,7 +136,8 @@ class Body:
     @cached_property
     def operations(self) -> int:
         roots = *self.flows, *self.amplitudes.values(), *self.signals
-        return len(roots) + sum(bool(node.args) for node in walk(roots))
+        drawing = DRAWING if self.trigger and self.trigger.rate else 0
+        return len(roots) + sum(bool(node.args) for node in walk(roots)) + drawing
 
     @property
     def is_large(self) -> bool:
@@ -145,6 +164,7 @@ class Body:
         return [_cut(stores, states + len(self.forces)) for stores in work]
 
     def scratch_rows(self, stages: int) -> int:
+        """The gated jumps come after these."""
         if not self.is_large:
             return len(self.forces) * (stages > 1)
         rows = (row for pieces in self.passes for piece in pieces for row, _ in piece)

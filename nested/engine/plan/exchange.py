@@ -36,7 +36,7 @@ class Exchange:
         self._after_dense = np.zeros(storage.widths["port"], np.int32)
         start = self._passing.astype(np.int32) - 1
         port_level, signal_level = self._spread(direct, self._after_dense, start, climb=1)
-        # A dense link's sources follow no input, so their levels are already final.
+        # A dense link's sources follow no dense link, so their levels are already final.
         waits = [int(signal_level[block.sources].max()) + 1 for block in dense]
         for block, wait in zip(dense, waits, strict=True):
             np.maximum.at(self._after_dense, block.targets, wait)
@@ -77,8 +77,9 @@ class Exchange:
                 return ports, signals
             ports = raised
 
-    def may_jump(self, edges: Edges, stimulated: Array) -> Array:
-        """Which signals follow a stimulus, or time itself, with no state in between."""
-        ports = self._after_dense.copy()
-        ports[stimulated] = 1
-        return self._spread(edges, ports, self._timed.astype(np.int32), climb=0)[1] > 0
+    def may_jump(self, edges: Edges, stimulated: Array, jumping: Array) -> Array:
+        """Which signals follow a stimulus, time or ``jumping`` ones, with no state in between."""
+        ports, signals = self._after_dense.copy(), self._timed.astype(np.int32)
+        ports[stimulated] = signals[jumping] = 1
+        ports[edges.target[signals[edges.source] > self._passing[edges.source]]] = 1
+        return self._spread(edges, ports, signals, climb=0)[1] > 0

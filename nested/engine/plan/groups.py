@@ -11,10 +11,11 @@ import numpy as np
 from attrs import frozen
 
 from nested._util.arrays import Array
-from nested.engine.plan.bodies import Body
+from nested.engine.plan.bodies import Body, Trigger
 from nested.engine.plan.fusion import Bundle, Site
 from nested.engine.plan.optimise import optimised
 from nested.engine.plan.propagators import LinearBlock, exponential_slopes
+from nested.engine.plan.spikes.triggers import make_trigger, stopped_at_threshold, while_free
 from nested.engine.schemes import EXPONENTIAL, FLOW, Numerics
 from nested.equations.evaluation import evaluate
 from nested.equations.expression import (
@@ -30,6 +31,7 @@ from nested.equations.expression import (
     substitute,
     walk,
 )
+from nested.equations.firing import RESET, SPIKE
 from nested.equations.jitted import JittedFunction
 from nested.equations.operations import JUMPING, OPERATIONS
 
@@ -93,9 +95,16 @@ class Group:
 
 
 def make_group(
-    bundle: Bundle, fed: Collection[Site], read: Collection[Site], lanes: int, numerics: Numerics
+    bundle: Bundle,
+    fed: Collection[Site],
+    read: Collection[Site],
+    jumping: Collection[Site],
+    lanes: int,
+    numerics: Numerics,
 ) -> Group:
     """``fed`` and ``read`` are the sites at which stimuli and outside links end and start.
+
+    Spikes move the states at ``jumping``.
 
     Under the scheme ``FLOW`` a group takes no steps, and its last signals are its flows.
     """
@@ -103,6 +112,8 @@ def make_group(
     variables = {site: inliner.value(site) for site in inliner.in_order()}
     exponential = numerics.scheme is EXPONENTIAL
     flows, amplitudes = (inliner.exponential(numerics.dt), {}) if exponential else inliner.motion()
+    trigger = inliner.trigger(flows, jumping, numerics.adaptive)
+    flows = stopped_at_threshold(trigger, flows) if trigger else flows
     shown: list[Expr] = []
     if numerics.scheme is FLOW:
         shown, flows, amplitudes = flows, [ZERO] * len(flows), {}
@@ -139,6 +150,7 @@ def make_group(
         lagged=bool(lagged),
         transient=frozenset(range(len(flows))) - lasting,
         adaptive=numerics.adaptive,
+        trigger=trigger,
     )
     given = inliner.meanings.values()
     return Group(
@@ -217,9 +229,10 @@ class _Inliner:
         for (site, lag), row in self.states.items():
             if not lag:
                 unit, name = self.units[site[0]], self.names[site]
-                flows.append(self._bound(site[0], unit.trees[name]))
+                flows.append(self._unless_held(site, self._bound(site[0], unit.trees[name])))
                 if name in unit.noise:
-                    amplitudes[row] = self._bound(site[0], unit.noise[name])
+                    size = self._bound(site[0], unit.noise[name])
+                    amplitudes[row] = self._unless_held(site, size)
         return flows, amplitudes
 
     def exponential(self, dt: float) -> list[Expr]:
@@ -228,7 +241,37 @@ class _Inliner:
         for member, unit in enumerate(self.bundle.units):
             own = exponential_slopes(self.units[member], list(unit.flows), dt)
             slopes[member], self.blocks[member] = own
-        return [self._bound(site[0], slopes[site[0]][self.names[site]]) for site, _ in self.states]
+        sites = [site for site, _ in self.states]
+        held = [
+            self._bound(at[0], self.units[at[0]].trees[self.names[at]])
+            for at in sites
+            if self._is_held(at)
+        ]
+        found = [self._bound(site[0], slopes[site[0]][self.names[site]]) for site in sites]
+        others = substitute(found, {slope: while_free(slope) for slope in held})
+        return [
+            while_free(slope) if self._is_held(site) else other
+            for site, slope, other in zip(sites, found, others, strict=True)
+        ]
+
+    def _is_held(self, site: Site) -> bool:
+        return self.names[site] in self.bundle.units[site[0]].held
+
+    def _unless_held(self, site: Site, tree: Expr) -> Expr:
+        return while_free(tree) if self._is_held(site) else tree
+
+    def trigger(
+        self, flows: list[Expr], jumping: Collection[Site], adaptive: bool
+    ) -> Trigger | None:
+        """A unit that fires is alone in its bundle."""
+        unit = self.bundle.units[0]
+        if not unit.firing:
+            return None
+        trees = {label: self._bound(0, self.units[0].trees[label]) for label in unit.events}
+        rows = {self.names[site]: row for (site, _), row in self.states.items()}
+        resets = {row: trees[RESET + name] for name, row in rows.items() if RESET + name in trees}
+        held, jumps = [rows[name] for name in unit.held], [self.states[at, 0] for at in jumping]
+        return make_trigger(trees, resets, flows, held, jumps, adaptive)
 
     def value(self, site: Site) -> Expr:
         if site not in self._values:
@@ -238,7 +281,7 @@ class _Inliner:
     def _value(self, site: Site) -> Expr:
         member, name = site[0], self.names[site]
         equations, unit = self.bundle.units[member], self.units[member]
-        if name in equations.inputs:
+        if name in equations.inputs or (name == SPIKE and equations.firing):
             return self._input(site)
         if name in equations.flows and not equations.discrete:
             return leaf("state", self.states[site, 0])
@@ -258,7 +301,7 @@ class _Inliner:
                 total = (
                     call("fma", self._constant(at, None), source, total)
                     if link.weighted
-                    else source
+                    else total + source
                 )
         if site in self.ports:
             total += leaf("port", self.ports[site])

@@ -16,6 +16,10 @@ def seed_word(seed: int) -> int:
     return seed if seed < 2**64 else int(text_hashes([hex(seed)])[0])
 
 
+def stream_keys(paths: Array, seeds: Array) -> Array:
+    return np.asarray(mix(paths ^ mix(seeds + np.uint64(GOLDEN))))
+
+
 class Streams:
     """A few streams would leave lanes empty, so those are drawn several steps ahead."""
 
@@ -34,7 +38,7 @@ class Streams:
         width = 1 << (self.count - 1).bit_length() if few else round_up(self.count, NOISE_LANES)
         pairs = 2 * NOISE_LANES // width if few else 1
         keys = np.zeros((pairs, width), np.uint64)
-        keys[:, self._slots] = mix(self._paths ^ mix(seeds[self._points] + np.uint64(GOLDEN)))
+        keys[:, self._slots] = stream_keys(self._paths, seeds[self._points])
         ahead, vectors = np.arange(2 * NOISE_LANES) // width, keys.size // NOISE_LANES
         draw = routine("noise.draw", dtype)
         return NoiseRecord(draw, keys, ahead, vectors, self._start, self._half, width, pairs)

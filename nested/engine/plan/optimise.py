@@ -33,8 +33,8 @@ class Optimised:
 @lru_cache(maxsize=4096)
 def optimised(equations: Equations) -> Optimised:
     whole = equations.expanded
-    names = [*whole.flows, *whole.definitions]
-    roots = [*whole.flows.values(), *whole.definitions.values(), *whole.noise.values()]
+    labelled = {**whole.flows, **whole.definitions, **whole.events}
+    names, roots = list(labelled), [*labelled.values(), *whole.noise.values()]
     # A change in the last bit of an argument can flip a jump, so those stay as they were typed.
     roots = share_exponentials(roots, JUMPING)
     rules = _Rules(frozenset(equations.params))
@@ -45,7 +45,8 @@ def optimised(equations: Equations) -> Optimised:
     roots = substitute(roots, {node: leaf("constant", at) for at, node in enumerate(constants)})
     trees, numbers = _without_numbers([*roots, *constants])
     noise = dict(zip(whole.noise, trees[len(names) :], strict=False))
-    template = tuple(whole.slots), tuple(names), tuple(noise), whole.discrete, tuple(trees)
+    firing = whole.held, whole.firing and whole.firing.trains
+    template = tuple(whole.slots), tuple(names), tuple(noise), whole.discrete, tuple(trees), firing
     by_name = dict(zip(names, trees, strict=False))
     return Optimised(by_name, noise, tuple(trees[len(roots) :]), tuple(numbers), template)
 

@@ -16,17 +16,22 @@ from nested.engine.plan.exchange import Exchange
 from nested.engine.plan.exemptions import Exemptions
 from nested.engine.plan.fusion import fuse
 from nested.engine.plan.noise import Streams
+from nested.engine.plan.spikes.routes import ends_of, routes_of
+from nested.engine.plan.spikes.spiking import Spiking
 from nested.engine.plan.storage import Storage
 from nested.engine.plan.taps import lags_of, spread
 from nested.engine.schemes import Numerics
 from nested.model.flatten import census
 from nested.model.layout import Assembly, Layout, copies_of
+from nested.model.links.loops import loop_free
 from nested.model.links.wires import Edges, Wire, edges_of, wires
-from nested.model.paths.kinds import state_addresses
+from nested.model.paths.kinds import spike_addresses, state_addresses
 
 PLANS_KEPT = 4
 BYTES_PER_ADDRESS, BYTES_PER_STATE = 16, 160  # at the peak, apart from the edges
 BYTES_PER_LEDGER = 320  # with its copy at the end of the run
+EDGES_PER_OPERATION = 64  # for those from spikes, at usual rates
+LARGE_TABLES = 2**24  # edges from spikes, from which one plan of a model keeps its tables
 NO_ADDRESSES = np.zeros(0, int)
 
 
@@ -39,8 +44,11 @@ def plan_for(
     """
     key = numerics, stimulated.tobytes(), points, jumps
     kept: dict[object, Plan] = layout.memo.get(Plan, {})
-    plan = kept.get(key) or Plan(layout, numerics, stimulated, points, jumps)
     others = [item for item in kept.items() if item[0] != key]
+    for _, other in others:
+        if other.spiking and other.spiking.edge_count > LARGE_TABLES:
+            other.spiking.forget()
+    plan = kept.get(key) or Plan(layout, numerics, stimulated, points, jumps)
     layout.memo[Plan] = dict([*others[1 - PLANS_KEPT :], (key, plan)])
     return plan
 
@@ -66,18 +74,21 @@ class Plan:
         stimulated = shifted(np.arange(points) * layout.size, stimulated)
         fused = fuse(whole)
         outside: list[tuple[list[Wire], Array]] = []
-        full: set[Wire] = set()
         for part, bases in census(whole).items():
             own = wires(part) if isinstance(part, Assembly) else []
-            if own := [wire for wire in own if wire not in fused.inlined_wires]:
+            if own := [wire for wire in own if not (wire in fused.inlined_wires or wire.spikes)]:
                 outside.append((own, bases))
-                full |= {wire for wire in own if not wire.is_single and is_dense(part, wire)}
-        fed, read = (
-            np.r_[own, _ends(outside, end)]
-            for own, end in ((stimulated, "targets"), (observed, "sources"))
+        full = loop_free(
+            whole,
+            lambda w: not (w in fused.inlined_wires or w.is_single or w.spikes) and is_dense(w),
         )
-        self.storage = storage = Storage(fused.bundles, whole.size, fed, read, numerics)
-        self.linked, stages = bool(outside), numerics.scheme.stages
+        fires = bool(len(spike_addresses(layout)))
+        routes = routes_of(whole) if fires else []
+        pulsed, jumping = ends_of(routes, jumps=False), ends_of(routes, jumps=True)
+        fed = np.r_[stimulated, pulsed, _ends(outside, "targets")]
+        read = np.r_[observed, _ends(outside, "sources")]
+        self.storage = storage = Storage(fused.bundles, whole.size, fed, read, jumping, numerics)
+        self.linked, stages = bool(outside or len(pulsed)), numerics.scheme.stages
 
         dense = [
             Dense.of(wire, bases, storage, numerics.dtype)
@@ -110,7 +121,10 @@ class Plan:
             slots = storage.slots("signal", remembered)
             self.remembered = remembered[np.argsort(slots)]
             if stages > 1:
-                may_jump[slots] = self.exchange.may_jump(edges, self.stimulated_ports)[slots]
+                stepped = storage.slots("port", np.r_[stimulated, pulsed])
+                may_jump[slots] = self.exchange.may_jump(edges, stepped, storage.spiking_signals)[
+                    slots
+                ]
                 may_jump[slots] |= jumps and not may_jump.any()
             if may_jump[exact.source[brief]].any():
                 edges = spread(exact, brief, may_jump)
@@ -121,8 +135,10 @@ class Plan:
         self.sum_scratch = self.delays.stop if self.delays else storage.extent
         self.extent = self.sum_scratch + max((one.scratch for one in sums if one), default=0)
 
+        self.spiking = Spiking(routes, storage, layout, self.extent) if fires else None
+        self.extent = self.spiking.places.stop if self.spiking else self.extent
         self.streams = Streams(storage, layout)
-        self.exemptions = Exemptions(layout, numerics.dt, points)
+        self.exemptions = Exemptions(layout, numerics.dt, points) if numerics.adaptive else None
 
     @cached_property
     def kernel(self) -> Kernel:
@@ -139,13 +155,19 @@ class Plan:
     def footprint(self) -> int:
         """Roughly how many bytes one step touches, apart from the matrices that points share."""
         history = len(self.delays.slots) * self.delays.row if self.delays else 0
-        return 8 * (sum(self.storage.used.values()) + history + self.sparse_edges + 1)
+        edges = self.sparse_edges + self._spike_edges // 8
+        return 8 * (sum(self.storage.used.values()) + history + edges + 1)
 
     @cached_property
     def operations(self) -> int:
         """Roughly how many operations on single values one step takes."""
         per_stage = sum(p.count * p.group.body.operations for p in self.storage.placed)
-        return self.numerics.scheme.stages * per_stage + 2 * self.edge_count + 20
+        events = self._spike_edges // EDGES_PER_OPERATION
+        return self.numerics.scheme.stages * per_stage + 2 * self.edge_count + events + 20
+
+    @property
+    def _spike_edges(self) -> int:
+        return self.spiking.edge_count if self.spiking else 0
 
 
 def _ends(placed: list[tuple[list[Wire], Array]], end: str) -> Array:

@@ -6,6 +6,7 @@ derivative of its slope along itself.
 """
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from attrs import frozen
@@ -110,7 +111,7 @@ def exponential_slopes(
             blocks.append(
                 LinearBlock(own, matrix, [unit.noise.get(name, ZERO) for name in own], dt)
             )
-            slopes |= _together(unit, own, len(blocks) - 1)
+            slopes |= _together(unit, own, len(blocks) - 1, nx.DiGraph(list(jacobian)))
     return slopes, blocks
 
 
@@ -131,14 +132,20 @@ def _alone(unit: Optimised, name: str, rate: Expr) -> Expr:
     return call("fma", size * leaf("noise_scale"), leaf("normal", name), slope)
 
 
-def _together(unit: Optimised, names: list[str], block: int) -> Mapping[str, Expr]:
+def _together(unit: Optimised, names: list[str], block: int, reads: Any) -> Mapping[str, Expr]:
+    """``reads`` is the graph from each state to those in its slope."""
+    import networkx as nx
+
     terms = {PHI: [unit.trees[name] for name in names]}
     if not unit.noise.keys().isdisjoint(names):
         terms[SPREAD] = [leaf("normal", name) for name in names]
     slopes = dict.fromkeys(names, ZERO)
     for kind, trees in terms.items():
         for row, name in enumerate(names):
+            moved_by = {name, *nx.descendants(reads, name)}
             for column, tree in enumerate(trees):
+                if kind == PHI and names[column] not in moved_by:
+                    continue
                 entry = leaf("propagator", (block, kind, row, column))
                 slopes[name] = call("fma", entry, tree, slopes[name])
     return slopes

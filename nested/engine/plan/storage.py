@@ -16,6 +16,7 @@ from nested.engine.kernels.records import (
     KEPT_CARRY,
     LATER_AMPLITUDE,
     PADDING,
+    SHARE_BITS,
     TOTAL,
     round_up,
 )
@@ -40,6 +41,11 @@ class PlacedGroup:
     @property
     def count(self) -> int:
         return self.group.bundle.count
+
+    def share(self, bound: int) -> int:
+        """The copy at which a worker's share starts or stops."""
+        lanes = self.group.body.lanes
+        return (-(-self.count // lanes) * bound >> SHARE_BITS) * lanes
 
     def slots(self, region: str, row: int) -> Array:
         start = self.starts[region] + row * self.stride
@@ -70,10 +76,19 @@ class StateSlots:
 
 
 class Storage:
-    """``fed`` and ``read`` are the addresses at which stimuli and links end and start."""
+    """``fed`` and ``read`` are the addresses at which stimuli and links end and start.
+
+    Spikes move the states at ``jumping``.
+    """
 
     def __init__(
-        self, bundles: list[Bundle], size: int, fed: Array, read: Array, numerics: Numerics
+        self,
+        bundles: list[Bundle],
+        size: int,
+        fed: Array,
+        read: Array,
+        jumping: Array,
+        numerics: Numerics,
     ) -> None:
         self.size, self.numerics = size, numerics
         stages, dtype = numerics.scheme.stages, numerics.dtype
@@ -91,11 +106,11 @@ class Storage:
 
         self.placed: list[PlacedGroup] = []
         ends = dict.fromkeys(REGIONS, 0)
-        ports, signals = (self._sites_by_group(addresses) for addresses in (fed, read))
+        ports, signals, self.jumping = map(self._sites_by_group, (fed, read, jumping))
         line = CACHE_LINE // np.dtype(dtype).itemsize
         for at, bundle in enumerate(bundles):
             lanes = _lanes(bundle.count, line)
-            ends_here = ports.get(at, ()), signals.get(at, ())
+            ends_here = ports.get(at, ()), signals.get(at, ()), self.jumping.get(at, ())
             group = make_group(bundle, *ends_here, lanes, numerics)
             if len(bundles) == 1 and lanes > line and group.body.can_leap:  # one long chain
                 group = evolve(group, body=evolve(group.body, lanes=(lanes := 2 * lanes)))
@@ -104,7 +119,8 @@ class Storage:
             starts = {region: round_up(end, min(lanes, line)) for region, end in ends.items()}
             self.placed.append(PlacedGroup(group, stride, starts))
             rows = [len(own) for own in (group.states, group.signals, group.ports, group.noises)]
-            rows.append(group.body.scratch_rows(stages))
+            gated = group.body.trigger.gated if group.body.trigger else ()
+            rows.append(group.body.scratch_rows(stages) + len(gated))
             ends = {r: starts[r] + n * stride for r, n in zip(REGIONS, rows, strict=True)}
 
         self.used = ends
@@ -142,6 +158,25 @@ class Storage:
                     if held:
                         table[index[at, held[0]]] = placed.starts[region] + row * placed.stride
         return tables
+
+    @property
+    def spiking_signals(self) -> Array:
+        """The slots of the signals in groups whose states jump or are reset."""
+        return joined(
+            placed.slots("signal", row)
+            for at, placed in enumerate(self.placed)
+            if at in self.jumping or placed.group.body.trigger
+            for row in range(len(placed.group.signals))
+        )
+
+    def state_row(self, group: int, site: Site, for_jumps: bool = False) -> int:
+        """Where a state's row starts in the whole memory, or the row that its jumps go to."""
+        placed, region = self.placed[group], "state"
+        body, row = placed.group.body, placed.group.states.index((site, 0))
+        if for_jumps and body.trigger and row in body.trigger.gated:
+            row = body.scratch_rows(self.numerics.scheme.stages) + body.trigger.gated.index(row)
+            region = "scratch"
+        return int(self.origins[region] + placed.starts[region] + row * placed.stride)
 
     def contents(self, region: str, essential: bool = False) -> tuple[Array, Array]:
         """The key of each value in a region, and its slot in the whole memory."""

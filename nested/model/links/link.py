@@ -37,7 +37,9 @@ class Link:
         name: Gives the link a parameter ``name.gain``. Links with one name share it.
         pairwise: Join the i-th source to the i-th target.
         gain: The first value of a named link's gain, which is otherwise 1.
-        through: A ``nested.synapse``, for a link from spikes.
+        through: What each edge adds in place of ``w*pre``, such as ``"w*sin(pre - post.theta)"``.
+            ``w`` is its weight times the gain, ``pre`` its delayed source, and ``post.NAME`` a
+            variable of the particle that owns its target. For spikes, a ``nested.synapse``.
     """
 
     source: str | tuple[str, ...] = field()
@@ -66,7 +68,7 @@ class Link:
         name = None if name is None else checked_name(name, "a link")
         try:
             if not isinstance(through, str | Synapse | None):
-                raise NestedError(f"through must be text or a nested.synapse, got {through!r:.60}.")
+                raise NestedError(f"through must be text, or a synapse, got {through!r:.60}.")
             weights = _numbers(weight, "weight", -math.inf, keeps_zeros=_learns(through))
             numbers = weights, _beside(weights, _numbers(delay, "delay", 0))
             gain = None if gain is None else real_number(gain, "the gain")
@@ -84,10 +86,12 @@ class Link:
         return Link(**asdict(self, recurse=False, filter=exclude("labels")) | numbers)
 
     def with_gain(self, gain: float) -> Link:
-        """A copy that shares the matrices."""
-        link, fields = object.__new__(Link), asdict(self, recurse=False)
-        fields["gain"] = gain
-        link.__attrs_init__(**fields)
+        return self.sharing(gain=gain)
+
+    def sharing(self, **fields: Any) -> Link:
+        """A copy that shares the matrices. The new fields are not checked."""
+        link = object.__new__(Link)
+        link.__attrs_init__(**asdict(self, recurse=False) | fields)
         return link
 
     @property
@@ -110,7 +114,7 @@ class Link:
     @cached_property
     def key(self) -> str:
         ends = self.source, self.target, self.name, self.pairwise, *self.labels
-        ends = (*ends, self.through) if self.through else ends  # type: ignore[assignment]
+        ends += (self.through,) * (self.through is not None)  # type: ignore[operator]
         return f"{ends} {self.weight_key} {_fingerprint(self.delay)}"
 
     def __eq__(self, other: object) -> bool:

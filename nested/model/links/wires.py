@@ -206,6 +206,8 @@ def _resolve(assembly: Assembly, link: Link, gain: int) -> Wire:
     targets = named(assembly, link.target, INPUT | STATE * spikes, rule)
     jumps = spikes and _all_or_none(assembly, targets, STATE, "states")
     wire = Wire(link, sources, targets, gain, spikes, jumps)
+    if spikes and isinstance(link.through, str):
+        raise NestedError("a link from spikes takes through=nested.synapse(on_pre='jump = ...').")
     if link.synapse and not jumps:
         raise NestedError("a synapse must run from a unit's spike to a state.")
     if not wire.is_single:

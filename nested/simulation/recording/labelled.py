@@ -7,19 +7,21 @@ from attrs import define
 
 from nested._util.arrays import Array
 from nested.model.layout import Layout
-from nested.model.paths.kinds import state_addresses, variables
+from nested.model.paths.kinds import SPIKES, kinds, state_addresses, variables
 from nested.model.paths.naming import paths_of
 
 AXES = {"time", "point", "repeat", "failed", "seed"}  # a variable with such a name gains a _
 
 
 def recorded_paths(layout: Layout, record: tuple[str, ...] | None) -> list[str]:
-    """By default, each kind of state."""
-    return list(
-        dict.fromkeys(
-            paths_of(layout, state_addresses(layout), folded=True) if record is None else record
-        )
-    )
+    """By default, each kind of state. Spikes are events, and have no samples."""
+    if record is None:
+        return list(dict.fromkeys(paths_of(layout, state_addresses(layout), folded=True)))
+    return [
+        path
+        for path in dict.fromkeys(record)
+        if not (kinds(layout)[variables(layout, path).names] & SPIKES).any()
+    ]
 
 
 def name_for(path: str) -> str:

@@ -8,7 +8,7 @@ from nested.engine.kernels.records import MovesRecord
 from nested.engine.plan.moves import plan_moves
 from nested.engine.plan.plan import Plan
 from nested.model.layout import Layout
-from nested.model.paths.kinds import state_addresses, variables
+from nested.model.paths.kinds import SPIKES, kinds, state_addresses, variables
 from nested.simulation.recording.averages import Averager
 from nested.simulation.recording.readout import Columns, Readout, formulas
 from nested.simulation.recording.sinks import FileSink, MemorySink
@@ -55,10 +55,12 @@ def _probe(
 
 
 def _fields(layout: Layout, record: tuple[str, ...] | None) -> dict[str, Array]:
-    """The addresses behind each recorded path."""
+    """The addresses behind each recorded path. Spikes are kept as events instead."""
     if record is None:
         return {"states": state_addresses(layout)}
-    return {path or "all states": variables(layout, path).names for path in record}
+    found = {path or "all states": variables(layout, path).names for path in record}
+    sampled = {name: own[kinds(layout)[own] & SPIKES == 0] for name, own in found.items()}
+    return {name: own for name, own in sampled.items() if len(own) or not len(found[name])}
 
 
 class Recorder:

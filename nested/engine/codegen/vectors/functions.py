@@ -38,7 +38,7 @@ def _elementwise(function: Callable[..., Any], *operator_and_patterns: Any) -> A
 
 
 _PAIRS = (VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)
-for _name in ("add", "sub", "mul", "truediv", "mod", "and_", "rshift", "lt", "le"):
+for _name in ("add", "sub", "mul", "truediv", "mod", "and_", "rshift", "lt", "le", "gt", "ge"):
     _elementwise(getattr(operator, _name), getattr(operator, _name), *_PAIRS)
 _elementwise(Real.equals, operator.eq, *_PAIRS)
 _elementwise(Real.differs, operator.ne, *_PAIRS)
@@ -61,6 +61,7 @@ EQUATION_FUNCTIONS = {
 fma, where = EQUATION_FUNCTIONS["fma"], EQUATION_FUNCTIONS["where"]
 sqrt, fabs = EQUATION_FUNCTIONS["sqrt"], EQUATION_FUNCTIONS["fabs"]
 minimum, maximum = EQUATION_FUNCTIONS["minimum"], EQUATION_FUNCTIONS["maximum"]
+exp, exprel, floor = (EQUATION_FUNCTIONS[name] for name in ("exp", "exprel", "floor"))
 as_float32, as_float64 = (_elementwise(partial(Real.to, element=kind)) for kind in (F32, F64))
 add, subtract = _elementwise(operator.add), _elementwise(operator.sub)  # for tuples of rows
 as_real = _elementwise(Int.to_real)
@@ -77,7 +78,7 @@ zeros_like = lift(
 load, gather, scatter_add = lift(Pointer.load), lift(Pointer.gather), lift(Pointer.scatter_add)
 rows = lift(lambda start, step, lanes: Rows(start, Int(start.builder, raw_index(step)), lanes))
 load_rows = lift(lambda place, count: tuple(place[row] for row in range(count)))
-transpose = lift(values.transpose)
+transpose, prefetch = lift(values.transpose), lift(Pointer.prefetch)
 
 
 @lift
@@ -113,9 +114,18 @@ def any_beyond(
 @lift
 def beyond(errors: Real, limits: Real) -> Int:
     """A bit for each lane whose size is over its limit, or is NaN."""
-    builder, found = errors.builder, ~(abs(errors) <= limits)
-    bits = builder.bitcast(found.raw, ir.IntType(errors.lanes))
-    return Int(builder, builder.zext(bits, I64))
+    return _bits(~(abs(errors) <= limits))
+
+
+@lift
+def lanes_set(vector: Real) -> Int:
+    """A bit for each lane that is not zero."""
+    return _bits(vector.differs(0))
+
+
+def _bits(found: Mask) -> Int:
+    bits = found.builder.bitcast(found.raw, ir.IntType(found.lanes))
+    return Int(found.builder, found.builder.zext(bits, I64))
 
 
 @lift

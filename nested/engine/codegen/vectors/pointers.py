@@ -16,6 +16,7 @@ from nested.engine.codegen.vectors.values import (
     Int,
     Real,
     Value,
+    call_function,
     shaped,
     vector,
 )
@@ -72,6 +73,11 @@ class Pointer:
         value = value.to(self._number) if isinstance(value, Real) else value
         place = self.builder.bitcast((self + index).raw, value.raw.type.as_pointer())
         self.builder.store(value.raw, place, align=1)
+
+    def prefetch(self) -> None:
+        read, into_every_cache, data = I32(0), I32(3), I32(1)
+        arguments = self.builder.bitcast(self.raw, POINTER), read, into_every_cache, data
+        call_function(self.builder, "llvm.prefetch.p0", ir.VoidType(), arguments)
 
     def field(self, name: str) -> Any:
         """Of the record that this points to. Each field takes one word."""

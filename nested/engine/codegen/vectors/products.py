@@ -10,13 +10,11 @@ from nested.engine.codegen.tiles import line_length, tallest_tiles
 from nested.engine.codegen.vectors.pointers import NUMBERS, Pointer
 from nested.engine.codegen.vectors.types import lift
 from nested.engine.codegen.vectors.values import (
-    I32,
     I64,
     POINTER,
     Int,
     Real,
     Value,
-    call_function,
     constant,
 )
 from nested.engine.kernels.records import CACHE_LINE
@@ -31,12 +29,9 @@ def _line(place: Pointer, at: Int | int) -> Real:
 
 
 def _lines(place: Pointer, count: int, ahead: int) -> Iterator[Real]:
-    builder, lanes = place.builder, line_length(place.element)
+    lanes = line_length(place.element)
     for at in range(count if ahead else 0):
-        later = builder.bitcast((place + (at + ahead) * lanes).raw, POINTER)
-        read, into_every_cache, data = I32(0), I32(3), I32(1)
-        arguments = later, read, into_every_cache, data
-        call_function(builder, "llvm.prefetch.p0", ir.VoidType(), arguments)
+        (place + (at + ahead) * lanes).prefetch()
     return (_line(place, at * lanes) for at in range(count))
 
 

@@ -11,7 +11,8 @@ from attrs import astuple, define, fields
 
 from nested._util.arrays import Array
 
-RUNNING, DIVERGED, TOO_STIFF, UNDERSAMPLED, SET_ASIDE = range(5)  # the outcomes of a point
+# The outcomes of a point. Saved sweeps hold these numbers.
+RUNNING, DIVERGED, TOO_STIFF, UNDERSAMPLED, SET_ASIDE, RUNAWAY, OUT_OF_MEMORY = range(7)
 
 SURVEY_PERIOD = 256  # steps between looks at every state
 MOST_TRIALS = 2**13  # in one step

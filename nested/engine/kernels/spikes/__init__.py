@@ -1,0 +1,1 @@
+"""Firing, and the delivery of spikes."""

@@ -1,0 +1,152 @@
+"""The end of a step: deliver the spikes that arrive, fire, and feed the inputs that read spikes.
+
+A source's edges with one delay are a *segment*. A spike in flight waits in a calendar for the step
+of its next segment, so the work follows the spikes, whatever the delays. Each worker keeps the same
+calendar, and serves its own targets. So each target gets its terms in one order on any threads.
+"""
+
+from typing import Any
+
+from nested.engine.codegen.vectors.compiler import njit
+from nested.engine.codegen.vectors.functions import broadcast, call, exp, exprel, prefetch
+from nested.engine.kernels.records import (
+    DeliveryRecord,
+    MachineRecord,
+    Memory,
+    SynapsesRecord,
+    TeamRecord,
+)
+from nested.engine.kernels.team import wait
+
+
+@njit
+def end_step(machine: MachineRecord, memory: Memory, step: int) -> int:
+    spikes, team, pauses = machine.spikes[0], machine.team, 0
+    for at in range(spikes.jump_count):
+        table = spikes.jumps[at]
+        if table.arrive:
+            call(spikes.relax, table.synapses[0], step + 1, team)
+        pauses |= call(spikes.deliver, table, memory, step - 1, step, 1)
+    for at in range(spikes.firing_count):
+        pauses |= call(spikes.firing[at].queue[0].fire, spikes.firing[at], memory, step)
+    for at in range(spikes.renewed_count):
+        call(spikes.renewed[at].refresh, spikes.renewed[at], memory)
+    for at in range(spikes.jump_count):
+        table = spikes.jumps[at]
+        if table.arrive and table.synapses[0].learn:
+            call(table.synapses[0].learn, table, memory, step)
+    if spikes.pulsed:
+        wait(team)
+        for slot in range(spikes.first_pulse, spikes.pulse_stop):
+            memory[slot] = 0.0
+        pauses |= call(spikes.deliver, spikes.pulses[0], memory, step, step, 1)
+    if pauses:
+        machine.failed_at[0] = step + 1
+    wait(team)
+    return 0
+
+
+@njit
+def deliver(table: DeliveryRecord, memory: Memory, fired: int, step: int, acts: int) -> int:
+    """Send off the spikes of the step ``fired``, and serve those due at ``step``.
+
+    Unless it ``acts``, they only move on. Returns whether the calendar needs more room.
+    """
+    flights, calendar, mask = table.flights, table.calendar, table.mask
+    spare, used = flights[0].next, flights[0].segment
+    for at in range(table.sender_count):
+        queue, segments = table.senders[at].queue[0], table.senders[at].segments
+        for entry in range(queue.marks[fired & queue.mask], queue.marks[fired + 1 & queue.mask]):
+            segment = segments[queue.copies[entry]]
+            if segment >= 0:
+                own = spare if spare else used + 1
+                spare, used = (flights[own].next, used) if spare else (0, own)
+                flights[own].segment, flights[own].count = segment, queue.counts[entry]
+                day = fired + table.lags[segment] & mask
+                flights[own].next, calendar[day] = calendar[day], own
+
+    own, calendar[step & mask] = calendar[step & mask], 0
+    while own:
+        flight = flights[own]
+        segment, later = flight.segment, flight.next
+        if acts:
+            _serve(table, memory, segment, flight.count, flights[later].segment if later else 0)
+        if table.waits[segment]:
+            day = step + table.waits[segment] & mask
+            flight.segment, flight.next, calendar[day] = segment + 1, calendar[day], own
+        else:
+            flight.next, spare = spare, own
+        own = later
+    flights[0].next, flights[0].segment = spare, used
+    return 1 if used > table.room else 0
+
+
+@njit
+def _serve(table: DeliveryRecord, memory: Memory, segment: int, count: float, then: int) -> None:
+    part, ahead = (
+        segment * table.workers + table.worker,
+        table.starts[then * table.workers + table.worker],
+    )
+    if table.arrive:
+        while count > 0:
+            call(table.arrive, table, memory, segment, part)
+            count -= 1
+    elif table.is_narrow:
+        _add(table, table.narrow_targets, memory + table.base, segment, part, count, ahead)
+    else:
+        _add(table, table.wide_targets, memory + table.base, segment, part, count, ahead)
+
+
+@njit
+def _add(
+    table: DeliveryRecord,
+    targets: Any,
+    out: Memory,
+    segment: int,
+    part: int,
+    count: float,
+    ahead: int,
+) -> None:
+    edge, stop, weights = table.starts[part], table.starts[part + 1], table.weights
+    prefetch(targets + ahead)
+    if table.is_shared:
+        jump = weights[segment] * count
+        while edge + 4 <= stop:
+            out[targets[edge]] += jump  # written out, since no loop is unrolled for it
+            out[targets[edge + 1]] += jump
+            out[targets[edge + 2]] += jump
+            out[targets[edge + 3]] += jump
+            edge += 4
+        while edge < stop:
+            out[targets[edge]] += jump
+            edge += 1
+    else:
+        prefetch(weights + ahead)
+        while edge < stop:
+            out[targets[edge]] += weights[edge] * count
+            edge += 1
+
+
+@njit
+def relax(synapses: SynapsesRecord, now: int, team: TeamRecord) -> int:
+    """Bring the factors of each state to the step ``now``."""
+    synapses.states[0].factors[3] = 1.0 * now
+    for at in range(synapses.state_count):
+        state = synapses.states[at]
+        factors, age = state.factors, now % state.period
+        if not age:
+            if team.low == 0:
+                _set_factors(factors, state.rate, state.drift, state.period)
+                for entry in range(state.count):
+                    state.values[entry] = state.values[entry] * factors[0] + factors[1]
+            wait(team)
+        if state.rate != 0 or state.drift != 0:
+            _set_factors(factors, state.rate, state.drift, age)
+    return 0
+
+
+@njit
+def _set_factors(factors: Any, rate: float, drift: float, age: int) -> None:
+    exponent = broadcast(rate * age, 1)
+    factors[0], factors[1] = exp(exponent), exprel(exponent) * (drift * age)
+    factors[2] = 1 / factors[0]

@@ -1,0 +1,119 @@
+"""What a group's printed functions call to fire, and to follow a state up to its reset."""
+
+from typing import Any
+
+from nested.engine.codegen.vectors.compiler import njit
+from nested.engine.codegen.vectors.functions import (
+    as_float64,
+    as_real,
+    broadcast,
+    exp,
+    fabs,
+    floor,
+    lanes_set,
+    load,
+    lowest_bit,
+    maximum,
+    minimum,
+    mix,
+    where,
+)
+from nested.engine.kernels.records import (
+    GOLDEN,
+    MOST_SPIKES,
+    OVERFLOWED,
+    GroupRecord,
+    Memory,
+    QueueRecord,
+)
+
+UNIFORM_STEP = 2.0**-44
+LOOSER = 1 / 8  # spikes on the grid are up to a step late, which dwarfs the usual limit
+
+
+@njit
+def is_free(queue: QueueRecord, copy: int, step: float, lanes: int) -> Any:
+    return load(queue.free_at, copy, lanes) <= 1.0 * step
+
+
+@njit
+def hold(queue: QueueRecord, copy: int, step: float, fires: Any, period: Any, lanes: int) -> None:
+    """For the nearest whole number of steps. Halves go up, as those of delays do."""
+    until = floor(as_float64(period) / queue.dt + 0.5000001) + (step + 1.0)
+    queue.free_at[copy] = where(as_float64(fires), until, load(queue.free_at, copy, lanes))
+
+
+@njit
+def emit(queue: QueueRecord, end: int, copy: int, fires: Any) -> int:
+    """List the lanes that fire, and return the new end of the list."""
+    lanes, copies, counts = lanes_set(fires), queue.copies, queue.counts
+    while lanes:
+        copies[end], counts[end] = copy + lowest_bit(lanes), 1.0
+        end, lanes = end + 1, lanes & lanes - 1
+    return end
+
+
+@njit
+def emit_poisson(
+    queue: QueueRecord, end: int, copy: int, step: int, rate: Any, watched: Any, lanes: int
+) -> int:
+    """Each count is a pure function of a seed, a path and a step, by inverting its distribution."""
+    bits = mix(load(queue.keys, copy, lanes) + mix(broadcast(step + 1, lanes) * GOLDEN))
+    uniform, mean = as_real(bits >> 20) * UNIFORM_STEP, as_float64(rate) * queue.dt
+    mean = where(as_float64(watched), mean, 0.0)
+    if not lanes_set(1.0 - mean <= uniform):  # the chance of no spike is above that
+        return end
+    if lanes_set(mean > MOST_SPIKES):
+        queue.free_at[copy] = where(
+            mean > MOST_SPIKES, OVERFLOWED, load(queue.free_at, copy, lanes)
+        )
+        queue.played[0], mean = -1, minimum(mean, 1.0 * MOST_SPIKES)
+    chance = exp(-(mean := maximum(mean, 0.0)))
+    left, count, tried = uniform - chance, mean * 0.0, 1.0
+    firing = lanes_set(left >= 0.0)
+    while lanes_set(left >= 0.0) and tried < 2 * MOST_SPIKES:
+        count, chance = count + (left >= 0.0), chance * (mean * (1 / tried))
+        left, tried = left - chance, tried + 1
+    drawn, copies, counts = queue.drawn, queue.copies, queue.counts
+    drawn[0] = count
+    while firing:
+        copies[end], counts[end] = copy + lowest_bit(firing), drawn[lowest_bit(firing)]
+        end, firing = end + 1, firing & firing - 1
+    return end
+
+
+@njit
+def close(queue: QueueRecord, step: int, end: int) -> bool:
+    """Mark the end of a step's spikes. Returns whether the run must pause."""
+    queue.marks[step + 1 & queue.mask] = end
+    return end > queue.room or queue.played[0] < 0
+
+
+@njit
+def play(group: GroupRecord, memory: Memory, step: int) -> int:
+    """Fire the prescribed spikes."""
+    queue = group.queue[0]
+    end, due = queue.marks[step & queue.mask], queue.due + 3 * queue.played[0]
+    while due[0] == step:
+        queue.copies[end], queue.counts[end] = due[1], 1.0 * due[2]
+        end, due = end + 1, due + 3
+        queue.played[0] += 1
+    return close(queue, step, end)
+
+
+@njit
+def gathers_speed(start: Any, guess: Any, next_move: Any) -> Any:
+    return (next_move - (guess - start)) * (guess - start) >= 0.0
+
+
+@njit
+def excused(start: Any, guess: Any, end: Any, queue: QueueRecord, runs_away: bool) -> Any:
+    """Euler's result, moved towards Heun's by the part of its error that spikes make moot.
+
+    An error that is a small share of the move only shifts time by that share of a step. One made on
+    the way up to a spike shifts the spike by less than a step, and the reset then wipes it out.
+    """
+    error = maximum(fabs(end - guess) - fabs(guess - start) * queue.slack, 0.0) * LOOSER
+    if runs_away:
+        error = where(gathers_speed(start, guess, end - start), 0.0, error)
+    return where(end < guess, end + error, end - error)

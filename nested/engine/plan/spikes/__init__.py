@@ -1,0 +1,1 @@
+"""How groups fire, and the edges along which their spikes go."""

@@ -1,0 +1,159 @@
+"""All of a plan that concerns spikes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property, partial
+
+import numpy as np
+from attrs import frozen
+
+from nested._util.arrays import Array, distinct, joined
+from nested._util.memory import require_memory
+from nested.engine.codegen.synapses import SynapsePrinter
+from nested.engine.plan.moves import plan_moves
+from nested.engine.plan.spikes.routes import Places, Route
+from nested.engine.plan.spikes.tables import BYTES_PER_EDGE, EdgeTable
+from nested.engine.plan.storage import Storage
+from nested.equations.synapses import Synapse
+from nested.model.layout import Layout
+from nested.model.links.wires import Edges
+from nested.model.paths.streams import path_identities
+
+BYTES_PER_SYNAPSE = 64  # at the peak, apart from its states
+AHEAD = 16  # edges that ``on_post`` looks past the end of a column
+
+
+@frozen(eq=False)
+class SynapseTable:
+    """The edges of a route into one kind of state. Its ``numbers`` are their places in the route.
+
+    Targets are copies of ``group``, and ``reads`` has the first slot of each state that is read.
+    """
+
+    route: Route
+    printer: SynapsePrinter
+    table: EdgeTable
+    group: int
+    reads: Array
+    weights: Array
+    gains: Array  # the address of each segment's
+
+    @cached_property
+    def columns(self) -> tuple[Array, Array]:
+        """The edges in order of target, and the part of each."""
+        targets = self.table.targets
+        edges = np.sort(targets.astype(np.int64) << 32 | np.arange(len(targets))).astype(np.int32)
+        return np.r_[edges, np.zeros(AHEAD, np.int32)], self.table.parts[edges]
+
+
+@frozen(eq=False)
+class Tables:
+    jumps: EdgeTable | None
+    pulses: EdgeTable | None
+    synapses: list[SynapseTable]
+
+    @property
+    def every(self) -> list[EdgeTable]:
+        return list(filter(None, [self.jumps, self.pulses, *(own.table for own in self.synapses)]))
+
+    @property
+    def depth(self) -> int:
+        return max((table.depth for table in self.every), default=0)
+
+
+class Spiking:
+    def __init__(self, routes: list[Route], storage: Storage, layout: Layout, start: int) -> None:
+        self.routes, self.storage, self.places = routes, storage, Places(routes, storage, start)
+        self.edge_count = sum(route.count for route in routes)
+        states = (
+            len(s.states) * 8 + BYTES_PER_SYNAPSE if (s := _synapse(r)) else 0 for r in routes
+        )
+        size = sum(r.count * (BYTES_PER_EDGE + own) for r, own in zip(routes, states, strict=True))
+        self._size = size
+        self._require_room()
+        self.pulsed_ports = storage.slots("port", self.places.pulsed)
+        self.pulse_moves = plan_moves(self.pulsed_ports, self.places.slot[self.places.pulsed])
+        triggers = (placed.group.body.trigger for placed in storage.placed)
+        draws = any(trigger and trigger.rate for trigger in triggers)
+        self.identities = path_identities(layout) if draws else np.zeros(0, np.uint64)
+        self.printers = {s: SynapsePrinter(s) for s in map(_synapse, routes) if s}
+        self._gains = distinct(joined(r.bases + r.wire.gain for r in routes if not _synapse(r)))
+        self._last: tuple[object, Tables] | None = None
+
+    def _require_room(self) -> None:
+        what = f"Running {self.edge_count:,} edges from spikes"
+        require_memory(self._size, what, "Use fewer cells or fewer edges.")
+
+    @cached_property
+    def functions(self) -> list[str]:
+        """The routines that a run calls."""
+        printed = (text for p in self.printers.values() for text in (p.arrive(), p.learn()))
+        needed = {"end_step": True, "deliver": self.routes, "relax": self.printers}
+        return [*(f"spikes.delivery.{n}" for n in needed if needed[n]), *filter(None, printed)]
+
+    def forget(self) -> None:
+        self._last = None
+
+    def tables(self, values: Array, bounds: list[int]) -> Tables:
+        """For workers whose shares start at ``bounds``. The last ones are kept."""
+        key, last = (values[self._gains].tobytes(), bounds), self._last
+        if last is None or last[0] != key:
+            last = self._last = None
+            self._require_room()
+            last = self._last = key, self._built(values, bounds)
+        return last[1]
+
+    def _built(self, values: Array, bounds: list[int]) -> Tables:
+        numerics, gains = self.storage.numerics, values.copy()
+        gains[joined(self.places.spikes.values())] = 1  # for the units that read their own
+        made = partial(
+            EdgeTable, places=self.places, owners=self.places.owners(bounds), workers=len(bounds)
+        )
+
+        def plain(jumps: bool) -> EdgeTable | None:
+            routes = [
+                r for r in self.routes if r.wire.jumps == jumps and not _synapse(r) and r.count
+            ]
+            scale = 1 if jumps else 1 / numerics.dt
+
+            def batches() -> Iterator[tuple[Edges, Array]]:
+                for edges in (edges for route in routes for edges in route.batches()):
+                    shared = not edges.gain.strides[0] and len(edges)
+                    yield (
+                        edges,
+                        edges.weight * (gains[edges.gain[0] if shared else edges.gain] * scale),
+                    )
+
+            return (
+                made(batches, least_lag=int(jumps), dtype=numerics.dtype).compacted()
+                if routes
+                else None
+            )
+
+        synapses = [
+            table for route in self.routes if route.count for table in self._of_synapse(route, made)
+        ]
+        return Tables(plain(True), plain(False), synapses)
+
+    def _of_synapse(self, route: Route, made: partial[EdgeTable]) -> Iterator[SynapseTable]:
+        if not (synapse := _synapse(route)):
+            return
+        storage, edges = self.storage, Edges.join(route.batches())
+        sites = storage.site_of[edges.target]
+        for index in distinct(sites):
+            group, site = storage.sites[index]
+            own = np.flatnonzero(sites == index)
+            batch = [(edges[own], own)]
+            table = made(batch.copy, least_lag=1, dtype=np.int32)
+            table.base = storage.state_row(group, site, for_jumps=True)
+            table.targets -= table.base
+            slots = storage.placed[group].group.bundle.units[site[0]].slots
+            reads = [storage.state_row(group, (site[0], slots[n])) for n in synapse.target_reads]
+            gains = edges.gain[table.numbers[table.starts[: -1 : table.workers]]]
+            weights, printer = edges.weight[table.numbers], self.printers[synapse]
+            yield SynapseTable(route, printer, table, group, np.array(reads, int), weights, gains)
+
+
+def _synapse(route: Route) -> Synapse | None:
+    return route.wire.link.synapse if route.wire.link else None

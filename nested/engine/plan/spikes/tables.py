@@ -1,0 +1,140 @@
+"""Edges from spikes, sorted by source, then by delay, then by the worker that owns the target.
+
+A source's edges with one delay are a *segment*, and one worker's share of a segment is a *part*.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from nested._util.arrays import Array, joined
+from nested._util.errors import NestedError
+from nested._util.memory import require_memory
+from nested.engine.codegen.routines import c_function, routine
+from nested.engine.kernels.records import address_of
+from nested.engine.plan.spikes.routes import Places
+from nested.model.flatten import delay_steps
+from nested.model.links.wires import Edges
+
+LONGEST_LAG = 2**20
+SORTED_AT_ONCE = 2**16
+BYTES_PER_EDGE = 16
+
+# Gives the edges, and for each a number to sort along with it. It is called twice.
+Batches = Callable[[], Iterable[tuple[Edges, Array]]]
+
+
+class EdgeTable:
+    """``firsts`` has the first segment of each row of ``Places``, or -1.
+
+    ``targets`` are counted from the slot ``base``. ``numbers`` has one entry for each edge or, if
+    they agree within every segment and so ``is_shared``, one for each segment.
+    """
+
+    def __init__(
+        self,
+        batches: Batches,
+        places: Places,
+        owners: Array,
+        workers: int,
+        least_lag: int,
+        dtype: Any,
+    ) -> None:
+        self.workers, dt = workers, places.storage.numerics.dt
+        degrees, self.depth = np.zeros(places.rows, np.int64), least_lag
+        for edges, _ in batches():
+            np.add.at(degrees, places.row.take(edges.source), 1)
+            longest = edges.delay.max(initial=0, keepdims=True)
+            self.depth = max(self.depth, int(delay_steps(longest, dt)[0]))
+        bounds = np.r_[0, np.cumsum(degrees)]
+        _refuse_size(int(bounds[-1]), self.depth)
+
+        self.targets, self.numbers = np.empty(bounds[-1], np.int32), np.empty(bounds[-1], dtype)
+        lags, cursors = np.empty(bounds[-1], np.min_scalar_type(self.depth)), bounds.copy()
+        take_places = c_function(routine("tables.take_places", "float64"), "iiii")
+        for edges, numbers in batches():
+            rows, at = places.row.take(edges.source), np.empty(len(edges), np.int64)
+            take_places(address_of(rows), len(rows), address_of(cursors), address_of(at))
+            self.targets[at], self.numbers[at] = places.slot.take(edges.target), numbers
+            lags[at] = delay_steps(edges.delay, dt) if self.depth > least_lag else 0
+
+        used = np.flatnonzero(degrees)
+        cuts = np.searchsorted(bounds[used], range(0, bounds[-1], SORTED_AT_ONCE))
+        pieces = [
+            self._sorted(used[first:stop], bounds, lags, owners, least_lag)
+            for first, stop in pairwise([*np.unique(cuts[cuts < len(used)]), len(used)])
+        ]
+        self.rows, self.lags, starts, shared = (
+            joined(piece[at] for piece in pieces).astype(np.int32) for at in range(4)
+        )
+        self.starts = np.r_[starts, bounds[-1]].astype(np.int32)
+        is_first = np.diff(self.rows, prepend=-1) > 0
+        self.firsts = np.full(places.rows, -1, np.int32)
+        self.firsts[self.rows[is_first]] = np.flatnonzero(is_first)
+        self.waits = (np.diff(self.lags, append=0) * ~np.roll(is_first, -1)).astype(np.int32)
+        self.base, self.sources, self.is_shared = 0, len(used), bool(shared.all())
+
+    def _sorted(
+        self, rows: Array, bounds: Array, lags: Array, owners: Array, least_lag: int
+    ) -> tuple[Array, ...]:
+        """Sort some rows' edges. Gives their segments' rows, lags and starts, and ``is_shared``."""
+        own, workers, span = (
+            slice(bounds[rows[0]], bounds[rows[-1] + 1]),
+            self.workers,
+            self.depth + 1,
+        )
+        keys = np.repeat(np.arange(len(rows)) * span, bounds[rows + 1] - bounds[rows])
+        keys += np.maximum(lags[own], least_lag)
+        if workers > 1:
+            keys = keys * workers + owners.take(self.targets[own])
+        if (keys[1:] < keys[:-1]).any():  # with its position in each key, any sort is stable
+            bits = len(keys).bit_length()
+            keys = np.sort(keys << bits | np.arange(len(keys)))
+            order, keys = keys & (1 << bits) - 1, keys >> bits
+            self.targets[own], self.numbers[own] = (
+                self.targets[own][order],
+                self.numbers[own][order],
+            )
+        segments, numbers = keys // workers if workers > 1 else keys, self.numbers[own]
+        begins = np.r_[True, segments[1:] != segments[:-1]]
+        segments = segments[begins]
+        starts = own.start + np.searchsorted(
+            keys, (segments[:, None] * workers + range(workers)).ravel()
+        )
+        shared = (begins[1:] | (numbers[1:] == numbers[:-1])).all(keepdims=True)
+        return rows[segments // span], segments % span, starts, shared
+
+    def longest_lag(self, rows: slice) -> int:
+        first, stop = np.searchsorted(self.rows, np.array([rows.start, rows.stop], np.int32))
+        return int(self.lags[first:stop].max(initial=0))
+
+    def compacted(self) -> EdgeTable:
+        """With less to read for each edge, where ``numbers`` are the weights."""
+        if self.is_shared:
+            self.numbers = self.numbers[self.starts[: -1 : self.workers]]
+        if len(self.targets) and np.ptp(self.targets) < 2**16:
+            self.base = int(self.targets.min())
+            self.targets -= self.base
+            self.targets = self.targets.astype(np.uint16)
+        return self
+
+    @cached_property
+    def parts(self) -> Array:
+        """That of each edge."""
+        return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))
+
+
+def _refuse_size(edges: int, depth: int) -> None:
+    if depth > LONGEST_LAG:
+        raise NestedError(
+            f"A spike's delay is {depth:,} steps, and the limit is {LONGEST_LAG:,}. "
+            "Check the unit of the delays."
+        )
+    if edges >= 2**31:
+        raise NestedError(f"The model has {edges:,} edges from spikes; the limit is 2**31 - 1.")
+    require_memory(BYTES_PER_EDGE * edges, f"Sorting {edges:,} edges from spikes", "Use fewer.")

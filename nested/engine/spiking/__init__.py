@@ -1,0 +1,1 @@
+"""What a machine holds for spikes: queues, calendars and synapses."""
