@@ -14,7 +14,6 @@ from nested.engine.codegen.vectors.functions import (
     load,
     lowest_bit,
     maximum,
-    minimum,
     mix,
     where,
 )
@@ -59,21 +58,25 @@ def emit_poisson(
 ) -> int:
     """Each count is a pure function of a seed, a path and a step, by inverting its distribution."""
     bits = mix(load(queue.keys, copy, lanes) + mix(broadcast(step + 1, lanes) * GOLDEN))
-    uniform, mean = as_real(bits >> 20) * UNIFORM_STEP, as_float64(rate) * queue.dt
-    mean = where(as_float64(watched), mean, 0.0)
-    if not lanes_set(1.0 - mean <= uniform):  # the chance of no spike is above that
+    uniform = as_real(bits >> 20) * UNIFORM_STEP
+    asked = where(as_float64(watched), as_float64(rate) * queue.dt, 0.0)
+    if not lanes_set(uniform + asked >= 1.0):  # the chance of a spike is below the mean count
         return end
-    if lanes_set(mean > MOST_SPIKES):
+    if lanes_set(asked > MOST_SPIKES):
         queue.free_at[copy] = where(
-            mean > MOST_SPIKES, OVERFLOWED, load(queue.free_at, copy, lanes)
+            asked > MOST_SPIKES, OVERFLOWED, load(queue.free_at, copy, lanes)
         )
-        queue.played[0], mean = -1, minimum(mean, 1.0 * MOST_SPIKES)
-    chance = exp(-(mean := maximum(mean, 0.0)))
-    left, count, tried = uniform - chance, mean * 0.0, 1.0
+        queue.played[0] = -1
+    mean = where(asked > MOST_SPIKES, 0.0, where(asked > 0.0, asked, 0.0))
+    chance = exp(-mean)
+    left = uniform - chance
+    count, tried = mean * 0.0, 1.0
     firing = lanes_set(left >= 0.0)
     while lanes_set(left >= 0.0) and tried < 2 * MOST_SPIKES:
-        count, chance = count + (left >= 0.0), chance * (mean * (1 / tried))
-        left, tried = left - chance, tried + 1
+        count = count + (left >= 0.0)
+        chance = chance * (mean * (1 / tried))
+        left = left - chance
+        tried += 1
     drawn, copies, counts = queue.drawn, queue.copies, queue.counts
     drawn[0] = count
     while firing:
