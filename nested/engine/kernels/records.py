@@ -177,7 +177,7 @@ class QueueRecord:
     dt: float
     slack: float  # under error control, the share of a state's move that its error may be
     keys: Int64s  # of Poisson sources
-    drawn: Sums  # their counts, for one vector
+    drawn: Sums  # four vectors, for ``emit_poisson``
     due: Int64s  # prescribed spikes, as a step, a copy and a count each
     played: Counter
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from nested._util.arrays import Array, ranges
 from nested._util.memory import require_memory
-from nested.engine.kernels.records import OVERFLOWED, QueueRecord, Records, aligned_zeros
+from nested.engine.kernels.records import OVERFLOWED, QueueRecord, Records
 from nested.engine.plan.storage import PlacedGroup
 from nested.equations.firing import TRAIN
 from nested.model.flatten import delay_steps
@@ -35,7 +35,7 @@ class Queue:
                 marks=self._marks,
                 mask=len(self._marks) - 1,
                 suspects=np.zeros((stop - first) // lanes + 2, np.int64),
-                drawn=aligned_zeros(lanes, float),
+                drawn=np.full(4 * lanes, np.nan),
                 played=self._played,
                 **fields,  # type: ignore[arg-type]
             )

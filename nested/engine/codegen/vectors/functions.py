@@ -65,6 +65,7 @@ exp, exprel, floor = (EQUATION_FUNCTIONS[name] for name in ("exp", "exprel", "fl
 as_float32, as_float64 = (_elementwise(partial(Real.to, element=kind)) for kind in (F32, F64))
 add, subtract = _elementwise(operator.add), _elementwise(operator.sub)  # for tuples of rows
 as_real = _elementwise(Int.to_real)
+as_uniform = _elementwise(lambda bits: (bits >> 12 ^ 0x3FF << 52).as_real_bits() - 1.0)  # 0 to 1
 mix = _elementwise(partial(hashing.mix, word=int))
 rough_log = _elementwise(partial(elementary.log_of_normal, tolerance=NOISE_TOLERANCE))
 rough_sine_cosine = _elementwise(  # within a quarter turn of zero

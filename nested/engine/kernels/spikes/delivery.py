@@ -18,6 +18,8 @@ from nested.engine.kernels.records import (
 )
 from nested.engine.kernels.team import wait
 
+ADDED, CALLED, SKIPPED = range(3)  # how a segment is served
+
 
 @njit
 def end_step(machine: MachineRecord, memory: Memory, step: int) -> int:
@@ -52,16 +54,31 @@ def deliver(table: DeliveryRecord, memory: Memory, fired: int, step: int, acts: 
 
     Unless it ``acts``, they only move on. Returns whether the calendar needs more room.
     """
-    flights, calendar, mask = table.flights, table.calendar, table.mask
+    if not acts or table.arrive:
+        return _deliver(table, table.wide_targets, memory, fired, step, CALLED if acts else SKIPPED)
+    if table.is_narrow:
+        return _deliver(table, table.narrow_targets, memory, fired, step, ADDED)
+    return _deliver(table, table.wide_targets, memory, fired, step, ADDED)
+
+
+@njit
+def _deliver(
+    table: DeliveryRecord, targets: Any, memory: Memory, fired: int, step: int, how: int
+) -> int:
+    flights, calendar, mask, waits = table.flights, table.calendar, table.mask, table.waits
     spare, used = flights[0].next, flights[0].segment
     for at in range(table.sender_count):
         queue, segments = table.senders[at].queue[0], table.senders[at].segments
+        copies, counts = queue.copies, queue.counts
         for entry in range(queue.marks[fired & queue.mask], queue.marks[fired + 1 & queue.mask]):
-            segment = segments[queue.copies[entry]]
+            segment = segments[copies[entry]]
+            if segment >= 0 and fired + table.lags[segment] == step:
+                _serve(table, targets, memory, segment, counts[entry], how)
+                segment = segment + 1 if waits[segment] else -1
             if segment >= 0:
                 own = spare if spare else used + 1
                 spare, used = (flights[own].next, used) if spare else (0, own)
-                flights[own].segment, flights[own].count = segment, queue.counts[entry]
+                flights[own].segment, flights[own].count = segment, counts[entry]
                 day = fired + table.lags[segment] & mask
                 flights[own].next, calendar[day] = calendar[day], own
 
@@ -69,10 +86,13 @@ def deliver(table: DeliveryRecord, memory: Memory, fired: int, step: int, acts: 
     while own:
         flight = flights[own]
         segment, later = flight.segment, flight.next
-        if acts:
-            _serve(table, memory, segment, flight.count, flights[later].segment if later else 0)
-        if table.waits[segment]:
-            day = step + table.waits[segment] & mask
+        if later:
+            ahead = table.starts[flights[later].segment * table.workers + table.worker]
+            prefetch(targets + ahead)
+            prefetch(table.weights + (0 if table.is_shared else ahead))
+        _serve(table, targets, memory, segment, flight.count, how)
+        if waits[segment]:
+            day = step + waits[segment] & mask
             flight.segment, flight.next, calendar[day] = segment + 1, calendar[day], own
         else:
             flight.next, spare = spare, own
@@ -82,34 +102,16 @@ def deliver(table: DeliveryRecord, memory: Memory, fired: int, step: int, acts: 
 
 
 @njit
-def _serve(table: DeliveryRecord, memory: Memory, segment: int, count: float, then: int) -> None:
-    part, ahead = (
-        segment * table.workers + table.worker,
-        table.starts[then * table.workers + table.worker],
-    )
-    if table.arrive:
-        while count > 0:
+def _serve(
+    table: DeliveryRecord, targets: Any, memory: Memory, segment: int, count: float, how: int
+) -> None:
+    part, out, weights = segment * table.workers + table.worker, memory + table.base, table.weights
+    edge, stop = table.starts[part], table.starts[part + 1]
+    if how != ADDED:
+        while count > 0 and how == CALLED:
             call(table.arrive, table, memory, segment, part)
             count -= 1
-    elif table.is_narrow:
-        _add(table, table.narrow_targets, memory + table.base, segment, part, count, ahead)
-    else:
-        _add(table, table.wide_targets, memory + table.base, segment, part, count, ahead)
-
-
-@njit
-def _add(
-    table: DeliveryRecord,
-    targets: Any,
-    out: Memory,
-    segment: int,
-    part: int,
-    count: float,
-    ahead: int,
-) -> None:
-    edge, stop, weights = table.starts[part], table.starts[part + 1], table.weights
-    prefetch(targets + ahead)
-    if table.is_shared:
+    elif table.is_shared:
         jump = weights[segment] * count
         while edge + 4 <= stop:
             out[targets[edge]] += jump  # written out, since no loop is unrolled for it
@@ -121,7 +123,6 @@ def _add(
             out[targets[edge]] += jump
             edge += 1
     else:
-        prefetch(weights + ahead)
         while edge < stop:
             out[targets[edge]] += weights[edge] * count
             edge += 1

@@ -5,7 +5,7 @@ from typing import Any
 from nested.engine.codegen.vectors.compiler import njit
 from nested.engine.codegen.vectors.functions import (
     as_float64,
-    as_real,
+    as_uniform,
     broadcast,
     exp,
     fabs,
@@ -15,6 +15,7 @@ from nested.engine.codegen.vectors.functions import (
     lowest_bit,
     maximum,
     mix,
+    rows,
     where,
 )
 from nested.engine.kernels.records import (
@@ -26,7 +27,7 @@ from nested.engine.kernels.records import (
     QueueRecord,
 )
 
-UNIFORM_STEP = 2.0**-44
+ASKED, MEAN, NONE, COUNT = range(4)  # the rows of ``drawn``; NONE is the chance of no spike
 LOOSER = 1 / 8  # spikes on the grid are up to a step late, which dwarfs the usual limit
 
 
@@ -58,17 +59,13 @@ def emit_poisson(
 ) -> int:
     """Each count is a pure function of a seed, a path and a step, by inverting its distribution."""
     bits = mix(load(queue.keys, copy, lanes) + mix(broadcast(step + 1, lanes) * GOLDEN))
-    uniform = as_real(bits >> 20) * UNIFORM_STEP
-    asked = where(as_float64(watched), as_float64(rate) * queue.dt, 0.0)
+    uniform, asked = as_uniform(bits), where(as_float64(watched), as_float64(rate) * queue.dt, 0.0)
     if not lanes_set(uniform + asked >= 1.0):  # the chance of a spike is below the mean count
         return end
-    if lanes_set(asked > MOST_SPIKES):
-        queue.free_at[copy] = where(
-            asked > MOST_SPIKES, OVERFLOWED, load(queue.free_at, copy, lanes)
-        )
-        queue.played[0] = -1
-    mean = where(asked > MOST_SPIKES, 0.0, where(asked > 0.0, asked, 0.0))
-    chance = exp(-mean)
+    drawn = rows(queue.drawn, lanes, lanes)
+    if lanes_set(asked != drawn[ASKED]):  # most sources have the rate of the last ones
+        _prepare(queue, copy, asked, lanes)
+    mean, chance = drawn[MEAN], drawn[NONE]
     left = uniform - chance
     count, tried = mean * 0.0, 1.0
     firing = lanes_set(left >= 0.0)
@@ -76,13 +73,27 @@ def emit_poisson(
         count = count + (left >= 0.0)
         chance = chance * (mean * (1 / tried))
         left = left - chance
-        tried += 1
-    drawn, copies, counts = queue.drawn, queue.copies, queue.counts
-    drawn[0] = count
-    while firing:
-        copies[end], counts[end] = copy + lowest_bit(firing), drawn[lowest_bit(firing)]
-        end, firing = end + 1, firing & firing - 1
+        count = count + (left >= 0.0)  # two at a time, since the test costs as much
+        chance = chance * (mean * (1 / (tried + 1)))
+        left = left - chance
+        tried += 2
+    drawn[COUNT] = count
+    found, copies, counts = queue.drawn + COUNT * lanes, queue.copies, queue.counts
+    for lane in range(lanes if firing else 0):  # with no branch to guess wrong
+        copies[end], counts[end] = copy + lane, found[lane]
+        end += firing >> lane & 1
     return end
+
+
+@njit
+def _prepare(queue: QueueRecord, copy: int, asked: Any, lanes: int) -> None:
+    drawn, over = rows(queue.drawn, lanes, lanes), asked > MOST_SPIKES
+    drawn[ASKED] = where(over, -1.0, asked)
+    drawn[MEAN] = where(over, 0.0, where(asked > 0.0, asked, 0.0))
+    drawn[NONE] = exp(-drawn[MEAN])
+    if lanes_set(over):
+        queue.free_at[copy] = where(over, OVERFLOWED, load(queue.free_at, copy, lanes))
+        queue.played[0] = -1
 
 
 @njit
