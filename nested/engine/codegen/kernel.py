@@ -8,6 +8,7 @@ from itertools import chain
 from attrs import frozen
 
 from nested.engine.codegen import routines
+from nested.engine.codegen.firing import FiringPrinter
 from nested.engine.codegen.printer import StepPrinter
 from nested.engine.plan.groups import Group
 from nested.engine.schemes import Numerics
@@ -41,7 +42,12 @@ class Kernel:
     def functions(self) -> list[StepFunctions]:
         found = []
         for body in (group.body for group in self._groups):
-            printer = StepPrinter(body, self._numerics, self._staged)
+            settings = self._numerics, self._staged
+            printer = (
+                FiringPrinter(body, body.trigger, *settings)
+                if body.trigger
+                else StepPrinter(body, *settings)
+            )
             passes = body.passes if body.is_large else []
             found.append(
                 StepFunctions(

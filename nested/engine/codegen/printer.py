@@ -1,22 +1,18 @@
 """Print a group's step functions as Python. They hold no name or value from the model."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from nested.engine.codegen.expressions import LONGEST, ExpressionPrinter
-from nested.engine.plan.bodies import Body, Piece, Trigger
-from nested.engine.schemes import LEAN, Numerics
-from nested.equations.expression import TIME, Expr, leaf, leaves, rewrite
-from nested.equations.operations import OPERATIONS
-
-Lines = list[str]
+from nested.engine.codegen.lines import Lines, block, declared, tupled
+from nested.engine.plan.bodies import Body, Piece
+from nested.engine.schemes import Numerics
+from nested.equations.expression import TIME, Expr, leaf, rewrite
 
 _ARGUMENTS = "group: GroupRecord, memory: Memory, drawn: int, step: float"
 _ADVANCE = f"advance({_ARGUMENTS}, scheme: Records[StageRecord], first: int, last: int)"
 _REFRESH = "refresh(group: GroupRecord, memory: Memory)"
 _FEED_THROUGH = f"feed_through({_ARGUMENTS}, stage: int, turn: int)"
 _LEAP = "leap(group: GroupRecord, memory: Memory, spare: int, start: int, stop: int)"
-_FIRE = "fire(group: GroupRecord, memory: Memory, step: int)"
 _PLANES = {
     "staged": "STAGED",
     "totals": "TOTAL",
@@ -28,20 +24,6 @@ _PLANES = {
 }
 
 
-def _indented(lines: Iterable[str]) -> Lines:
-    return [f"    {line}" for line in lines]
-
-
-def _block(heading: str, lines: Lines) -> Lines:
-    return [f"{heading}:", *_indented(lines)] if lines else []
-
-
-def _declared(names: dict[str, str], lines: Lines) -> Lines:
-    """The lines, after a definition of each of these names that they use."""
-    used = set(re.findall(r"(?<![\w.])[a-z_]+\b", "\n".join(lines)))
-    return [*(f"{name} = {text}" for name, text in names.items() if name in used), *lines]
-
-
 class StepPrinter:
     """With ``staged``, a step may be taken one stage at a time, with other groups in between."""
 
@@ -51,6 +33,7 @@ class StepPrinter:
         self._dtype, self._count, self._compensated = dtype, len(body.flows), numerics.compensated
         self._loops = not body.is_one_vector(dtype)
         self._print = ExpressionPrinter(body.lanes, dtype)
+        self._free = f"as_{dtype}(is_free(queue, copy, step, {body.lanes}))"
 
     def advance(self) -> str:
         if self.body.is_large:
@@ -61,67 +44,10 @@ class StepPrinter:
             purpose, lines = "Make each remembered value one step older.", self._shift()
         else:
             purpose, lines = "Take the stages from first up to last.", self._integration()
-        before, after = ["spotted = 0"] * self._spots, ["queue.suspects[0] = spotted"] * self._spots
-        return self._function(_ADVANCE, purpose, lines + self._state_signals(), before, after)
+        return self._function(_ADVANCE, purpose, lines + self._state_signals(), self._advancing)
 
     def fire(self) -> str | None:
-        """At the end of a step, with the ports of its last stage."""
-        trigger, lanes = self.body.trigger, self.body.lanes
-        if not trigger:
-            return None
-        if not (tree := trigger.threshold or trigger.rate):
-            return "spikes.firing.play"
-        lines, first = ["state = stored"], self.body.scratch_rows(self.stages)
-        for at, row in enumerate(trigger.gated, first):
-            lines.append(f"stored[{row}] = where(free, state[{row}] + scratch[{at}], state[{row}])")
-            lines.append(f"scratch[{at}] = zeros_like(memory, {lanes})")
-        work, [text] = self._print([tree])
-        watched = f"load(watched, 0, {lanes})"
-        if trigger.rate:
-            work.append(f"end = emit_poisson(queue, end, copy, step, {text}, {watched}, {lanes})")
-        else:
-            able = f"both({self._free()}, {watched})" if trigger.period else watched
-            work.append(f"fires = {text}")
-            work += _block(
-                "if lanes_set(fires)", [f"fires = both(fires, {able})", *self._resets(trigger)]
-            )
-        last = self.stages - 1
-        names = {
-            "port": self._rows(f"group.port + {last} * group.port_width"),
-            "time": f"broadcast((step + 1) * queue.dt, {lanes})",
-            "lean": f"{LEAN} * queue.dt",
-        }
-        return self._function(
-            _FIRE,
-            "Test the threshold, and reset the copies that fire.",
-            _declared(names, lines + work),
-            before=["end = queue.marks[step & queue.mask]"],
-            after=["failed = close(queue, step, end)"],
-            suspects=self._spots,
-        )
-
-    @property
-    def _spots(self) -> bool:
-        """Whether the step lists the vectors that fire, which spares a second pass over all."""
-        trigger = self.body.trigger
-        return bool(
-            trigger
-            and trigger.can_spot
-            and self._loops
-            and not (trigger.gated or self.body.is_large)
-        )
-
-    def _resets(self, trigger: Trigger) -> Lines:
-        lanes, periods = self.body.lanes, [trigger.period] if trigger.period else []
-        lines = self._assigned("reset", [*trigger.resets.values(), *periods], {})
-        lines += [f"hold(queue, copy, step, fires, reset[-1], {lanes})"] * len(periods)
-        for at, row in enumerate(trigger.resets):
-            lines.append(f"stored[{row}] = where(fires, reset[{at}], state[{row}])")
-            lines += [f"carries[{row}] = where(fires, 0.0, carries[{row}])"] * self._compensated
-        return [*lines, "end = emit(queue, end, copy, fires)"]
-
-    def _free(self) -> str:
-        return f"as_{self._dtype}(is_free(queue, copy, step, {self.body.lanes}))"
+        return None
 
     def refresh(self) -> str:
         if self.body.is_large:
@@ -150,18 +76,12 @@ class StepPrinter:
         started = rewrite(body.signals, lambda n: n.args[1] if _asks_if_started(n) else n)
         step = self._assigned("state", body.flows, {}) + self._assigned("signal", started, {})
         checks = [f"total = total + folded(signal[{row}], {narrow})" for row in body.mapped]
-        # Sums and products of what is not finite never are, so one look at the end may do.
-        lasts = all(
-            not leaves([started[row]], *OPERATIONS.keys() - {"add", "sub", "mul", "fma", "neg"})
-            and leaf("signal", row)
-            in (body.flows[n.value] for n in leaves([started[row]], "state"))
-            for row in body.mapped
-        )
+        lasts = body.keeps_overflow(started)
         kept = sorted(set(range(self._count)) - body.transient)
         lines = [
             f"state, total = load_rows(stored, {self._count}), zeros_like(memory, {narrow})",
             f"signal = load_rows(signal, {len(body.signals)})",
-            *_block(
+            *block(
                 "for step in range(start + 1, stop + 1)", self._at("0", step + checks * (not lasts))
             ),
             *checks * lasts,
@@ -179,7 +99,7 @@ class StepPrinter:
         )
         signals = {row.value for row, _ in piece if row.op == "signal"}
         lines += self._watch(sorted(signals.intersection(self.body.mapped)))
-        lines = _declared({"start": "stored"}, self._at("stage", lines))
+        lines = declared({"start": "stored"}, self._at("stage", lines))
         lines = [f"state = {self._stage_rows()}", *lines]
         return self._function(f"piece({_ARGUMENTS}, stage: int)", "A part of a large unit.", lines)
 
@@ -190,7 +110,7 @@ class StepPrinter:
         known = {tree: f"reused[{at}]" for at, tree in enumerate(reused)}
         lines = [f"state = start = total = {'guess = ' * body.adaptive}load_rows(stored, {count})"]
         lines += [f"total = carry = load_rows(carries, {count})"] * self._compensated
-        lines += [f"reused = {_tuple([f'signal[{row}]' for row in body.reused])}"] * bool(reused)
+        lines += [f"reused = {tupled([f'signal[{row}]' for row in body.reused])}"] * bool(reused)
         opening = self._assigned("force", body.forces, known)
         if body.adaptive:
             work, sizes = self._print(list(body.amplitudes.values()), known)
@@ -201,20 +121,20 @@ class StepPrinter:
         saved |= {"force": ("scratch", len(body.forces))} if opening else {}
         if self.staged:
             loads = [f"{name} = load_rows({at}, {size})" for name, (at, size) in saved.items()]
-            lines += _block("if first > 0", loads)
-            opening = _block("else", opening)
+            lines += block("if first > 0", loads)
+            opening = block("else", opening)
 
         lines += opening
         if final > 2:
-            lines += _block("for stage in range(first, last)", self._stage("stage", known))
+            lines += block("for stage in range(first, last)", self._stage("stage", known))
         else:  # written out, which keeps the values of one stage in registers for the next
             for at in range(final):
                 stage = self._stage(str(at), known)
-                lines += _block(f"if first <= {at} < last", stage) if self.staged else stage
+                lines += block(f"if first <= {at} < last", stage) if self.staged else stage
         if not self.staged:
             return lines + self._ending()
         keep = [f"store_rows({at}, {name})" for name, (at, _) in saved.items()]
-        return lines + _block(f"if last == {final}", self._ending()) + _block("else", keep)
+        return lines + block(f"if last == {final}", self._ending()) + block("else", keep)
 
     def _stage(self, stage: str, known: dict[Expr, str]) -> Lines:
         slopes, final = list(self.body.flows), self.stages - 1
@@ -222,33 +142,18 @@ class StepPrinter:
             slopes[row] += leaf("force", at)
         lines = self._assigned("slope", slopes, known)
         if self.body.adaptive and stage == "1":
-            lines += self._guess(known) + self._past_threshold()
+            lines += self._guess(known)
         lines = self._at(stage, lines)
         if stage != "0":
             again = self._assigned("reused", list(known), {})
             always = not self.staged and stage != "stage"
-            lines = (again if always else _block(f"if first < {stage}", again)) + lines
+            lines = (again if always else block(f"if first < {stage}", again)) + lines
         base = "total" if stage == str(final) else "start"
         base = f"total if stage == {final} else start" if stage == "stage" else base
         lines.append(f"state = fma(slope, scheme[{stage}].reach, {base})")
         return lines + [f"total = fma(slope, scheme[{stage}].weight, total)"] * (
             stage != str(final)
         )
-
-    def _past_threshold(self) -> Lines:
-        """Beyond the threshold a slope may mean nothing, so a copy that runs away takes Euler's."""
-        trigger = self.body.trigger
-        if not (trigger and trigger.threshold and trigger.runaway):
-            return []
-        lines, [crossed] = self._print([trigger.threshold])
-        for row in trigger.runaway:
-            rising = f"gathers_speed(start[{row}], state[{row}], slope[{row}] * scheme[0].reach)"
-            crossed = f"both({crossed}, {rising})"
-        slopes = [f"slope[{row}]" for row in range(self._count)]
-        for row in trigger.stalled:
-            euler = f"(state[{row}] - start[{row}]) * (1 / scheme[0].reach)"
-            slopes[row] = f"where(crossed, {euler}, slope[{row}])"
-        return [*lines, f"crossed = {crossed}", f"slope = {_tuple(slopes)}"]
 
     def _guess(self, known: dict[Expr, str]) -> Lines:
         """Euler's result, corrected for what the noise does to its distance from Heun's."""
@@ -260,11 +165,11 @@ class StepPrinter:
         for row, slope in zip(integrals, texts[len(changing) :], strict=True):
             guesses[row] = f"fma({slope}, scheme[0].reach * scheme[1].reach, state[{row}])"
         stores = [f"staged[{row}] = guess[{row}]" for row in (*changing, *integrals)]
-        lines.append(f"guess = {_tuple(guesses) if texts else 'state'}")
+        lines.append(f"guess = {tupled(guesses) if texts else 'state'}")
         whole = ["store_rows(staged, guess)"]
         if not self.staged:
             return lines + whole
-        return lines + _block("if first == 0", whole) + _block("else", stores)
+        return lines + block("if first == 0", whole) + block("else", stores)
 
     def _ending(self) -> Lines:
         lines = []
@@ -273,24 +178,12 @@ class StepPrinter:
             lines += ["moved = state", "state = add(start, moved)"]
             lines += ["store_rows(carries, subtract(moved, subtract(state, start)))"]
         lines.append("store_rows(stored, state)")
-        trigger = self.body.trigger
-        if trigger and trigger.threshold and self._spots:
-            work, [fires] = self._print([trigger.threshold])
-            lines += [
-                *work,
-                "queue.suspects[spotted + 1] = copy",
-                f"spotted += lanes_set({fires}) != 0",
-            ]
         if not self.body.adaptive:
             return [*lines, "failed |= any_not_finite(state, watched)"]
-        if trigger and trigger.runaway:
-            guesses = [
-                f"excused(start[{row}], guess[{row}], state[{row}], queue, {rises})"
-                for row, rises in enumerate(row in trigger.runaway for row in range(self._count))
-            ]
-            lines += [f"guess = {_tuple(guesses)}", "store_rows(staged, guess)"]
-        lines.append("store_rows(totals, start)")
-        return [*lines, "failed |= any_beyond(state, guess, allowed, watched)"]
+        return [*lines, "store_rows(totals, start)", *self._judgement()]
+
+    def _judgement(self) -> Lines:
+        return ["failed |= any_beyond(state, guess, allowed, watched)"]
 
     def _shift(self) -> Lines:
         """A value that no later pass reads is stored only if a later step or a recording does."""
@@ -298,20 +191,20 @@ class StepPrinter:
         optional = self.body.transient if fused else frozenset()
         stores = [f"stored[{row}] = state[{row}]" for row in range(self._count)]
         lines += (store for row, store in enumerate(stores) if row not in optional)
-        lines += _block("if not turn & LAST", [stores[row] for row in sorted(optional)])
-        lines = _block("if turn & FIRST", lines) if fused else lines
+        lines += block("if not turn & LAST", [stores[row] for row in sorted(optional)])
+        lines = block("if turn & FIRST", lines) if fused else lines
         return [f"state = load_rows(stored, {self._count})", *lines]
 
     def _watch(self, rows: Sequence[int]) -> Lines:
-        states = _tuple([f"signal[{row}]" for row in rows])
+        states = tupled([f"signal[{row}]" for row in rows])
         return [f"failed |= any_not_finite({states}, watched)"] if rows else []
 
     def _assigned(self, name: str, trees: Sequence[Expr], known: dict[Expr, str]) -> Lines:
         lines, texts = self._print(trees, known)
-        if len(_tuple(texts)) > LONGEST:
+        if len(tupled(texts)) > LONGEST:
             lines += (f"{name}{at} = {text}" for at, text in enumerate(texts))
             texts = [f"{name}{at}" for at in range(len(texts))]
-        return [*lines, f"{name} = {_tuple(texts)}"] if trees else []
+        return [*lines, f"{name} = {tupled(texts)}"] if trees else []
 
     def _stored(self, region: str, trees: Sequence[Expr], first: int = 0) -> Lines:
         lines, texts = self._print(trees)
@@ -336,18 +229,23 @@ class StepPrinter:
             "time": f"broadcast({clock}, {self.body.lanes})",
             "lean": f"scheme[{stage}].lean",
         }
-        return _declared(names, lines)
+        return declared(names, lines)
+
+    def _each_vector(self, lines: Lines) -> Lines:
+        if not self._loops:
+            return declared({"copy": "0"}, lines)
+        return block(f"for copy in range(group.first, group.stop, {self.body.lanes})", lines)
+
+    def _advancing(self, lines: Lines) -> Lines:
+        return self._each_vector(lines)
 
     def _function(
         self,
         signature: str,
         purpose: str,
         lines: Lines,
-        before: Sequence[str] = (),
-        after: Sequence[str] = (),
-        suspects: bool = False,
+        loop: Callable[[Lines], Lines] | None = None,
     ) -> str:
-        """``lines`` run for each vector of copies, or for the ``suspects`` alone."""
         constants = (
             "group.constant_rows, copy" if self._loops else f"group.constants, {self.body.lanes}"
         )
@@ -362,35 +260,23 @@ class StepPrinter:
             "scratch": self._rows("group.scratch"),
             "constant": f"rows({constants}, {self.body.lanes})",
             "watched": "group.watched" + " + copy" * self._loops,
-            "free": self._free(),
+            "free": self._free,
         }
-        lines = _declared(views, lines)
-        if suspects:
-            lines = ["copy = queue.suspects[at + 1]", *lines]
-            lines = _block("for at in range(queue.suspects[0])", lines)
-        elif self._loops:
-            lines = _block(f"for copy in range(group.first, group.stop, {self.body.lanes})", lines)
+        lines = (loop or self._each_vector)(declared(views, lines))
         tables = {
             "number": "group.numbers",
             "queue": "group.queue[0]",
             "noise_scale": "group.scheme[0].noise_scale",
         }
-        tables |= {} if self._loops else {"copy": "0"}
         tables |= {} if signature == _ADVANCE else {"scheme": "group.scheme"}
         lines = [
             f'"""{purpose}"""',
-            *_declared(tables, ["failed = False", *before, *lines, *after]),
+            *declared(tables, ["failed = False", *lines]),
             "return failed",
         ]
-        return "\n".join(["@njit", *_block(f"def {signature} -> int", lines), ""])
+        return "\n".join(["@njit", *block(f"def {signature} -> int", lines), ""])
 
 
 def _asks_if_started(node: Expr) -> bool:
     """A map's state has its initial value at time 0."""
     return node.op == "where" and node.args[0] is TIME
-
-
-def _tuple(texts: Sequence[str]) -> str:
-    """Long ones are joined from short ones, since Numba stumbles over more than 30 items."""
-    runs = (texts[at : at + 30] for at in range(0, len(texts), 30))
-    return " + ".join(f"({', '.join(run)}{',' * (len(run) == 1)})" for run in runs)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import count
 
@@ -11,7 +11,7 @@ from attrs import frozen
 
 from nested.engine.kernels.records import CACHE_LINE
 from nested.equations.expression import Expr, holding, leaf, leaves, spell, substitute, walk
-from nested.equations.operations import JUMPING
+from nested.equations.operations import JUMPING, OPERATIONS
 
 # Compiling a function takes more than linear time, so a body with more operations is cut up.
 LARGEST_WHOLE, LARGEST_PIECE = 500, 150
@@ -76,6 +76,16 @@ class Body:
         """Whether it is a map that needs nothing from outside, and is mostly loads and stores."""
         closed = self.shifts_in_feedthrough and not leaves(self.signals, "port", "noise")
         return closed and self.operations <= LIGHT
+
+    def keeps_overflow(self, signals: Sequence[Expr]) -> bool:
+        """Whether a map's state that is not finite stays so, as in sums and products of itself."""
+        others = OPERATIONS.keys() - {"add", "sub", "mul", "fma", "neg"}
+        return all(
+            not leaves([signals[row]], *others)
+            and leaf("signal", row)
+            in (self.flows[n.value] for n in leaves([signals[row]], "state"))
+            for row in self.mapped
+        )
 
     @property
     def takes_steps(self) -> bool:

@@ -110,6 +110,8 @@ class Storage:
         line = CACHE_LINE // np.dtype(dtype).itemsize
         for at, bundle in enumerate(bundles):
             lanes = _lanes(bundle.count, line)
+            if numerics.adaptive and bundle.units[0].firing:  # it would run out of registers
+                lanes = min(lanes, line)
             ends_here = ports.get(at, ()), signals.get(at, ()), self.jumping.get(at, ())
             group = make_group(bundle, *ends_here, lanes, numerics)
             if len(bundles) == 1 and lanes > line and group.body.can_leap:  # one long chain

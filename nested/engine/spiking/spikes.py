@@ -29,7 +29,7 @@ from nested.engine.spiking import synapses
 from nested.engine.spiking.queues import RUNAWAY, Queue, prescribed_spikes
 from nested.engine.spiking.synapses import Synapses
 
-SLACK = 1 / 8  # at the default tolerance, which keeps a decay within 0.4%
+SLACK = 1 / 4  # at the default tolerance: half of what rounding a spike's arrival may do
 
 
 class Spikes:

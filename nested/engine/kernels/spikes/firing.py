@@ -13,7 +13,6 @@ from nested.engine.codegen.vectors.functions import (
     lanes_set,
     load,
     lowest_bit,
-    maximum,
     mix,
     rows,
     where,
@@ -28,7 +27,9 @@ from nested.engine.kernels.records import (
 )
 
 ASKED, MEAN, NONE, COUNT = range(4)  # the rows of ``drawn``; NONE is the chance of no spike
-LOOSER = 1 / 8  # spikes on the grid are up to a step late, which dwarfs the usual limit
+# Spikes on the grid are up to a step late, which dwarfs the usual limit. The second factor is for
+# the states that a reset overwrites, which keep no error beyond the next spike.
+LOOSER, LOOSEST = 1 / 8, 1 / 64
 
 
 @njit
@@ -127,7 +128,8 @@ def excused(start: Any, guess: Any, end: Any, queue: QueueRecord, runs_away: boo
     An error that is a small share of the move only shifts time by that share of a step. One made on
     the way up to a spike shifts the spike by less than a step, and the reset then wipes it out.
     """
-    error = maximum(fabs(end - guess) - fabs(guess - start) * queue.slack, 0.0) * LOOSER
+    error, move = end - guess, guess - start
+    counted = where(fabs(error) <= fabs(move) * queue.slack, 0.0, error)
     if runs_away:
-        error = where(gathers_speed(start, guess, end - start), 0.0, error)
-    return where(end < guess, end + error, end - error)
+        return end - where(error * move > 0.0, 0.0, counted) * LOOSEST
+    return end - counted * LOOSER
