@@ -150,10 +150,13 @@ def assigned_roles(nodes: Nodes, partition: Partition, whole: bool = True) -> Ar
 
 
 class _ViolationCollector:
-    """Collects violations while there is room. Verdicts and tallies stay exact after that."""
+    """Collects violations while there is room. Verdicts and tallies stay exact after that.
+
+    With no room to begin with, it stops at the first.
+    """
 
     def __init__(self, nodes: Nodes, room: int) -> None:
-        self.nodes, self.room = nodes, room
+        self.nodes, self.room, self.hasty = nodes, room, not room
         self.found: list[Breaches] = []
 
     def run(self, table: RoleTable, particle: Layout | None) -> int:
@@ -161,6 +164,8 @@ class _ViolationCollector:
         broken, batches = np.zeros(len(table.bases), bool), []
         for instances, edges in table.breaches():
             broken[instances] = True
+            if self.hasty and len(instances):
+                break
             while self.room >= 0 and (batch := next(edges, None)):
                 batches.append([column[: self.room] for column in batch])
                 self.room -= len(batch[0])

@@ -6,7 +6,7 @@ Pairs are then worked out for those alone.
 """
 
 from collections.abc import Iterator
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 from attrs import frozen
@@ -56,8 +56,10 @@ class RoleTable:
     def breaches(self) -> Iterator[tuple[Array, Iterator[Found]]]:
         """Batches of broken instances, each with a lazy listing of its forbidden edges."""
         batch = max(1, VARIABLES_AT_ONCE // max(1, len(self.roles)))
-        for rule, first in product(_RULES, range(0, len(self.bases), batch)):
-            instances = np.arange(first, min(first + batch, len(self.bases)))
+        # The first goes alone, since a caller may need no more once one is broken.
+        bounds = np.unique([0, *range(1, len(self.bases), batch), len(self.bases)])
+        for (first, stop), rule in product(pairwise(bounds), _RULES):
+            instances = np.arange(first, stop)
             offsets = np.flatnonzero(np.isin(self.roles, rule.near))
             searchers = np.repeat(instances, len(offsets))
             starts = shifted(self.bases[instances], offsets)

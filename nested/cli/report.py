@@ -9,7 +9,7 @@ import numpy as np
 
 import nested
 from nested._util.text import counted, table
-from nested.model.paths.kinds import state_addresses
+from nested.model.paths.kinds import spike_addresses, state_addresses
 from nested.model.paths.naming import paths_of
 from nested.simulation.settings import steps_in
 
@@ -85,7 +85,21 @@ def _short_run(
     if len(kinds) > ROWS_SHOWN:
         span = f"all states lie between {values.min():.3g} and {values.max():.3g}"
         lines.append(f"... and {len(kinds) - ROWS_SHOWN:,} more; {span}")
-    return "\n".join(lines), run
+    return "\n".join([*lines, *_rates(run)]), run
+
+
+def _rates(run: nested.Run) -> list[str]:
+    layout = run.model.layout
+    if not len(spikes := spike_addresses(layout)) or len(run.time) < 2:
+        return []
+    rates, names = run.rates(), np.array(paths_of(layout, spikes, folded=True))
+    rows = []
+    for name in list(dict.fromkeys(names.tolist()))[:ROWS_SHOWN]:
+        own = rates[names == name]
+        rows.append(
+            [name, f"{len(own):,}", *(f"{x:.3g}" for x in (own.mean(), own.min(), own.max()))]
+        )
+    return table(["spikes per unit time", "copies", "mean", "min", "max"], rows, 1)
 
 
 def _indented(text: str) -> str:

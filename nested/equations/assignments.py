@@ -57,3 +57,9 @@ def parse_assignments(
         raise NestedError(f"{where}: {stray!r} is not a state; {suggestion(stray, settable)}")
     results = {node.value: tree for node, tree in values.items() if node.value in settable}
     return Assignments(results, frozenset(overwritten & results.keys()))
+
+
+def without_assignments(text: str, names: Collection[str]) -> str:
+    """The statements that set none of these names."""
+    lefts = ((one, _LEFT_SIDE.match(one)) for one in split_statements(text))
+    return "; ".join(one for one, left in lefts if not (left and left["name"] in names))

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
 from nested._util.errors import NestedError, culprit, suggestion
 from nested.equations.assignments import parse_assignments
@@ -37,6 +37,10 @@ class Synapse:
             raise NestedError("A synapse's w starts at the link's weight, so leave it out of init.")
         if (name := culprit(n for n, _ in self.init if n not in self.states)) is not None:
             raise NestedError(f"init: {name!r} is not a state; {suggestion(name, self.states)}")
+        if (
+            name := culprit(n for n, _ in self.params if n in ("gain", "weight", "delay"))
+        ) is not None:
+            raise NestedError(f"A link has a {name} of its own. Rename that parameter.")
         _ = self.relaxations, self.at_arrival, self.at_firing
 
     @cached_property
@@ -113,17 +117,16 @@ class Synapse:
 
         return parse_assignments(text, where, settable, parsed.slots, bind).results
 
-    @property
-    def learns(self) -> bool:
-        """Whether the weights change."""
-        moves = any(self.relaxations[WEIGHT])
-        return moves or WEIGHT in self.at_arrival or WEIGHT in self.at_firing
-
     @cached_property
     def target_reads(self) -> tuple[str, ...]:
         """The names that it reads as ``post.NAME``."""
         read = leaves([*self.at_arrival.values(), *self.at_firing.values()], "name")
         return tuple(n.value.removeprefix(POST) for n in read if n.value.startswith(POST))
+
+    def with_values(self, values: Iterable[float]) -> Synapse:
+        """With other values for its parameters, in their order."""
+        params = tuple(zip(dict(self.params), map(float, values), strict=True))
+        return self if params == self.params else evolve(self, params=params)
 
     def __repr__(self) -> str:
         texts = {name: getattr(self, name) for name in ("on_pre", "on_post")}

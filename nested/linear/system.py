@@ -21,8 +21,9 @@ from nested.linear.terms import Terms
 from nested.model.flatten import census, delay_steps, link_edges
 from nested.model.layout import Layout, Unit
 from nested.model.particle import Particle, checked_values
-from nested.model.paths.kinds import INPUT, OUTPUT, STATE, VARIABLE, kinds, named
+from nested.model.paths.kinds import INPUT, OUTPUT, STATE, VARIABLE, kinds, named, spike_addresses
 from nested.model.paths.naming import path_of
+from nested.model.validate import refuse_spikes
 from nested.simulation.settings import checked_inputs
 
 
@@ -69,7 +70,9 @@ def _derivatives_by_unit(layout: Layout) -> list[tuple[_Derivatives, Array]]:
 
 def is_linear(layout: Layout) -> bool:
     """With additive noise."""
-    return all(unit.linear for unit, _ in _derivatives_by_unit(layout))
+    return not len(spike_addresses(layout)) and all(
+        unit.linear for unit, _ in _derivatives_by_unit(layout)
+    )
 
 
 def is_timed(layout: Layout) -> bool:
@@ -84,6 +87,11 @@ class System:
         self, model: Particle, inputs: Mapping[str, Any] | None, time: float | None, delays: bool
     ) -> None:
         self.model, self.time, layout = model, time, model.layout
+        refuse_spikes(
+            layout,
+            "A reset or a jump has no derivative, so there is no linear model across it. Simulate "
+            "it and analyse the run, or analyse a part with no spikes, from model.part.",
+        )
         flags = kinds(layout)
         self.variables = np.flatnonzero(flags & VARIABLE)
         self.number = np.cumsum(flags & VARIABLE > 0) - 1  # of each variable, by its address

@@ -136,7 +136,7 @@ def synapse(
     Args:
         equations: How each state relaxes between spikes, such as ``dx/dt = (1 - x)/tau``. Each is
             linear in its own state, and reads parameters besides.
-        params: The parameters and their values.
+        params: The parameters and their values. A named link has them as ``name.tau`` and so on.
         init: Initial values of states, which are otherwise 0. The weight ``w`` is a state too.
         on_pre: The statements to run when a spike arrives. The target gets ``jump``, by default
             the weight before them, times the link's gain. ``post.NAME`` is a state of the target.

@@ -3,6 +3,7 @@
 from html import escape
 
 from nested.equations.expression import Expr, walk
+from nested.equations.firing import RESET, THRESHOLD
 from nested.equations.operations import ATOM, LOOSE, OPERATIONS, PRODUCT, SUM
 from nested.model.flatten import census
 from nested.model.layout import Layout, Unit
@@ -89,6 +90,10 @@ def _terms(root: Expr) -> list[str]:
     return [_infix("=") + _typeset(root, SUM if later else LOOSE), *reversed(later)]
 
 
+def _words(text: str) -> str:
+    return f"<mtext>{text}&#xa0;</mtext>"
+
+
 def _infix(sign: str) -> str:
     return f'<mo form="infix">{sign}</mo>'
 
@@ -103,6 +108,16 @@ def equations_of(layout: Layout) -> list[str]:
             size = _typeset(own.noise[name], PRODUCT)
             lines[-1].append(f"{_infix('+')}{size}<mo>&#x22c5;</mo>{_name('xi')}")
     lines += [[_name(name), *_terms(tree)] for name, tree in own.definitions.items()]
+    for label, root in own.events.items():
+        if label.startswith(RESET):
+            lines.append(
+                [
+                    _row(_words("then"), _name(label.removeprefix(RESET))),
+                    _infix("&#x2190;") + _typeset(root),
+                ]
+            )
+        else:
+            lines.append([_words("spike if" if label == THRESHOLD else label), _typeset(root)])
     return ["<wbr>".join(f'<math displaystyle="true">{p}</math>' for p in line) for line in lines]
 
 

@@ -155,7 +155,8 @@ class Assembly(Layout):
     @cached_property
     def own(self) -> Equations:
         """An output is an input too: one that its mean alone may feed."""
-        gains = dict.fromkeys((*self.gains, *([MEAN_GAIN] if self.outputs else [])))
+        others = (path for link in self.links if link.synapse for path in link.parameters)
+        gains = dict.fromkeys((*self.gains, *others, *([MEAN_GAIN] if self.outputs else [])))
         return Equations(inputs=(*self.inputs, *self.outputs), params=tuple(gains))
 
     @cached_property

@@ -77,13 +77,15 @@ class Particle:
 
     @property
     def links(self) -> tuple[Link, ...]:
-        """The links at this level, each named one with the gain that it has now."""
+        """The links at this level, each named one with the values that it has now."""
         layout = self.layout
         if not isinstance(layout, Assembly):
             return ()
         return tuple(
-            link.with_gain(float(self.values[layout.slots[gain]])) if link.name else link
-            for link, gain in zip(layout.links, layout.gains, strict=True)
+            link.with_values(*(float(self.values[layout.slots[path]]) for path in link.parameters))
+            if link.name
+            else link
+            for link in layout.links
         )
 
     @property

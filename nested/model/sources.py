@@ -51,14 +51,12 @@ def spike_times(times: Any, cells: Any = 0, count: int | None = None) -> Particl
     count = needed if count is None else whole_number(count, "count")
     if count < needed:
         raise NestedError(f"cells has the position {needed - 1}, but count is {count}.")
-    return prescribed(trains).repeat(count).set({TRAIN: np.arange(count)})
+    return Particle(prescribed(trains), np.zeros(2)).repeat(count).set({TRAIN: np.arange(count)})
 
 
-def prescribed(trains: Trains) -> Particle:
+def prescribed(trains: Trains, inputs: tuple[str, ...] = ()) -> Unit:
     """A unit that fires the train that its parameter names."""
-    return Particle(
-        Unit(parse_equations("", (TRAIN,), (), (), firing=Firing(trains=trains))), np.zeros(2)
-    )
+    return Unit(parse_equations("", (TRAIN,), inputs, (), firing=Firing(trains=trains)))
 
 
 def checked_trains(times: Any, cells: Any) -> Trains:

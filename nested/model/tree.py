@@ -56,6 +56,7 @@ def _summary(layout: Layout) -> str:
     if isinstance(layout, Assembly):
         facts += [f"outputs {_some(list(layout.outputs))}"] if layout.outputs else []
         facts += [counted(len(layout.links), "link")] if layout.links else []
+    facts += ["fires"] * bool(layout.own.firing)
     facts += ["blanket"] * bool(layout.blanket) + ["observer"] * layout.observer
     if isinstance(layout, Copies):
         return f"{layout.count:,} copies ({facts[0]})"

@@ -93,6 +93,11 @@ def _refuse_loops(assembly: Assembly) -> None:
             )
 
 
+def refuse_spikes(layout: Layout, reason: str) -> None:
+    if (address := culprit(spike_addresses(layout))) is not None:
+        raise NestedError(f"The model has spikes, such as {path_of(layout, address)!r}. {reason}")
+
+
 def refuse_bad_firing(layout: Layout, values: Array) -> None:
     """``values`` may cover several points of a sweep."""
     if not len(spike_addresses(layout)):

@@ -16,6 +16,7 @@ from nested.model.flatten import link_edges
 from nested.model.particle import Particle, require_particle
 from nested.model.paths.grammar import Paths, path_list
 from nested.model.paths.kinds import INPUT, STATE, kinds, named, state_addresses, variables
+from nested.model.validate import refuse_spikes
 from nested.simulation.settings import (
     checked_inputs,
     checked_seed,
@@ -62,6 +63,7 @@ def step_function(
     import numba
 
     numerics = make_numerics(require_particle(model, "The model"), dt, method, "float64")
+    refuse_spikes(model.layout, "step_function cannot hold those in flight. Use run.resume.")
     if numerics.adaptive:
         raise NestedError("step_function takes whole steps. Name a method, such as 'heun'.")
     warn_of_short_delays(model, numerics)
@@ -144,6 +146,7 @@ def flow_function(
     import numba
 
     layout, numerics = require_particle(model, "The model").layout, Numerics(FLOW, 1.0, "float64")
+    refuse_spikes(layout, "A reset or a jump is no flow. Use simulate.")
     if model.discrete:
         raise NestedError("A model in discrete time has no flow. Use step_function.")
     if link_edges(layout).delay.any():

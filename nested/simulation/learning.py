@@ -61,10 +61,9 @@ def synapse_states(model: Particle, kept: Mapping[str, Array], path: str, state:
 
 def with_learned_weights(model: Particle, kept: Mapping[str, Array]) -> Particle:
     for gain, ordinal, link in list(_synapses(model.layout)):
-        if link.learns:
-            marks = np.zeros(model.layout.size, np.uint8)
-            marks[gain], weight = 1, _shaped(link, saved_values(kept, gain, ordinal, WEIGHT))
-            model = edited(model, marks, partial(_reweighted, ordinal, weight))[0]
+        marks = np.zeros(model.layout.size, np.uint8)
+        marks[gain], weight = 1, _shaped(link, saved_values(kept, gain, ordinal, WEIGHT))
+        model = edited(model, marks, partial(_reweighted, ordinal, weight))[0]
     return model
 
 

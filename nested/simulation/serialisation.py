@@ -18,9 +18,10 @@ from nested.model.paths.kinds import variables
 from nested.simulation.checkpoint import Checkpoint
 from nested.simulation.recording.labelled import name_for, recorded_paths
 from nested.simulation.recording.readout import Columns
+from nested.simulation.recording.spikes import NO_SPIKES
 from nested.simulation.run import Division, Run
 from nested.simulation.settings import Settings, make_numerics, make_settings
-from nested.simulation.sweeps.batches import RECORDING, PointResults, SweepJob
+from nested.simulation.sweeps.batches import RECORDING, PointResults, SweepJob, unpacked_spikes
 from nested.simulation.sweeps.points import Points, checked_axis
 from nested.simulation.sweeps.result import Sweep
 
@@ -79,16 +80,18 @@ def _unshown(model: Particle, settings: Settings, keys: Array, data: Array) -> A
 
 def _of_run(run: Run, arrays: Arrays) -> dict[str, Any]:
     arrays |= _unshown(run.model, run._settings, run._columns.keys, run._data)
+    arrays |= {"spike keys": run._spike_keys} if len(run._spike_keys) else {}
     if run._checkpoint:
         kept = asdict(run._checkpoint)
         arrays |= {f"note {name}": own for name, own in kept.pop("notes").items()}
+        arrays |= {f"spiking {name}": own for name, own in kept.pop("spiking").items()}
         arrays |= {f"checkpoint {name}": np.atleast_1d(own) for name, own in kept.items()}
     return {"span": list(map(int, run._span)), "division": run.division and asdict(run.division)}
 
 
 def _of_sweep(sweep: Sweep, arrays: Arrays) -> dict[str, Any]:
     job, points, outcome = sweep._job, sweep._points, sweep._outcome
-    arrays |= {"seeds": outcome.seeds, "failures": outcome.failures}
+    arrays |= {"seeds": outcome.seeds, "failures": outcome.failures} | outcome.packed_spikes()
     arrays |= {f"axis {at}": axis.values for at, axis in enumerate(points.axes)}
     summaries = None if job.summary is None else list(outcome.arrays)
     if summaries is None:
@@ -135,17 +138,30 @@ def _data(labelled: xr.Dataset, model: Particle, settings: Settings, arrays: Arr
 
 
 def _run(model: Particle, settings: Settings, facts: dict[str, Any], arrays: Arrays) -> Run:
-    kept, notes = (
-        {name.split()[1]: own for name, own in arrays.items() if name.startswith(f"{kind} ")}
-        for kind in ("checkpoint", "note")
+    kept, notes, spiking = (
+        {name.partition(" ")[2]: own for name, own in arrays.items() if name.startswith(f"{kind} ")}
+        for kind in ("checkpoint", "note", "spiking")
     )
-    checkpoint = Checkpoint(int(kept.pop("step")[0]), **kept, notes=notes) if kept else None
+    checkpoint = (
+        Checkpoint(int(kept.pop("step")[0]), **kept, notes=notes, spiking=spiking) if kept else None
+    )
     first, last = facts["span"]
     if settings.sample_count(first, last) != len(arrays["data"]):
         raise ValueError("its times do not fit its samples")
     samples = Columns(arrays["columns"]), arrays["data"]
     division = Division(**facts["division"]) if facts.get("division") else None
-    return Run(model, facts["seed"], settings, (first, last), *samples, checkpoint, {}, division)
+    return Run(
+        model,
+        facts["seed"],
+        settings,
+        (first, last),
+        *samples,
+        checkpoint,
+        {},
+        division,
+        arrays.get("spike keys", NO_SPIKES),
+        spiking,
+    )
 
 
 def _sweep(model: Particle, settings: Settings, facts: dict[str, Any], arrays: Arrays) -> Sweep:
@@ -161,5 +177,5 @@ def _sweep(model: Particle, settings: Settings, facts: dict[str, Any], arrays: A
     if job.summary is None:
         at = Columns(arrays["columns"]).find(job.columns.keys)
         found[RECORDING] = np.where(at >= 0, arrays["data"][..., at], np.nan)
-    results = PointResults(arrays["seeds"], arrays["failures"], found)
+    results = PointResults(arrays["seeds"], arrays["failures"], found, unpacked_spikes(arrays))
     return Sweep(facts["seed"], job, points, results)

@@ -4,7 +4,6 @@ import math
 import secrets
 import warnings
 from collections.abc import Mapping
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from nested.engine.schemes import ADAPTIVE, MAP, TOLERANCE, Numerics, scheme_nam
 from nested.model.flatten import census, delay_steps
 from nested.model.layout import Assembly, Layout, per_layout
 from nested.model.links.link import Link
+from nested.model.links.wires import wires
 from nested.model.particle import Particle
 from nested.model.paths.grammar import Paths, path_list
 from nested.simulation.stimuli import Stimulus
@@ -80,11 +80,13 @@ def make_numerics(
 
 def warn_of_short_delays(model: Particle, numerics: Numerics) -> None:
     """A link is judged by its longest, since any connectome has a few very short tracts."""
-    (links, delays), dt = _longest_delays(model.layout), numerics.dt
-    if not links or numerics.adaptive:
+    (links, delays, spikes, jumps), dt = _longest_delays(model.layout), numerics.dt
+    if not links:
         return
-    rounded = delay_steps(delays, dt) * dt
-    moved = np.where(delays < 1e6 * dt, np.abs(rounded / delays - 1), 0)
+    rounded = np.maximum(delay_steps(delays, dt), jumps) * dt
+    moved = np.abs(rounded / delays - 1) * (
+        (delays < 1e6 * dt) & (spikes | (not numerics.adaptive))
+    )
     if moved[at := int(moved.argmax())] > MOST_ROUNDING:
         warnings.warn(
             f"The link {links[at]} has delays up to {delays[at]:.6g}, which steps of {dt:g} make "
@@ -94,10 +96,13 @@ def warn_of_short_delays(model: Particle, numerics: Numerics) -> None:
 
 
 @per_layout
-def _longest_delays(layout: Layout) -> tuple[list[Link], Array]:
-    links = [link for part in census(layout) if isinstance(part, Assembly) for link in part.links]
-    delays = np.array([link.longest_delay for link in links])
-    return list(compress(links, delays > 0)), delays[delays > 0]
+def _longest_delays(layout: Layout) -> tuple[list[Link], Array, Array, Array]:
+    """The delayed links, the longest of each, and whether it carries spikes and makes jumps."""
+    every = (wires(part) for part in census(layout) if isinstance(part, Assembly))
+    delayed = [(wire.link, wire) for own in every for wire in own if wire.link and wire.delayed]
+    delays = np.array([link.longest_delay for link, _ in delayed])
+    spikes, jumps = np.array([(w.spikes, w.jumps) for _, w in delayed], bool).reshape(-1, 2).T
+    return [link for link, _ in delayed], delays, spikes, jumps
 
 
 def make_settings(

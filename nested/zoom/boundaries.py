@@ -5,14 +5,17 @@ from __future__ import annotations
 from functools import cached_property
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
-from nested._util.arrays import Array, distinct, joined, ranges
+from nested._util.arrays import Array, distinct, find, joined, ranges
 from nested._util.errors import NestedError
+from nested.equations.firing import SPIKE, TRAIN, Trains
+from nested.model.flatten import census
 from nested.model.layout import Layout
 from nested.model.links.wires import Edges
 from nested.model.particle import Particle
 from nested.model.paths.grammar import Paths, path_list
+from nested.model.paths.kinds import SPIKES, kinds
 from nested.model.paths.select import select
 from nested.zoom.restructuring import AS_INPUT, CUT_INCOMING, CUT_OUTGOING, REMOVED, Restructuring
 
@@ -76,12 +79,23 @@ def ports_of(
 
 
 def isolated(
-    model: Particle, inside: Array, sources: Array, targets: Array
+    model: Particle, inside: Array, sources: Array, targets: Array, trains: Trains | None = None
 ) -> tuple[Particle, Array]:
-    """The marked part, with some variables that feed it or are fed by it, as plain inputs."""
-    plan = Restructuring.of(model)
+    """The marked part, with some variables that feed it or are fed by it, as plain inputs.
+
+    The spikes among the sources fire ``trains``, which are numbered in their order.
+    """
+    plan = evolve(Restructuring.of(model), trains=trains)
     plan.marks[~inside] = REMOVED
     plan.marks[sources] |= AS_INPUT | CUT_INCOMING
     plan.marks[targets] |= AS_INPUT | CUT_OUTGOING
     plan.subsystem[~inside] = 0
-    return plan.applied()
+    part, origin = plan.applied()
+    if not trains:
+        return part, origin
+    spikes = sources[kinds(model.layout)[sources] & SPIKES > 0]
+    values, moved = part.values.copy(), np.flatnonzero(np.isin(origin, spikes))
+    for unit, bases in census(part.layout).items():
+        if unit.own.firing and len(own := np.intersect1d(bases + unit.slots[SPIKE], moved)):
+            values[own - unit.slots[SPIKE] + unit.slots[TRAIN]] = find(spikes, origin[own])
+    return Particle(part.layout, values), origin

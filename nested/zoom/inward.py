@@ -15,10 +15,18 @@ from nested.model.layout import Copies, Layout
 from nested.model.links.ends import whole_copies
 from nested.model.particle import Particle, require_particle
 from nested.model.paths.grammar import Paths
-from nested.model.paths.kinds import INPUT, VARIABLE, kinds, named
-from nested.model.paths.naming import lineage, paths_of
+from nested.model.paths.kinds import INPUT, OUTPUT, SPIKES, STATE, VARIABLE, kinds, named
+from nested.model.paths.naming import lineage, path_of, paths_of
 from nested.model.paths.streams import counterparts
-from nested.simulation.run import Run, read_addresses, require_unchanged, simulate, stimuli_of
+from nested.model.sources import checked_trains
+from nested.simulation.run import (
+    Run,
+    read_addresses,
+    require_unchanged,
+    simulate,
+    spike_events,
+    stimuli_of,
+)
 from nested.simulation.settings import checked_inputs
 from nested.simulation.stimuli import Stimulus
 from nested.zoom.boundaries import isolated, spanned
@@ -39,14 +47,21 @@ def boundary(model: Particle, path: Paths) -> list[str]:
 def _inside_and_sources(model: Particle, path: Paths) -> tuple[Array, Array]:
     """Inputs on the way count as inside, so that their stimuli arrive as they are.
 
-    So do the parts generated for a link with an equation, which may read the part's own state.
+    So do the parts generated for a link with an equation, which may read the part's own state,
+    and the means of spikes, which no curve could follow.
     """
     inside, edges = spanned(model.layout, path), link_edges(model.layout)
-    edges = edges[edges.weight * model.values[edges.gain] != 0]
+    flags = kinds(model.layout)
+    jumps = flags[edges.target] & STATE > 0  # a synapse may act although its weight is 0
+    edges = edges[((edges.weight != 0) | jumps) & (model.values[edges.gain] != 0)]
+    passed = flags & INPUT > 0
+    passed[
+        edges.target[(flags[edges.source] & SPIKES > 0) & (flags[edges.target] & OUTPUT > 0)]
+    ] = True
     copies = whole_copies(model.layout, np.arange(model.layout.size))
     while True:
         sources = distinct(edges.source[inside[edges.target] & ~inside[edges.source]])
-        inputs = sources[kinds(model.layout)[sources] & INPUT > 0]
+        inputs = sources[passed[sources]]
         linking = copies[sources][copies[sources] >= 0]
         if not len(inputs) and not len(linking):
             return inside, sources
@@ -87,35 +102,40 @@ def zoom_in(
         raise NestedError("zoom_in needs a run from time 0, when the part's state is known.")
     inside, sources = _inside_and_sources(model, path)
     complete = len(run.time) == round(run.time[-1] / run.dt) + 1
-    if len(sources) and not complete and not interpolate:
+    is_spike = kinds(model.layout)[sources] & SPIKES > 0
+    if not is_spike.all() and not complete and not interpolate:
         raise NestedError(
             "The run did not record every step, so the part's inputs are not known between its "
             "samples. Run with record=nested.boundary(model, path), or pass interpolate=True."
         )
-    part, origin = isolated(model, inside, sources, sources[:0])
+    names, in_run = paths_of(model.layout, sources[~is_spike]), _in_run(run, model, sources)
+    trains = checked_trains(*spike_events(run, in_run[is_spike])) if is_spike.any() else None
+    part, origin = isolated(model, inside, sources, sources[:0], trains)
     # What was recorded of the sources has their stimuli in it.
     own = np.where(np.isin(origin, sources), -1, origin)
     stimuli = list(_stimuli(run, checked_inputs(inputs), model, part, own))
     if len(given := dict(stimuli)) < len(stimuli):
         raise NestedError("Two of the run's stimuli meet in one input of the part. Join them.")
-    for name, values in zip(*_recorded(run, model, sources), strict=True):
-        held = complete and run.method == "euler" and not model.discrete
+    recorded = read_addresses(run, names[0], in_run[~is_spike]).T if names else ()
+    for name, values in zip(names, recorded, strict=True):
+        held = complete and run.method in ("euler", "exponential") and not model.discrete
         given[name] = values[:-1] if held else _interpolant(run, values)
     options: dict[str, Any] = {"dt": run.dt, "seed": run.seed, "dtype": run.dtype}
     options |= {} if model.discrete else {"method": run.method, "tolerance": run.tolerance}
     return simulate(part, run.time[-1], record=record, every=every, inputs=given, **options)
 
 
-def _recorded(run: Run, model: Particle, sources: Array) -> tuple[list[str], Array]:
-    names = paths_of(model.layout, sources)
+def _in_run(run: Run, model: Particle, sources: Array) -> Array:
     at = counterparts(model.layout, run.model.layout)[sources]
-    faulty = np.array(names)[(at < 0) | (kinds(run.model.layout)[at] & VARIABLE == 0)]
-    if (name := culprit(faulty)) is not None:
+    wanted = np.where(kinds(model.layout)[sources] & SPIKES, SPIKES, VARIABLE)
+    if (
+        lost := culprit(sources[(at < 0) | (kinds(run.model.layout)[at] & wanted == 0)])
+    ) is not None:
         raise NestedError(
-            f"The part reads {str(name)!r}, which the run's model lacks. Zoom out with "
-            "keep=nested.boundary(model, path)."
+            f"The part reads {path_of(model.layout, lost)!r}, which the run's model lacks. Zoom "
+            "out with keep=nested.boundary(model, path)."
         )
-    return names, read_addresses(run, names[0], at).T if names else np.zeros(0)
+    return np.asarray(at)
 
 
 def _interpolant(run: Run, values: Array) -> Callable[[float], float]:

@@ -9,6 +9,7 @@ from attrs import define, evolve, field, frozen
 from nested._util.arrays import Array, distinct, joined
 from nested.blankets.checks import roles_by_address
 from nested.blankets.roles import ACTIVE, INTERNAL, ROLES
+from nested.equations.firing import SPIKE, Trains
 from nested.model.edit.editing import unused
 from nested.model.edit.relinking import Relinker, redeclared
 from nested.model.edit.traversal import GONE, Rewritten, destinations, marked_children, traverse
@@ -19,6 +20,7 @@ from nested.model.paths.grammar import join
 from nested.model.paths.kinds import PARAMETER, STATE, VARIABLE, kinds, state_addresses
 from nested.model.paths.naming import lineage
 from nested.model.paths.select import place_of
+from nested.model.sources import prescribed
 from nested.model.validate import declared_roles
 
 # What becomes of an address.
@@ -52,6 +54,7 @@ class Restructuring:
         subsystem: The number of the subsystem that each lies in, or ``GONE``. Links within one go.
         values: The new value of each.
         replacements: Parts to swap afterwards, by path.
+        trains: What the spikes that are marked ``AS_INPUT`` fire from then on.
     """
 
     model: Particle
@@ -61,6 +64,7 @@ class Restructuring:
     values: Array
     insertions: list[Insertion] = field(factory=list)
     replacements: dict[str, Particle] = field(factory=dict)
+    trains: Trains | None = None
 
     @staticmethod
     def of(model: Particle) -> Restructuring:
@@ -175,6 +179,10 @@ class _Restructure:
             links += insertion.links(name)
             inserted.append(np.full(parts[name].size, ~number))
         inputs = tuple(compress(old.slots, lasting))
+        if old.own.firing and SPIKE in inputs and self.plan.trains:
+            source = prescribed(self.plan.trains, tuple(name for name in inputs if name != SPIKE))
+            source = evolve(source, scale=old.scale, observer=old.observer, origins=old.origins)
+            return new.with_layout(source)
         assembly = Assembly(
             parts, inputs=inputs, scale=old.scale, observer=old.observer, origins=old.origins
         )

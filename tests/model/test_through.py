@@ -87,7 +87,7 @@ def test_every_shape_of_link(text):
 def test_the_default_is_the_plain_link():
     assert network("pre * w") == network(None)
     assert Link("a", "b", through="w") != Link("a", "b")
-    assert Link("a", "b", through="w").changed(weight=2).with_gain(1).through == "w"
+    assert Link("a", "b", through="w").changed(weight=2).with_values(1).through == "w"
 
 
 def test_the_parts_have_unused_names_and_the_terms_share_a_matrix():

@@ -6,13 +6,14 @@ from collections.abc import Callable, Container, Iterator
 from functools import cached_property, partial
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
 from nested._util.arrays import Array, distinct, ranges
-from nested.model.flatten import equation_edges, link_edges
-from nested.model.layout import Layout
+from nested.model.flatten import census, equation_edges, link_edges
+from nested.model.layout import Assembly, Layout
 from nested.model.links.loops import loop_free
-from nested.model.links.wires import Edges, Wire, edges_of
+from nested.model.links.synapses import target_reads
+from nested.model.links.wires import Edges, Wire, edges_of, wires
 from nested.model.particle import Particle
 from nested.model.paths.kinds import OBSERVER, STATE, kinds
 
@@ -110,11 +111,12 @@ class Wiring:
 
 
 def full_links(layout: Layout) -> set[Wire]:
-    """The links with a large, dense matrix whose sources cannot close a loop without a state."""
+    """The links with a large, full matrix or very many jumps, if they close no stateless loop."""
 
     def is_large(wire: Wire) -> bool:
         weight = wire.link and wire.link.weight
-        return isinstance(weight, np.ndarray) and weight.ndim == 2 and weight.size > LARGE_MATRIX
+        full = isinstance(weight, np.ndarray) and weight.ndim == 2 and weight.size > LARGE_MATRIX
+        return full or (wire.jumps and wire.count > max(LARGE_MATRIX, 4 * sum(wire.shape)))
 
     return loop_free(layout, is_large)
 
@@ -127,6 +129,22 @@ def _through_hub(wire: Wire) -> Edges:
     return Edges(sources, targets, np.full(len(ones), wire.gain), ones, 0 * ones)
 
 
+def _of_synapses(edges: Edges) -> Edges:
+    """A synapse may act although its weight starts at 0, which then counts as 1."""
+    return evolve(edges, weight=np.where(edges.weight == 0, 1.0, edges.weight))
+
+
+def _learning_edges(layout: Layout) -> Iterator[Edges]:
+    """A synapse's states count with the state that it feeds, so what moves them moves that."""
+    for part, bases in census(layout).items():
+        for wire in wires(part) if isinstance(part, Assembly) else ():
+            for read in target_reads(part, wire).values():
+                fed = np.isin(wire.targets, wire.edges().target)
+                ones = np.ones(np.count_nonzero(fed))
+                gains = np.full(len(ones), wire.gain)
+                yield Edges(read[fed], wire.targets[fed], gains, ones, 0 * ones).placed(bases)
+
+
 def wiring_of(model: Particle, filled: Container[Wire] = ()) -> Wiring:
     """Edges come from equations, and from links whose weight and gain are not zero.
 
@@ -134,10 +152,12 @@ def wiring_of(model: Particle, filled: Container[Wire] = ()) -> Wiring:
     """
 
     def edges(listed: list[Wire]) -> Edges:
-        exact = edges_of(wire for wire in listed if wire not in filled)
-        return Edges.join([exact, *(_through_hub(wire) for wire in listed if wire in filled)])
+        exact = edges_of(w for w in listed if w not in filled and not w.synapse)
+        synapses = (_of_synapses(w.edges()) for w in listed if w not in filled and w.synapse)
+        return Edges.join([exact, *synapses, *(_through_hub(w) for w in listed if w in filled)])
 
     flags, links = kinds(model.layout), link_edges(model.layout, edges)
+    links = Edges.join([links, *_learning_edges(model.layout)])
     read, reader, _ = equation_edges(model.layout)
     observed = flags & OBSERVER == 0
     links = links[(links.weight != 0) & (model.values != 0)[links.gain] & observed[links.target]]

@@ -20,7 +20,7 @@ from nested.model.paths.naming import paths_of
 from nested.model.paths.streams import counterparts
 from nested.simulation.run import read_addresses
 from nested.simulation.settings import make_numerics, make_settings
-from nested.simulation.sweeps.batches import RECORDING, SweepJob, run_task
+from nested.simulation.sweeps.batches import SweepJob, run_task
 from nested.simulation.sweeps.points import Axis
 
 RUNS = 8  # side by side, always as many, so that one kernel serves every call
@@ -118,7 +118,7 @@ class Ensemble:
         if done.error:
             raise done.error
         [outcome], columns = done.outcomes, job.columns
-        runs = (job.run(model.values, 0, data, columns) for data in outcome.arrays[RECORDING])
+        runs = (job.run(model.values, outcome, at, columns) for at in range(len(outcome.seeds)))
         return np.array([read_addresses(run, "", addresses)[1:] - point[watched] for run in runs])
 
 

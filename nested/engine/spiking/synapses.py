@@ -168,3 +168,11 @@ def saved_values(kept: Mapping[str, Array], gain: int, ordinal: int, name: str) 
             kept["synapse values"][rows[at, START] :][: rows[at, COUNT]] * scale + shift
         )
     return None
+
+
+def within(kept: Mapping[str, Array], start: int, size: int) -> dict[str, Array]:
+    """What was ``saved`` of the model that starts at an address."""
+    rows = kept["synapses"].copy()
+    rows[:, GAIN] -= start
+    own = (rows[:, GAIN] >= 0) & (rows[:, GAIN] < size)
+    return {**kept, "synapses": rows[own], "synapse factors": kept["synapse factors"][own]}

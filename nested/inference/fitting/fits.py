@@ -22,6 +22,7 @@ from nested.inference.fitting.priors import Block, Prior, Unknowns
 from nested.inference.fitting.problems import Problem
 from nested.inference.fitting.search import optimum
 from nested.model.particle import Particle, require_particle
+from nested.model.validate import refuse_spikes
 from nested.simulation.stimuli import Stimulus
 
 REACH = float(ndtri(0.975))
@@ -329,7 +330,11 @@ def fit(
     """
     options: dict[str, Any] = {"inputs": inputs, "dt": dt, "threads": threads}
     options |= {"method": method, "tolerance": tolerance}
-    problem = Problem(require_particle(model, "The model"), data, priors, noise, options)
+    refuse_spikes(
+        require_particle(model, "The model").layout,
+        "fit follows slopes, and a spike's time moves in whole steps. Search with sweep instead.",
+    )
+    problem = Problem(model, data, priors, noise, options)
     result = Fit(problem, *optimum(problem, whole_number(iterations, "iterations"), search))
     idle = (result._posterior.precision.diagonal() == 1) & (problem.unknowns.spread > 0)
     if idle.any():

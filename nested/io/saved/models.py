@@ -18,14 +18,17 @@ from nested._util.arrays import Array, positive_number, real_array
 from nested._util.errors import NestedError, culprit
 from nested._util.memory import require_memory
 from nested.equations.equations import parse_equations
-from nested.model.build import refuse_clashes, traits_of
+from nested.equations.firing import Firing
+from nested.equations.synapses import Synapse
+from nested.model.build import refuse_clashes, synapse, traits_of
 from nested.model.layout import Assembly, Copies, Layout, Unit
 from nested.model.links.link import Link, is_sparse
 from nested.model.particle import Particle, checked_labels
 from nested.model.paths.grammar import path_list
+from nested.model.sources import checked_trains
 from nested.model.validate import validated
 
-VERSIONS = {"model": 1, "run": 2, "sweep": 2}
+VERSIONS = {"model": 2, "run": 2, "sweep": 2}
 MAX_UNPACKED = 2**33
 MAX_DESCRIPTION = 2**28
 
@@ -78,7 +81,15 @@ class _ModelWriter:
                     "A run's samples can be saved from its to_xarray()."
                 )
             names = "equations", "params", "inputs", "noise"
-            return dict(zip(names, layout.equations.source, strict=True), kind="unit", dt=layout.dt)
+            record = dict(
+                zip(names, layout.equations.source, strict=True), kind="unit", dt=layout.dt
+            )
+            if firing := layout.equations.firing:
+                trains = firing.trains and list(
+                    map(self.array, (firing.trains.times, firing.trains.trains))
+                )
+                record["firing"] = asdict(firing, recurse=False) | {"trains": trains}
+            return record
         if isinstance(layout, Copies):
             variants = list(map(self.layout, layout.variants))
             return {
@@ -101,6 +112,7 @@ class _ModelWriter:
     def _link(self, link: Link) -> dict[str, Any]:
         record = asdict(link, recurse=False)
         del record["gain"]
+        record["through"] = link.synapse and asdict(link.synapse)
         for name in ("weight", "delay"):
             if is_sparse(value := record[name]):
                 record[name] = [
@@ -134,6 +146,10 @@ def _tupled(value: Any) -> Any:
     return tuple(map(_tupled, value)) if isinstance(value, list) else value
 
 
+def _synapse(equations: str, params: Any, init: Any, on_pre: str, on_post: str) -> Synapse:
+    return synapse(equations, params=dict(params), init=dict(init), on_pre=on_pre, on_post=on_post)
+
+
 class _ModelReader:
     """Everything passes the checks that it would if a user had typed it."""
 
@@ -160,7 +176,7 @@ class _ModelReader:
         if record["kind"] == "unit":
             source = (_tupled(record[name]) for name in ("equations", "params", "inputs", "noise"))
             return Unit(
-                parse_equations(*source),
+                parse_equations(*source, firing=self._firing(record.get("firing"))),
                 record["dt"] and positive_number(record["dt"], "dt"),
                 **traits,
             )
@@ -197,6 +213,13 @@ class _ModelReader:
             parts, tuple(map(self._link, record["links"])), inputs, outputs, coarse, **traits
         )
 
+    def _firing(self, record: dict[str, Any] | None) -> Firing | None:
+        if record is None:
+            return None
+        trains = record["trains"] and checked_trains(*map(self.array, record["trains"]))
+        fields: dict[str, Any] = record | {"trains": trains}
+        return Firing(**fields)
+
     def _link(self, record: dict[str, Any]) -> Link:
         numbers = (self._numbers(record[name]) for name in ("weight", "delay"))
         link = Link(
@@ -206,6 +229,7 @@ class _ModelReader:
             next(numbers),
             record["name"],
             pairwise=record["pairwise"],
+            through=_synapse(**record["through"]) if record.get("through") else None,
         )
         object.__setattr__(link, "labels", _tupled(record["labels"]))
         return link

@@ -16,7 +16,7 @@ from nested.model.flatten import functions_of, link_edges
 from nested.model.layout import Assembly, Layout, copies_of
 from nested.model.links.link import Link
 from nested.model.particle import Particle, checked_values, require_particle
-from nested.model.paths.kinds import INPUT, OUTPUT, PARAMETER, kinds, variables
+from nested.model.paths.kinds import INPUT, OUTPUT, PARAMETER, SPIKES, kinds, variables
 from nested.model.paths.naming import paths_of
 
 
@@ -127,6 +127,11 @@ def _intervene(model: Particle, path: str, source: Any, change: _Change) -> Part
     addresses, match_of = _behind_outputs(layout, matched)
     if not len(addresses) or len(set((kinds(layout)[addresses] & INPUT).tolist())) > 1:
         raise NestedError(f"{path!r} must match inputs alone, or other variables alone.")
+    if (kinds(layout)[addresses] & SPIKES).any():
+        raise NestedError(
+            f"{path!r} stands for spikes, which cannot be held to a source. Replace the cells "
+            "with nested.spike_times or nested.poisson, or cut their links."
+        )
     if callable(source) or isinstance(source, Particle):
         raise NestedError(
             "A model holds equations and numbers only. Write the source as text, such as "

@@ -7,6 +7,7 @@ import numpy as np
 from nested._util.arrays import Array, real_number, shifted
 from nested._util.errors import NestedError, culprit
 from nested.equations.expression import ZERO, Expr, number, rewrite
+from nested.equations.firing import firing_reads
 from nested.model.edit.editing import Draft, edited, scaled_links
 from nested.model.flatten import equation_edges, link_edges
 from nested.model.layout import Assembly, Layout
@@ -66,6 +67,11 @@ def scale_links(model: Particle, source: Paths, target: Paths, factor: float) ->
         )
         if not sources or not targets:
             return {}
+        if any(a in sources and b in targets for a, b in firing_reads(part.own.events)):
+            raise NestedError(
+                f"{source!r} acts on {target!r} in the unit's threshold or reset, which cannot be "
+                "scaled. Build the unit with another spike= or reset=."
+            )
 
         def weakened(node: Expr) -> Expr:
             name = node.value[0] if node.op == "lag" else node.value

@@ -4,8 +4,10 @@ from collections.abc import Container
 from itertools import count
 
 import numpy as np
+from attrs import evolve
 
 from nested._util.arrays import Array
+from nested.equations.assignments import without_assignments
 from nested.equations.equations import Equations, noise_parameter, parse_equations
 from nested.equations.expression import leaf
 from nested.equations.printing import text_of
@@ -38,6 +40,7 @@ class Draft:
         self.flows, self.definitions = dict(equations.flows), dict(equations.definitions)
         self.noise, self.inputs = dict(equations.noise), list(equations.inputs)
         self.params, self.functions = list(equations.source[1]), equations.functions
+        self.firing, self._states = equations.firing, set(equations.flows)
 
     def finished(self) -> Equations:
         left = "{}[t]" if self.discrete else "d{}/dt"
@@ -47,9 +50,11 @@ class Draft:
             (state, None if size is leaf("name", noise_parameter(state)) else text_of(size))
             for state, size in sorted(self.noise.items())
         )
-        return parse_equations(
-            "\n".join(lines), tuple(sorted(self.params)), tuple(self.inputs), noise, *self.functions
-        )
+        firing = self.firing
+        if firing and (lost := self._states - self.flows.keys()):
+            firing = evolve(firing, reset=without_assignments(firing.reset, lost))
+        source = "\n".join(lines), tuple(sorted(self.params)), tuple(self.inputs), noise
+        return parse_equations(*source, *self.functions, firing=firing)
 
 
 def scaled_links(
@@ -66,6 +71,8 @@ def _scaled(wire: Wire, link: Link, sources: Array, targets: Array, factor: floa
         return link
     edges = wire.edges()
     hit = sources[edges.source] & targets[edges.target]
+    if link.synapse and not factor:
+        return _without(wire, link, hit)
     factors = np.where(hit, factor, 1.0)
     if hit.all():
         weight = link.weight * factor
@@ -76,3 +83,18 @@ def _scaled(wire: Wire, link: Link, sources: Array, targets: Array, factor: floa
     else:
         weight[np.nonzero(weight)] *= factors
     return link.changed(weight=weight)
+
+
+def _without(wire: Wire, link: Link, cut: Array) -> Link:
+    """A synapse with the weight 0 would still learn, so it is taken out."""
+    import scipy.sparse
+
+    sources, targets = (np.arange(len(end)) for end in (wire.sources, wire.targets))
+    edges = evolve(wire, sources=sources, targets=targets).edges()[~cut]
+    weight, delay = (
+        scipy.sparse.csr_array((numbers, (edges.target, edges.source)), wire.shape)
+        for numbers in (edges.weight, edges.delay)
+    )
+    return link.changed(
+        weight=weight, delay=delay if np.ndim(link.delay) else link.delay, pairwise=False
+    )

@@ -13,6 +13,7 @@ from attrs import evolve, frozen
 
 from nested._util.arrays import Array, distinct, lookup
 from nested._util.errors import NestedError
+from nested.equations.synapses import Synapse
 from nested.model.edit.traversal import GONE
 from nested.model.layout import Assembly, Blanket, Layout
 from nested.model.links.link import Link
@@ -32,6 +33,7 @@ class Relinker:
     Edges between two addresses of one ``subsystem`` are dropped. Variables that become one send the
     sum of their edges, and receive the mean. A link that loses edges loses its name too, and takes
     its gain in ``values`` into its weights: a gain that acted on some edges alone would mislead.
+    A synapse keeps its name, since its gain is no part of its weights.
     """
 
     old: Assembly
@@ -62,7 +64,7 @@ class Relinker:
 
     def _links(self, wire: Wire, link: Link) -> Iterator[Link]:
         ends = (link.source, self.sends[wire.sources]), (link.target, self.receives[wire.targets])
-        if wire.gain in self._gains_losing_edges and self.values is not None:
+        if wire.gain in self._gains_losing_edges and self.values is not None and not link.synapse:
             edges = self._moved(wire)
             edges = evolve(edges, weight=edges.weight * self.values[wire.gain])
             yield from self._of_edges(edges[edges.weight != 0], Link(link.source, link.target))
@@ -110,7 +112,7 @@ class Relinker:
             ends = self._listed(like.source, own.source), self._listed(like.target, own.target)
             columns = lookup(self._match(ends[0]), own.source)
             rows = lookup(self._match(ends[1]), own.target)
-            yield link_of(*ends, rows, columns, own.weight, own.delay, like.name)
+            yield link_of(*ends, rows, columns, own.weight, own.delay, like.name, like.synapse)
 
 
 def merged(edges: Edges) -> Edges:
@@ -137,6 +139,7 @@ def link_of(
     weights: Array,
     delays: Array,
     name: str | None = None,
+    synapse: Synapse | None = None,
 ) -> Link:
     """The plainest link with these edges, of which each row and each column has at least one."""
     shape = int(rows.max()) + 1, int(columns.max()) + 1
@@ -149,10 +152,12 @@ def link_of(
         if pairwise or 1 in shape:
             return values[np.argsort(np.maximum(rows, columns))]
         matrix = scipy.sparse.csr_array((values, (rows, columns)), shape)
-        return matrix.toarray() if len(rows) > FULL * shape[0] * shape[1] else matrix
+        return (
+            matrix.toarray() if len(rows) > FULL * shape[0] * shape[1] and not synapse else matrix
+        )
 
     numbers = shaped(weights, pairwise or 1 in shape), shaped(delays, True)
-    return Link(next(ends), next(ends), *numbers, name, pairwise=pairwise)
+    return Link(next(ends), next(ends), *numbers, name, pairwise=pairwise, through=synapse)
 
 
 def redeclared(old: Blanket, new: Layout, wanted: Mapping[str, Array], hints: list[str]) -> Blanket:

@@ -69,7 +69,7 @@ class Link:
         try:
             if not isinstance(through, str | Synapse | None):
                 raise NestedError(f"through must be text, or a synapse, got {through!r:.60}.")
-            weights = _numbers(weight, "weight", -math.inf, keeps_zeros=_learns(through))
+            weights = _numbers(weight, "weight", -math.inf, isinstance(through, Synapse))
             numbers = weights, _beside(weights, _numbers(delay, "delay", 0))
             gain = None if gain is None else real_number(gain, "the gain")
             if gain is not None and name is None:
@@ -85,8 +85,17 @@ class Link:
         """A copy with a new weight or delay, checked like the first."""
         return Link(**asdict(self, recurse=False, filter=exclude("labels")) | numbers)
 
-    def with_gain(self, gain: float) -> Link:
-        return self.sharing(gain=gain)
+    @property
+    def parameters(self) -> dict[str, float | None]:
+        """What a named link gives its model, by path: its gain, and its synapse's parameters."""
+        own = {"gain": self.gain, **dict(self.synapse.params if self.synapse else ())}
+        return {f"{self.name}.{name}": value for name, value in own.items()} if self.name else {}
+
+    def with_values(self, gain: float, *others: float) -> Link:
+        """For its ``parameters``."""
+        return self.sharing(
+            gain=gain, through=self.synapse.with_values(others) if self.synapse else self.through
+        )
 
     def sharing(self, **fields: Any) -> Link:
         """A copy that shares the matrices. The new fields are not checked."""
@@ -97,10 +106,6 @@ class Link:
     @property
     def synapse(self) -> Synapse | None:
         return self.through if isinstance(self.through, Synapse) else None
-
-    @property
-    def learns(self) -> bool:
-        return _learns(self.through)
 
     @cached_property
     def longest_delay(self) -> float:
@@ -132,10 +137,6 @@ class Link:
         return f"<Link {self}>"
 
 
-def _learns(through: object) -> bool:
-    return isinstance(through, Synapse) and through.learns
-
-
 def same_pattern(first: Any, second: Any) -> bool:
     """Whether both are sparse, with their entries in the same places."""
     return (
@@ -157,11 +158,15 @@ def _beside(weight: Any, delay: Any) -> Any:
 
 
 def gains_given(links: Iterable[Link]) -> dict[str, float]:
-    """By the path of each gain."""
+    """By the path of each gain, and of each parameter of a synapse."""
     found: dict[str, float] = {}
     for link in links:
-        if link.gain is not None and found.setdefault(f"{link.name}.gain", link.gain) != link.gain:
-            raise NestedError(f"The links named {link.name!r} share a gain, but are given two.")
+        for path, value in link.parameters.items():
+            if value is not None and found.setdefault(path, value) != value:
+                shared = "a gain" if path.endswith(".gain") else repr(path.partition(".")[2])
+                raise NestedError(
+                    f"The links named {link.name!r} share {shared}, but are given two."
+                )
     return found
 
 
@@ -189,7 +194,7 @@ def _describe(
 def _numbers(value: Any, what: str, least: float, keeps_zeros: bool = False) -> Any:
     """A float, or a private read-only copy of an array or a sparse matrix.
 
-    A weight that learns may grow from 0, so its matrix ``keeps_zeros`` that it lists.
+    A synapse's weight may grow from 0, so its matrix ``keeps_zeros`` that it lists.
     """
     if isinstance(value, float) and math.isfinite(value) and value >= least:
         return float(value)

@@ -13,8 +13,7 @@ from nested.model.paths.naming import path_of
 
 def target_reads(assembly: Layout, wire: Wire) -> dict[str, Array]:
     """For each name that the synapse reads in the targets' units, its address in each."""
-    synapse = wire.link and wire.link.synapse
-    if not synapse:
+    if not (synapse := wire.synapse):
         return {}
     names = [*synapse.target_reads, *[SPIKE] * bool(synapse.at_firing)]
     found = {name: np.zeros_like(wire.targets) for name in names}

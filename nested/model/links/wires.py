@@ -10,6 +10,7 @@ from attrs import fields, frozen
 from nested._util.arrays import Array, joined, shifted
 from nested._util.errors import NestedError
 from nested._util.memory import require_memory
+from nested.equations.synapses import Synapse
 from nested.model.layout import MEAN_GAIN, Assembly, per_layout
 from nested.model.links.link import Link, is_sparse, same_pattern
 from nested.model.paths.kinds import INPUT, SPIKES, STATE, VARIABLE, describe, kinds, named
@@ -83,6 +84,10 @@ class Wire:
         return bool(
             link and type(link.weight) is type(link.delay) is float and self.shape == (1, 1)
         )
+
+    @property
+    def synapse(self) -> Synapse | None:
+        return self.link.synapse if self.link else None
 
     @property
     def delayed(self) -> bool:

@@ -8,37 +8,38 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
-from nested._util.arrays import Array
+from nested._util.arrays import Array, grouped, joined
 from nested._util.errors import NestedError
 from nested._util.pickling import reduce_with_functions
-from nested.engine.control import Control
 from nested.engine.kernels.control.ledger import TOO_STIFF, UNDERSAMPLED
 from nested.engine.kernels.records import round_up
 from nested.engine.plan.plan import Plan, plan_for
+from nested.engine.spiking import synapses
 from nested.model.layout import Layout
 from nested.model.particle import Particle
 from nested.simulation.failures import packed
 from nested.simulation.recording.readout import Columns
 from nested.simulation.recording.recorder import probe_for
+from nested.simulation.recording.spikes import NO_SPIKES
 from nested.simulation.run import Run
 from nested.simulation.settings import Settings
 from nested.simulation.stepper import Stepper
 from nested.simulation.stimuli import stimulated_addresses
 from nested.simulation.sweeps.points import Axis, point_values
+from nested.simulation.sweeps.regrouping import NARROWEST, alike_batches, heavy_points
 
 FINISHED = -1
 RECORDING = "recording"
 SUMMARY = "summary"
+SPIKE_ARRAYS = "spike counts", "spike keys"
 
 # Points share a kernel until its memory would outgrow the nearest caches. With large dense
 # matrices it pays to go on, since a batch reads them only once.
 BATCH_BYTES = 2**17
 BATCH_POINTS = 512
 BATCH_RECORDING_BYTES = 2**26
-ONSET_PARTS = 200  # which many runs take at their start
-NARROWEST = 8  # fewer points side by side would leave lanes empty
 
 
 @frozen(eq=False)
@@ -73,9 +74,11 @@ class SweepJob:
         in_cache = max(BATCH_BYTES, plan.matrix_bytes // 2) // plan.footprint
         return max(1, min(BATCH_POINTS, in_cache, BATCH_RECORDING_BYTES // recording))
 
-    def run(self, values: Array, seed: int, data: Array, columns: Columns) -> Run:
-        model = Particle(self.model.layout, values)
-        return Run(model, seed, self.settings, (0, self.steps), columns, data, None)
+    def run(self, values: Array, results: PointResults, point: int, columns: Columns) -> Run:
+        model, seed = Particle(self.model.layout, values), int(results.seeds[point])
+        samples = columns, results.arrays[RECORDING][point]
+        spiking = results.spikes.get(seed, NO_SPIKES), results.synapses.get(seed, {})
+        return Run(model, seed, self.settings, (0, self.steps), *samples, None, {}, None, *spiking)
 
 
 @frozen(eq=False)
@@ -83,12 +86,29 @@ class PointResults:
     """Each array has a row for each point.
 
     ``failures`` holds the step and the ``packed`` state at which a point failed, or ``FINISHED``.
-    ``arrays`` holds the recording, or else each value of the summary.
+    ``arrays`` holds the recording, or else each value of the summary. ``spikes`` has the keys of
+    the recorded spikes by each point's seed. ``synapses`` has the states that a summary may read.
     """
 
     seeds: Array
     failures: Array
     arrays: dict[str, Array]
+    spikes: dict[int, Array] = field(factory=dict)
+    synapses: dict[int, Mapping[str, Array]] = field(factory=dict)
+
+    def packed_spikes(self) -> dict[str, Array]:
+        """For a file."""
+        if not self.spikes:
+            return {}
+        sizes = np.array([(seed, len(keys)) for seed, keys in self.spikes.items()])
+        return dict(zip(SPIKE_ARRAYS, (sizes, joined(self.spikes.values())), strict=True))
+
+
+def unpacked_spikes(arrays: Mapping[str, Array]) -> dict[int, Array]:
+    if arrays.keys().isdisjoint(SPIKE_ARRAYS):
+        return {}
+    sizes, keys = (arrays[name] for name in SPIKE_ARRAYS)
+    return dict(zip(sizes[:, 0].tolist(), np.split(keys, np.cumsum(sizes[:-1, 1])), strict=True))
 
 
 @frozen(eq=False)
@@ -161,12 +181,11 @@ def _recorded(
             failed, reasons = np.r_[failed, costly], np.r_[reasons, np.full(len(costly), TOO_STIFF)]
         points, first = np.unique(failed // layout.size, return_index=True)
         points, first = points[running[points]], first[running[points]]
-        failures[points, 0] = np.where(
-            reasons[first] == UNDERSAMPLED, 1, step
-        )  # it may be any step
+        # A delayed link may have missed its source in any step.
+        failures[points, 0] = np.where(reasons[first] == UNDERSAMPLED, 1, step)
         failures[points, 1], running[points] = packed(failed, reasons, layout.size)[first], False
         if machine.control and machine.step < job.steps // 2:
-            heavy = _heavy(machine.control, running, machine.step)
+            heavy = heavy_points(machine.control, running, machine.step)
             demand[heavy] = parts[heavy] / machine.step
             points, apart[heavy], running[heavy] = np.r_[points, heavy], True, False
         if len(points):
@@ -178,33 +197,33 @@ def _recorded(
     steps = job.settings.sample_steps(0, job.steps)
     for point in np.flatnonzero(failures[:, 0] != FINISHED):
         data[point, np.searchsorted(steps, failures[point, 0]) :] = np.nan
-    for some in _alike(np.flatnonzero(apart[:count]), demand):
+    results = PointResults(seeds[:count], failures[:count], {RECORDING: data[:count]})
+    _add_spikes(results, stepper, layout.size, job.summary is not None)
+    for some in alike_batches(np.flatnonzero(apart[:count]), demand):
         at = np.resize(some, round_up(len(some), NARROWEST))
         own = tuple(evolve(axis, values=axis.values[at]) for axis in axes)
         redone = _recorded(job, own, values[at], seeds[at], len(some), stop)
         failures[some], data[some] = redone.failures, redone.arrays[RECORDING]
-    return PointResults(seeds[:count], failures[:count], {RECORDING: data[:count]})
+        results.spikes.update(redone.spikes)
+        results.synapses.update(redone.synapses)
+    return results
 
 
-def _heavy(control: Control, running: Array, steps: int) -> Array:
-    """The points that are better run again, in other batches. A result is the same in any batch.
-
-    Every trial costs a step of the whole batch, which is wasted unless its points divide alike.
-    """
-    extra = control.by_point["parts"] - control.by_point["divided"]  # trials, beyond one a step
-    if len(extra) <= 2 * NARROWEST or not running.any():
-        return np.zeros(0, int)
-    usual = steps + np.median(extra[running]) + ONSET_PARTS
-    wasteful = steps + control.schedule["extra"][0] > 2 * usual
-    return np.flatnonzero(running & wasteful & (extra > steps / 10 + ONSET_PARTS))
-
-
-def _alike(points: Array, demand: Array) -> list[Array]:
-    """Batches that take about as many parts. If all do, they take them at different times."""
-    points = points[np.argsort(demand[points], kind="stable")]
-    cuts = np.flatnonzero(np.diff(np.log2(1 + demand[points]).round())) + 1
-    batches = np.split(points, cuts if len(cuts) else range(NARROWEST, len(points), NARROWEST))
-    return batches if len(points) else []
+def _add_spikes(results: PointResults, stepper: Stepper, size: int, with_synapses: bool) -> None:
+    """Each point's own, with the addresses of one model."""
+    if not (stepper.spikes and (running := stepper.machine.spikes)):
+        return
+    steps, addresses = np.divmod(stepper.spikes.keys(), size * stepper.plan.points)
+    points, keys = addresses // size, steps * size + addresses % size
+    fired = {points[own[0]]: own for own in grouped(points.astype(np.int16))}
+    kept = synapses.saved(running.synapses if with_synapses else [], stepper.machine.step)
+    for point, (seed, failed_at) in enumerate(
+        zip(results.seeds.tolist(), results.failures[:, 0], strict=True)
+    ):
+        own = keys[fired.get(point, NO_SPIKES)]
+        results.spikes[seed] = own if failed_at == FINISHED else own[own < failed_at * size]
+        if with_synapses:
+            results.synapses[seed] = synapses.within(kept, point * size, size)
 
 
 def _summarise(
@@ -223,9 +242,8 @@ def _summarise(
         for point in np.flatnonzero(~done):
             if stop and stop.is_set():
                 raise InterruptedError
-            data = batch.arrays[RECORDING][point]
             try:
-                result = summary(job.run(values[point], int(batch.seeds[point]), data, columns))
+                result = summary(job.run(values[point], batch, int(point), columns))
             except Exception as error:
                 at = {axis.path: axis.values[point].squeeze().tolist() for axis in axes}
                 error.add_note(f"In the summary of the point {at!r:.200}.")

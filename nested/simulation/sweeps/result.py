@@ -12,10 +12,11 @@ from attrs import frozen
 from nested._util.arrays import Array, read_only
 from nested._util.errors import NestedError
 from nested.model.particle import Particle
-from nested.model.paths.kinds import variables
+from nested.model.paths.kinds import SPIKES, kinds, variables
 from nested.model.paths.naming import path_of
 from nested.simulation.failures import unpacked
 from nested.simulation.recording.labelled import AXES, Labelled, name_for, recorded_paths
+from nested.simulation.recording.spikes import NO_SPIKES, SpikeReader
 from nested.simulation.run import read_path
 from nested.simulation.sweeps.batches import FINISHED, RECORDING, SUMMARY, PointResults, SweepJob
 from nested.simulation.sweeps.points import Points, point_values
@@ -111,20 +112,52 @@ class Sweep:
     def _shaped(self, rows: Array) -> Array:
         return rows.reshape((*self.shape, *rows.shape[1:]))
 
+    def _recordings(self) -> Array:
+        if self._job.summary is not None:
+            raise NestedError("With summary=, recordings are not kept. Read result.summary.")
+        return self._outcome.arrays[RECORDING]
+
+    def _reader(self, point: int) -> SpikeReader:
+        self._recordings()
+        job, keys = self._job, self._outcome.spikes.get(int(self._outcome.seeds[point]), NO_SPIKES)
+        return SpikeReader(job.model.layout, job.settings, (0, job.steps), keys)
+
+    def spikes(self, path: str = "") -> Array:
+        """An array of the sweep's shape, in which each point has what ``run.spikes`` gives."""
+        found = np.empty(self._points.count, object)
+        for point in range(len(found)):
+            found[point] = self._reader(point).spikes(path)
+        return self._shaped(found)
+
+    def rates(
+        self,
+        path: str = "",
+        *,
+        start: float | None = None,
+        stop: float | None = None,
+        every: float | None = None,
+    ) -> Array:
+        """What ``run.rates`` gives, with the sweep's shape in front. A failed point has NaN."""
+        readers = map(self._reader, range(self._points.count))
+        rates = np.array([reader.rates(path, start, stop, every) for reader in readers])
+        rates[self.failed.ravel()] = np.nan
+        return self._shaped(rates)
+
     def __getitem__(self, path: str) -> Array:
         job, count = self._job, self._points.count
-        if job.summary is not None:
-            raise NestedError("With summary=, recordings are not kept. Read result.summary.")
-        data, match = self._outcome.arrays[RECORDING], variables(job.model.layout, path)
+        data, match = self._recordings(), variables(job.model.layout, path)
         out = np.empty((count, job.samples, len(match.names)), data.dtype)
         stride = max(1, VALUES_AT_ONCE // max(job.model.layout.size, out[0].size))
-        run = job.run(job.model.values, self.seed, data[0], job.columns)
+        run = job.run(job.model.values, self._outcome, 0, job.columns)
         for first in range(0, count, stride):
             at = slice(first, min(first + stride, count))
             values = point_values(
                 job.model, self._points.chosen(np.arange(at.start, at.stop)), at.stop - first
             )
             read_path(run, path, match.names, values[:, None], data[at], out[at])
+        spikes = kinds(job.model.layout)[match.names] & SPIKES > 0
+        for point in range(count * spikes.any()):
+            out[point][:, spikes] = self._reader(point).samples(match.names[spikes])
         steps, failed_at = job.settings.sample_steps(0, job.steps), self._outcome.failures[:, :1]
         out[(failed_at != FINISHED) & (steps >= failed_at)] = np.nan
         return self._shaped(out if match.plural else out[..., 0])

@@ -16,9 +16,10 @@ from nested._util.errors import NestedError
 from nested.engine.kernels.records import round_up
 from nested.engine.machine import compile_plan
 from nested.engine.team import usable_cores
-from nested.simulation.sweeps.batches import NARROWEST, PointResults, SweepJob, TaskResult, run_task
+from nested.simulation.sweeps.batches import PointResults, SweepJob, TaskResult, run_task
 from nested.simulation.sweeps.fingerprints import jitted_stimuli
 from nested.simulation.sweeps.points import Points
+from nested.simulation.sweeps.regrouping import NARROWEST
 
 MAX_TASKS = 1024
 ASSUMED_WORKERS = 32  # an executor does not say how many it has

@@ -12,7 +12,14 @@ from nested._util.arrays import Array, lookup
 from nested._util.errors import NestedError, culprit
 from nested._util.files import File, checked_path, replacing
 from nested.simulation.settings import checked_seed
-from nested.simulation.sweeps.batches import FINISHED, RECORDING, PointResults, SweepJob
+from nested.simulation.sweeps.batches import (
+    FINISHED,
+    RECORDING,
+    SPIKE_ARRAYS,
+    PointResults,
+    SweepJob,
+    unpacked_spikes,
+)
 from nested.simulation.sweeps.fingerprints import describe, summary_state
 
 VERSION = 2
@@ -36,6 +43,7 @@ class Store:
     def __init__(self, folder: File, job: SweepJob, seed: int | None) -> None:
         self._folder, self._columns = checked_path(folder, "store"), job.columns.keys
         self._job, self._recorded = job, job.summary is None
+        self._fires = self._recorded and bool(job.plan().spiking)
         wanted = {"version": VERSION, "seed": checked_seed(seed), **describe(job)}
         try:
             described = (self._folder / MANIFEST).exists()
@@ -110,7 +118,11 @@ class Store:
                 with file.open("rb") as stream, np.load(stream, allow_pickle=False) as stored:
                     seeds, failures, columns = (stored[name] for name in _LABELS)
                     arrays: dict[str, Array] = {n: stored[n] for n in stored if n not in _LABELS}
+                    spikes = unpacked_spikes(arrays)
             except Exception:  # a damaged file can raise anything
+                continue
+            arrays = {name: own for name, own in arrays.items() if name not in SPIKE_ARRAYS}
+            if self._fires and not spikes:
                 continue
             if not arrays and (self._recorded or (failures[:, 0] == FINISHED).any()):
                 continue  # a zip's list of members has no checksum
@@ -118,13 +130,13 @@ class Store:
                 if ((at := lookup(columns, self._columns)) < 0).any():
                     continue
                 arrays[RECORDING] = arrays[RECORDING][..., at]
-            yield PointResults(seeds, failures, arrays)
+            yield PointResults(seeds, failures, arrays, spikes)
 
     def add(self, outcome: PointResults) -> None:
         self._own_manifest()
         columns = self._columns if RECORDING in outcome.arrays else self._columns[:0]
         labels = dict(zip(_LABELS, (outcome.seeds, outcome.failures, columns), strict=True))
-        arrays: dict[str, Any] = labels | outcome.arrays
+        arrays: dict[str, Any] = labels | outcome.arrays | outcome.packed_spikes()
         self._write(f"points-{uuid.uuid4().hex}.npz", lambda stream: np.savez(stream, **arrays))
 
     def _write(self, name: str, write: Callable[[BinaryIO], object]) -> None:

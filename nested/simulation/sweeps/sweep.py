@@ -145,6 +145,9 @@ class _Collector:
         self.whole.failures[at[rows]] = outcome.failures[rows]
         arrays = {name: array[rows] for name, array in outcome.arrays.items()}
         place(self.whole.arrays, len(self.done), at[rows], arrays)
+        self.whole.spikes.update(
+            (s, outcome.spikes[s]) for s in outcome.seeds[rows].tolist() if s in outcome.spikes
+        )
         self.count += int((~self.done[at[rows]]).sum())
         self.done[at[rows]] = True
 

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
-from nested._util.arrays import Array, distinct, joined, shifted
+from nested._util.arrays import Array, distinct, grouped, joined, shifted
 from nested.engine.kernels.records import PADDING, SHARE_BITS, round_up
 from nested.engine.plan.storage import Storage
 from nested.equations.expression import leaf, leaves
 from nested.equations.firing import SPIKE
+from nested.equations.synapses import Synapse
 from nested.model.flatten import census
 from nested.model.layout import Assembly, Layout
 from nested.model.links.link import Link
@@ -25,12 +26,14 @@ BATCH = 2**17  # edges, few enough to stay in cache
 class Route:
     """A wire from spikes, in the instances that start at ``bases``.
 
-    ``ordinal`` tells it from the earlier wires that share its gain.
+    ``ordinal`` tells it from the earlier wires that share its gain. ``parameters`` has the offsets
+    of its synapse's, if the model holds them.
     """
 
     wire: Wire
     bases: Array
     ordinal: int
+    parameters: tuple[int, ...] = ()
 
     @cached_property
     def count(self) -> int:
@@ -39,6 +42,19 @@ class Route:
     @property
     def targets(self) -> Array:
         return shifted(self.bases, self.wire.targets)
+
+    def by_synapse(self, values: Array) -> Iterator[tuple[Route, Synapse]]:
+        """The instances whose synapses have the same values, each with that synapse."""
+        if not (synapse := self.wire.synapse) or not self.count:
+            return
+        if not self.parameters:
+            yield self, synapse
+            return
+        rows, which = np.unique(
+            values[np.add.outer(self.bases, self.parameters)], axis=0, return_inverse=True
+        )
+        for row, own in zip(rows, grouped(which), strict=True):
+            yield evolve(self, bases=self.bases[own]), synapse.with_values(row)
 
     def batches(self) -> Iterator[Edges]:
         """The edges of each instance in turn."""
@@ -62,7 +78,8 @@ def routes_of(layout: Layout) -> list[Route]:
         for wire in wires(part) if isinstance(part, Assembly) else ():
             if wire.spikes:
                 seen[wire.gain] = seen.get(wire.gain, -1) + 1
-                found.append(Route(wire, bases, seen[wire.gain]))
+                slots = [part.slots[path] for path in wire.link.parameters] if wire.link else []
+                found.append(Route(wire, bases, seen[wire.gain], tuple(slots[1:])))
     return found
 
 

@@ -8,14 +8,13 @@ from functools import cached_property, partial
 import numpy as np
 from attrs import frozen
 
-from nested._util.arrays import Array, distinct, joined
+from nested._util.arrays import Array, distinct, joined, shifted
 from nested._util.memory import require_memory
 from nested.engine.codegen.synapses import SynapsePrinter
 from nested.engine.plan.moves import plan_moves
 from nested.engine.plan.spikes.routes import Places, Route
 from nested.engine.plan.spikes.tables import BYTES_PER_EDGE, EdgeTable
 from nested.engine.plan.storage import Storage
-from nested.equations.synapses import Synapse
 from nested.model.layout import Layout
 from nested.model.links.wires import Edges
 from nested.model.paths.streams import path_identities
@@ -67,7 +66,7 @@ class Spiking:
         self.routes, self.storage, self.places = routes, storage, Places(routes, storage, start)
         self.edge_count = sum(route.count for route in routes)
         states = (
-            len(s.states) * 8 + BYTES_PER_SYNAPSE if (s := _synapse(r)) else 0 for r in routes
+            len(s.states) * 8 + BYTES_PER_SYNAPSE if (s := r.wire.synapse) else 0 for r in routes
         )
         size = sum(r.count * (BYTES_PER_EDGE + own) for r, own in zip(routes, states, strict=True))
         self._size = size
@@ -77,8 +76,10 @@ class Spiking:
         triggers = (placed.group.body.trigger for placed in storage.placed)
         draws = any(trigger and trigger.rate for trigger in triggers)
         self.identities = path_identities(layout) if draws else np.zeros(0, np.uint64)
-        self.printers = {s: SynapsePrinter(s) for s in map(_synapse, routes) if s}
-        self._gains = distinct(joined(r.bases + r.wire.gain for r in routes if not _synapse(r)))
+        self.printers = {s: SynapsePrinter(s) for s in (r.wire.synapse for r in routes) if s}
+        gains = distinct(joined(r.bases + r.wire.gain for r in routes if not r.wire.synapse))
+        parameters = (shifted(r.bases, np.array(r.parameters, int)) for r in routes)
+        self._shaping = joined([gains, *parameters])  # the addresses that the tables depend on
         self._last: tuple[object, Tables] | None = None
 
     def _require_room(self) -> None:
@@ -97,7 +98,7 @@ class Spiking:
 
     def tables(self, values: Array, bounds: list[int]) -> Tables:
         """For workers whose shares start at ``bounds``. The last ones are kept."""
-        key, last = (values[self._gains].tobytes(), bounds), self._last
+        key, last = (values[self._shaping].tobytes(), bounds), self._last
         if last is None or last[0] != key:
             last = self._last = None
             self._require_room()
@@ -113,7 +114,7 @@ class Spiking:
 
         def plain(jumps: bool) -> EdgeTable | None:
             routes = [
-                r for r in self.routes if r.wire.jumps == jumps and not _synapse(r) and r.count
+                r for r in self.routes if r.wire.jumps == jumps and not r.wire.synapse and r.count
             ]
             scale = 1 if jumps else 1 / numerics.dt
 
@@ -132,13 +133,17 @@ class Spiking:
             )
 
         synapses = [
-            table for route in self.routes if route.count for table in self._of_synapse(route, made)
+            table
+            for route in self.routes
+            for own, synapse in route.by_synapse(values)
+            for table in self._of_synapse(own, SynapsePrinter(synapse), made)
         ]
         return Tables(plain(True), plain(False), synapses)
 
-    def _of_synapse(self, route: Route, made: partial[EdgeTable]) -> Iterator[SynapseTable]:
-        if not (synapse := _synapse(route)):
-            return
+    def _of_synapse(
+        self, route: Route, printer: SynapsePrinter, made: partial[EdgeTable]
+    ) -> Iterator[SynapseTable]:
+        synapse = printer.synapse
         storage, edges = self.storage, Edges.join(route.batches())
         sites = storage.site_of[edges.target]
         for index in distinct(sites):
@@ -151,9 +156,5 @@ class Spiking:
             slots = storage.placed[group].group.bundle.units[site[0]].slots
             reads = [storage.state_row(group, (site[0], slots[n])) for n in synapse.target_reads]
             gains = edges.gain[table.numbers[table.starts[: -1 : table.workers]]]
-            weights, printer = edges.weight[table.numbers], self.printers[synapse]
+            weights = edges.weight[table.numbers]
             yield SynapseTable(route, printer, table, group, np.array(reads, int), weights, gains)
-
-
-def _synapse(route: Route) -> Synapse | None:
-    return route.wire.link.synapse if route.wire.link else None
