@@ -35,6 +35,7 @@ from nested.simulation.settings import (
     make_numerics,
     make_settings,
     steps_in,
+    warn_of_late_spikes,
     warn_of_short_delays,
 )
 from nested.simulation.stepper import Stepper
@@ -380,6 +381,7 @@ def simulate(
     """
     numerics = make_numerics(require_particle(model, "The model"), dt, method, dtype, tolerance)
     warn_of_short_delays(model, numerics)
+    warn_of_late_spikes(model, steps_in(duration, numerics.dt, "duration") * numerics.dt)
     settings = make_settings(numerics, every, record, inputs, average, threads, progress)
     return _run(model, checked_seed(seed), evolve(settings, file=file), duration, None)
 

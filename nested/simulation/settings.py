@@ -20,6 +20,8 @@ from nested.model.links.link import Link
 from nested.model.links.wires import wires
 from nested.model.particle import Particle
 from nested.model.paths.grammar import Paths, path_list
+from nested.model.paths.kinds import spike_addresses
+from nested.model.paths.naming import paths_of
 from nested.simulation.stimuli import Stimulus
 
 MAX_STEPS = 2**48
@@ -93,6 +95,20 @@ def warn_of_short_delays(model: Particle, numerics: Numerics) -> None:
             f"{rounded[at]:.6g}. Use a smaller dt, or check the unit of the delays.",
             stacklevel=3,
         )
+
+
+def warn_of_late_spikes(model: Particle, duration: float) -> None:
+    """Later times are allowed, since a run can go on. But all of them suggests a wrong unit."""
+    layout = model.layout
+    for part, bases in census(layout).items() if duration and len(spike_addresses(layout)) else ():
+        trains = part.own.firing and part.own.firing.trains
+        if trains and len(trains.times) and (first := trains.times.min()) > duration:
+            [path] = paths_of(layout, bases[:1], folded=True)
+            warnings.warn(
+                f"The first prescribed spike of {path.rpartition('.')[0]!r} is at {first:g}, after "
+                f"this run ends at {duration:g}. Check the unit of the times.",
+                stacklevel=3,
+            )
 
 
 @per_layout

@@ -59,7 +59,9 @@ class Network:
             lags = rng.integers(0, 40, shape if rng.random() < 0.6 else ())
             kind, gain = rng.choice(list(SYNAPSES)), rng.choice([1, 0.7])
             onto = rng.choice(STATES[:2])
-            self.links.append((f"k{at}", source, onto, weight, lags, kind, gain, rng.random() < 0.5))
+            self.links.append(
+                (f"k{at}", source, onto, weight, lags, kind, gain, rng.random() < 0.5)
+            )
 
     def model(self):
         parts = {

@@ -101,7 +101,9 @@ def test_a_deterministic_workload_gives_the_spikes_of_other_simulators(name):
     assert len(result.steps) == workload.spikes
     assert tuple(spiking_workloads.mean_rates(workload, result).round(3)) == workload.rates
     if workload.rule:
-        assert result.weights.mean() / workload.rule["w_max"] == pytest.approx(0.597087819, abs=1e-9)
+        assert result.weights.mean() / workload.rule["w_max"] == pytest.approx(
+            0.597087819, abs=1e-9
+        )
 
 
 def test_error_control_keeps_the_rates_of_a_conductance_network_and_seldom_divides():

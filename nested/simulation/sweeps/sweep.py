@@ -13,6 +13,8 @@ from nested._util.memory import require_memory
 from nested._util.progress import progress_bar
 from nested.model.particle import Particle, require_particle
 from nested.model.paths.grammar import Paths
+from nested.model.paths.kinds import spike_addresses
+from nested.model.validate import refuse_bad_firing
 from nested.simulation.failures import advice, what_happened
 from nested.simulation.recording.readout import Columns
 from nested.simulation.run import Run
@@ -21,11 +23,12 @@ from nested.simulation.settings import (
     make_numerics,
     make_settings,
     steps_in,
+    warn_of_late_spikes,
     warn_of_short_delays,
 )
 from nested.simulation.stimuli import Stimuli, Stimulus, require_one_argument
 from nested.simulation.sweeps.batches import FINISHED, RECORDING, PointResults, SweepJob, place
-from nested.simulation.sweeps.points import Points, Values, make_points
+from nested.simulation.sweeps.points import Points, Values, make_points, point_values
 from nested.simulation.sweeps.result import Sweep
 from nested.simulation.sweeps.schedule import run_points
 from nested.simulation.sweeps.store import Store, default_method
@@ -85,6 +88,7 @@ def sweep(
     swept = {axis.path: 0.0 for axis in points.axes if axis.is_input}
     settings = evolve(settings, inputs={**swept, **settings.inputs})
     job = SweepJob(model, settings, steps_in(duration, numerics.dt, "duration"), summary)
+    warn_of_late_spikes(model, job.steps * numerics.dt)
     result = run_job(job, points, seed, executor, store)
     _warn_of_failures(result)
     return result
@@ -95,6 +99,11 @@ def run_job(
 ) -> Sweep:
     settings = job.settings
     Stimuli(job.model.layout, settings.inputs, settings.numerics, 0, job.steps)  # refuses bad ones
+    for first in range(0, points.count if len(spike_addresses(job.model.layout)) else 0, 64):
+        at = np.arange(first, min(first + 64, points.count))
+        refuse_bad_firing(
+            job.model.layout, point_values(job.model, points.chosen(at), len(at)).ravel()
+        )
     recording = _room_for_recordings(job, points.count) if job.summary is None else {}
 
     kept = None if store is None else Store(store, job, seed)

@@ -9,17 +9,19 @@ import numpy as np
 from attrs import frozen
 
 from nested._util.arrays import Array, distinct, joined, shifted
+from nested._util.errors import NestedError
 from nested._util.memory import require_memory
 from nested.engine.codegen.synapses import SynapsePrinter
 from nested.engine.plan.moves import plan_moves
 from nested.engine.plan.spikes.routes import Places, Route
-from nested.engine.plan.spikes.tables import BYTES_PER_EDGE, EdgeTable
+from nested.engine.plan.spikes.tables import EdgeTable
 from nested.engine.plan.storage import Storage
 from nested.model.layout import Layout
 from nested.model.links.wires import Edges
 from nested.model.paths.streams import path_identities
 
-BYTES_PER_SYNAPSE = 64  # at the peak, apart from its states
+LONGEST_LAG = 2**20
+BYTES_PER_EDGE, BYTES_PER_SYNAPSE = 16, 80  # at the peak, the second besides and for each state 8
 AHEAD = 16  # edges that ``on_post`` looks past the end of a column
 
 
@@ -70,6 +72,7 @@ class Spiking:
         )
         size = sum(r.count * (BYTES_PER_EDGE + own) for r, own in zip(routes, states, strict=True))
         self._size = size
+        _refuse_extremes(routes, storage.numerics.dt)
         self._require_room()
         self.pulsed_ports = storage.slots("port", self.places.pulsed)
         self.pulse_moves = plan_moves(self.pulsed_ports, self.places.slot[self.places.pulsed])
@@ -158,3 +161,14 @@ class Spiking:
             gains = edges.gain[table.numbers[table.starts[: -1 : table.workers]]]
             weights = edges.weight[table.numbers]
             yield SynapseTable(route, printer, table, group, np.array(reads, int), weights, gains)
+
+
+def _refuse_extremes(routes: list[Route], dt: float) -> None:
+    for link in filter(None, (route.wire.link for route in routes)):
+        if link.longest_delay > LONGEST_LAG * dt:
+            raise NestedError(
+                f"The link {link} has a delay of {link.longest_delay:g}, and the limit for spikes "
+                f"is {LONGEST_LAG:,} steps. Check the unit of the delays."
+            )
+    if (edges := sum(route.count for route in routes)) >= 2**31:
+        raise NestedError(f"The model has {edges:,} edges from spikes; the limit is 2**31 - 1.")

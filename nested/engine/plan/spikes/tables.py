@@ -13,17 +13,13 @@ from typing import Any
 import numpy as np
 
 from nested._util.arrays import Array, joined
-from nested._util.errors import NestedError
-from nested._util.memory import require_memory
 from nested.engine.codegen.routines import c_function, routine
 from nested.engine.kernels.records import address_of
 from nested.engine.plan.spikes.routes import Places
 from nested.model.flatten import delay_steps
 from nested.model.links.wires import Edges
 
-LONGEST_LAG = 2**20
 SORTED_AT_ONCE = 2**16
-BYTES_PER_EDGE = 16
 
 # Gives the edges, and for each a number to sort along with it. It is called twice.
 Batches = Callable[[], Iterable[tuple[Edges, Array]]]
@@ -52,7 +48,6 @@ class EdgeTable:
             longest = edges.delay.max(initial=0, keepdims=True)
             self.depth = max(self.depth, int(delay_steps(longest, dt)[0]))
         bounds = np.r_[0, np.cumsum(degrees)]
-        _refuse_size(int(bounds[-1]), self.depth)
 
         self.targets, self.numbers = np.empty(bounds[-1], np.int32), np.empty(bounds[-1], dtype)
         lags, cursors = np.empty(bounds[-1], np.min_scalar_type(self.depth)), bounds.copy()
@@ -127,14 +122,3 @@ class EdgeTable:
     def parts(self) -> Array:
         """That of each edge."""
         return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))
-
-
-def _refuse_size(edges: int, depth: int) -> None:
-    if depth > LONGEST_LAG:
-        raise NestedError(
-            f"A spike's delay is {depth:,} steps, and the limit is {LONGEST_LAG:,}. "
-            "Check the unit of the delays."
-        )
-    if edges >= 2**31:
-        raise NestedError(f"The model has {edges:,} edges from spikes; the limit is 2**31 - 1.")
-    require_memory(BYTES_PER_EDGE * edges, f"Sorting {edges:,} edges from spikes", "Use fewer.")
