@@ -17,8 +17,9 @@ _TABLES = {"scalar": "number", "address": "group.functions"}
 class ExpressionPrinter:
     """Names of intermediate values run on from one call to the next."""
 
-    def __init__(self, lanes: int, dtype: str) -> None:
-        self._lanes, self._dtype, self._names = lanes, dtype, count()
+    def __init__(self, lanes: int, dtype: str, stem: str = "x") -> None:
+        self._lanes, self._dtype = lanes, dtype
+        self._names = (f"{stem}{at}" for at in count())
 
     def __call__(
         self, roots: Sequence[Expr], known: Mapping[Expr, str] | None = None
@@ -53,7 +54,7 @@ class ExpressionPrinter:
             args = [typed(arg, dtype, bare and arg.op != "address") for arg in node.args]
             phrases[node] = _applied(node.op, args)
             if uses[node] > 1 or node in slow or len(phrases[node][0]) > LONGEST:
-                name = f"x{next(self._names)}"
+                name = next(self._names)
                 lines.append(f"{name} = {phrases[node][0]}")
                 phrases[node] = name, ATOM
         return lines, [typed(root, self._dtype, True)[0] for root in roots]

@@ -8,38 +8,21 @@ from functools import cached_property
 from attrs import frozen
 
 from nested.engine.codegen.expressions import ExpressionPrinter
+from nested.engine.codegen.lines import Lines, block, declared
 from nested.equations.expression import TIME, Expr, leaf, leaves, substitute
 from nested.equations.synapses import JUMP, POST, WEIGHT, Synapse
 
 # What a state has one value for: an edge, a worker's part of a segment, or a target's copy.
 EDGE, PART, COPY = "edge", "part", "copy"
 
-_ARRIVE = """@njit
-def arrive(table: DeliveryRecord, memory: Memory, segment: int, part: int) -> int:
-    synapses, gain, out = table.synapses[0], table.weights[segment], memory + table.base
-    {opening}
-    {before}
-    for edge in range(table.starts[part], table.starts[part + 1]):
-        copy = table.wide_targets[edge]
-        {each}
-    {after}
-    return 0
-"""
-_LEARN = """@njit
-def learn(table: DeliveryRecord, memory: Memory, step: int) -> int:
-    synapses = table.synapses[0]
-    queue, starts = synapses.fired[0], synapses.column_starts
-    {opening}
-    for entry in range(queue.marks[step & queue.mask], queue.marks[step + 1 & queue.mask]):
-        copy = queue.copies[entry]
-        {before}
-        for at in range(starts[copy], starts[copy + 1]):
-            prefetch(values0 + synapses.column_edges[at + 16])
-            edge, part = synapses.column_edges[at], synapses.column_parts[at]
-            {each}
-        {after}
-    return 0
-"""
+LANES, AHEAD = 4, 32  # in edges: how many go together, and how far ahead a weight is fetched
+
+_ARRIVE = "arrive(table: DeliveryRecord, memory: Memory, segment: int, part: int)"
+_LEARN = "learn(table: DeliveryRecord, memory: Memory, step: int)"
+
+# Where the values of each holder lie, for the edges from ``at`` on: in a row, or at some indices.
+_BY_SOURCE = {EDGE: None, COPY: "table.wide_targets + at"}
+_BY_TARGET = {EDGE: "synapses.column_edges + at", PART: "synapses.column_parts + at"}
 
 
 @frozen(eq=False)
@@ -62,58 +45,96 @@ class SynapsePrinter:
         return chosen
 
     def arrive(self) -> str:
-        return self._filled(_ARRIVE, self.synapse.at_arrival, PART, 1)
+        lines = ["at, stop = table.starts[part], table.starts[part + 1]"]
+        lines += ["gain, out = table.weights[segment], memory + table.base"]
+        return self._function(
+            _ARRIVE, lines + self._loops(self.synapse.at_arrival, PART, _BY_SOURCE)
+        )
 
     def learn(self) -> str | None:
-        results = self.synapse.at_firing
-        return self._filled(_LEARN, results, COPY, 2) if results else None
+        if not self.synapse.at_firing:
+            return None
+        lines = ["copy = queue.copies[entry]"]
+        lines += ["at, stop = synapses.column_starts[copy], synapses.column_starts[copy + 1]"]
+        lines += self._loops(self.synapse.at_firing, COPY, _BY_TARGET)
+        fired = "range(queue.marks[step & queue.mask], queue.marks[step + 1 & queue.mask])"
+        return self._function(_LEARN, block(f"for entry in {fired}", lines))
 
-    def _filled(self, template: str, results: Mapping[str, Expr], fixed: str, depth: int) -> str:
-        """States held by ``fixed`` are read before the loop over edges, and written after it."""
-        synapse, holders = self.synapse, self.holders
-        numbers = {leaf("name", n): leaf("scalar", at) for at, (n, _) in enumerate(synapse.params)}
-        trees = dict(zip(results, substitute(results.values(), numbers), strict=True))
-        read, known = _names(list(trees.values())), {TIME: "time"}
-        opening = ["number = synapses.numbers"]
-        opening += ["time = broadcast(synapses.states[0].factors[3] * synapses.dt, 1)"] * bool(
-            leaves(trees.values(), "time")
-        )
-        before, each, stores = list[str](), list[str](), dict[str, str]()
-        for at, name in enumerate(synapse.states):
-            value, new = f"load(values{at}, {holders[name]}, 1)", "{}"
+    def _function(self, signature: str, lines: Lines) -> str:
+        names = {"number": "synapses.numbers", "queue": "synapses.fired[0]"}
+        names["time"] = "synapses.states[0].factors[3] * synapses.dt"
+        opening = ["synapses = table.synapses[0]"]
+        for at, name in enumerate(self.synapse.states):
             opening.append(
                 f"values{at}, factors = synapses.states[{at}].values, synapses.states[{at}].factors"
             )
-            if any(synapse.relaxations[name]):
+            if any(self.synapse.relaxations[name]):
                 opening.append(
                     f"scale{at}, shift{at}, inverse{at} = factors[0], factors[1], factors[2]"
                 )
+        body = [*opening, *declared(names, lines), "return 0"]
+        return "\n".join(["@njit", *block(f"def {signature} -> int", body), ""])
+
+    def _loops(
+        self, results: Mapping[str, Expr], fixed: str, places: Mapping[str, str | None]
+    ) -> Lines:
+        """The states that ``fixed`` holds are read before the edges' loops, and written after."""
+        own = {name: tree for name, tree in results.items() if self.holders.get(name) == fixed}
+        others = {name: tree for name, tree in results.items() if name not in own}
+        states = enumerate(self.synapse.states)
+        lines = [
+            f"held{at} = values{at}[{fixed}]" for at, name in states if self.holders[name] == fixed
+        ]
+        for lanes in (LANES, 1) if others else ():
+            ahead = range(AHEAD, AHEAD + lanes) if places[EDGE] and lanes > 1 else ()
+            each = [f"prefetch(values0 + synapses.column_edges[at + {k}])" for k in ahead]
+            each += self._statements(others, lanes, places)
+            lines += block(f"while at + {lanes} <= stop", [*each, f"at += {lanes}"])
+        return lines + self._statements(own, 1, places)
+
+    def _statements(
+        self, results: Mapping[str, Expr], lanes: int, places: Mapping[str, str | None]
+    ) -> Lines:
+        """All reads come before any write. Each width has names of its own, for Numba's types."""
+        synapse, read = self.synapse, _names(list(results.values()))
+        known, lines = {TIME: f"broadcast(time, {lanes})"}, []
+        stores = {JUMP: f"scatter_add(out, {places.get(COPY)}, ({{}}) * gain)"}
+        for at, name in enumerate(synapse.states):
+            holder, new = self.holders[name], "{}"
+            value, store = f"broadcast(held{at}, {lanes})", f"values{at}[{holder}] = {{}}"
+            if indices := places.get(holder):
+                value, store = (
+                    f"gather(values{at}, {indices}, {lanes})",
+                    f"scatter(values{at}, {indices}, {{}})",
+                )
+            elif holder in places:
+                value, store = f"load(values{at}, at, {lanes})", f"values{at}[at] = {{}}"
+            if any(synapse.relaxations[name]):
                 value, new = (
                     f"fma({value}, scale{at}, shift{at})",
                     f"(({{}}) - shift{at}) * inverse{at}",
                 )
-            if name in read:
-                (before if holders[name] == fixed else each).append(f"state{at} = {value}")
-            known[leaf("name", name)], stores[name] = (
-                f"state{at}",
-                f"values{at}[{holders[name]}] = {new}",
-            )
-        stores[JUMP] = "out[copy] = fma({}, gain, as_float64(load(out, copy, 1)))"
+            known[leaf("name", name)], stores[name] = f"state{at}_{lanes}", store.format(new)
+            lines += [f"state{at}_{lanes} = {value}"] * (name in read)
         for at, name in enumerate(synapse.target_reads):
-            each.append(f"post{at} = as_float64(load(memory + synapses.reads[{at}], copy, 1))")
-            known[leaf("name", POST + name)] = f"post{at}"
-
-        def assigned(names: list[str]) -> list[str]:
-            lines, texts = ExpressionPrinter(1, "float64")([trees[name] for name in names], known)
-            return lines + [stores[n].format(text) for n, text in zip(names, texts, strict=True)]
-
-        each += assigned([name for name in trees if holders.get(name) != fixed])
-        after = assigned([name for name in trees if holders.get(name) == fixed])
-        blocks = {"opening": (opening, 1), "before": (before, depth), "after": (after, depth)}
-        blocks["each"] = each, depth + 1
-        return template.format_map(
-            {name: ("\n" + "    " * indent).join(lines) for name, (lines, indent) in blocks.items()}
-        )
+            row, known[leaf("name", POST + name)] = (
+                f"memory + synapses.reads[{at}]",
+                f"post{at}_{lanes}",
+            )
+            value = (
+                f"gather({row}, {places[COPY]}, {lanes})"
+                if COPY in places
+                else f"broadcast(({row})[copy], {lanes})"
+            )
+            lines += [f"post{at}_{lanes} = as_float64({value})"] * (POST + name in read)
+        numbers = {leaf("name", n): leaf("scalar", at) for at, (n, _) in enumerate(synapse.params)}
+        printer = ExpressionPrinter(lanes, "float64", f"x{lanes}_")
+        work, texts = printer(substitute(results.values(), numbers), known)
+        return [
+            *lines,
+            *work,
+            *(stores[n].format(text) for n, text in zip(results, texts, strict=True)),
+        ]
 
 
 def _names(trees: list[Expr]) -> set[str]:

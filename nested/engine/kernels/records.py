@@ -163,7 +163,7 @@ class PiecesRecord:
 class QueueRecord:
     """The spikes that one worker's share of a group has fired, in order.
 
-    Those of a step lie from ``marks[step & mask]`` up to the next mark.
+    Those of a step lie from ``marks[step & mask]`` up to the next mark. A count may be 0.
     """
 
     fire: int
@@ -177,7 +177,8 @@ class QueueRecord:
     dt: float
     slack: float  # under error control, the share of a state's move that its error may be
     keys: Int64s  # of Poisson sources
-    drawn: Sums  # four vectors, for ``emit_poisson``
+    drawn: Sums  # three vectors, for ``emit_poisson``
+    ramp: Int64s  # 0, 1, 2 and so on
     due: Int64s  # prescribed spikes, as a step, a copy and a count each
     played: Counter
 
@@ -364,6 +365,7 @@ class DeliveryRecord:
     lags: Int32s  # of each segment
     waits: Int32s  # the steps from each segment to its source's next, or 0
     starts: Int32s  # of each segment's edges, worker by worker
+    straight: Int32s  # the worker that can serve a vector of segments from each, or -1
     workers: int
     worker: int
     is_narrow: bool

@@ -35,7 +35,8 @@ class Queue:
                 marks=self._marks,
                 mask=len(self._marks) - 1,
                 suspects=np.zeros((stop - first) // lanes + 2, np.int64),
-                drawn=np.full(4 * lanes, np.nan),
+                drawn=np.full(3 * lanes, np.nan),
+                ramp=np.arange(lanes),
                 played=self._played,
                 **fields,  # type: ignore[arg-type]
             )

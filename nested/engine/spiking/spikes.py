@@ -121,6 +121,7 @@ class Spikes:
             lags=table.lags,
             waits=table.waits,
             starts=table.starts,
+            straight=table.straight,
             workers=table.workers,
             worker=worker,
             is_narrow=table.targets.dtype == np.uint16,
@@ -193,7 +194,10 @@ class Spikes:
                     [self.places.spikes[group][copies], free_at[copies].clip(max=2**62)]
                 )
             )
-        tables = {"fired": np.vstack(fired), "refractory": np.vstack(held)}
+        tables = {
+            "fired": np.vstack([own[own[:, 2] > 0] for own in fired]),
+            "refractory": np.vstack(held),
+        }
         return {n: own.astype(np.int64) for n, own in tables.items()} | synapses.saved(
             self.synapses, step
         )

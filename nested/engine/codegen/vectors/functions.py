@@ -77,6 +77,7 @@ zeros_like = lift(
     lambda array, lanes: Real(array.builder, values.constant(NUMBERS[array.element], lanes, 0.0))
 )
 load, gather, scatter_add = lift(Pointer.load), lift(Pointer.gather), lift(Pointer.scatter_add)
+scatter = lift(Pointer.scatter)
 rows = lift(lambda start, step, lanes: Rows(start, Int(start.builder, raw_index(step)), lanes))
 load_rows = lift(lambda place, count: tuple(place[row] for row in range(count)))
 transpose, prefetch = lift(values.transpose), lift(Pointer.prefetch)
@@ -136,6 +137,11 @@ def folded(vector: Real, lanes: int) -> Real:
         half = vector.lanes // 2
         vector = vector.pick(range(half)) + vector.pick(range(half, 2 * half))
     return vector
+
+
+@lift
+def count_bits(bits: Int) -> Int:
+    return bits.wrap(bits.builder.ctpop(bits.raw))
 
 
 @lift

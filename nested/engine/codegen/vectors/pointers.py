@@ -96,20 +96,26 @@ class Pointer:
     def _words(self, hint: Any) -> Pointer:
         return evolve(self, element="float64" if hint is float else "int64")
 
-    def gather(self, indices: Pointer, lanes: int) -> Real:
+    @staticmethod
+    def _indices(indices: Pointer, lanes: int) -> list[Int]:
         """Loads are what limits the speed, so narrow indices are fetched four at a time."""
         if indices.element == "uint16" and sys.byteorder == "little":
             words = evolve(indices, element="int64")
-            at = [words[lane // 4] >> 16 * (lane % 4) & 0xFFFF for lane in range(lanes)]
-        else:
-            at = [indices[lane] for lane in range(lanes)]
-        gathered: Real = vector([self[index] for index in at])
+            return [words[lane // 4] >> 16 * (lane % 4) & 0xFFFF for lane in range(lanes)]
+        return [indices[lane] for lane in range(lanes)]
+
+    def gather(self, indices: Pointer, lanes: int) -> Real:
+        gathered: Real = vector([self[index] for index in self._indices(indices, lanes)])
         return gathered
 
+    def scatter(self, indices: Pointer, values: Real) -> None:
+        for lane, at in enumerate(self._indices(indices, values.lanes)):
+            self.store(at, values.lane(lane))
+
     def scatter_add(self, indices: Pointer, values: Real) -> None:
-        """Lane by lane, so an index may repeat."""
-        for lane in range(values.lanes):
-            self.store(indices[lane], self[indices[lane]] + values.lane(lane))
+        """Lane by lane, so an index may repeat. The indices load first, and wait for no store."""
+        for lane, at in enumerate(self._indices(indices, values.lanes)):
+            self.store(at, self[at].to(values.element) + values.lane(lane))
 
 
 @frozen

@@ -8,8 +8,18 @@ calendar, and serves its own targets. So each target gets its terms in one order
 from typing import Any
 
 from nested.engine.codegen.vectors.compiler import njit
-from nested.engine.codegen.vectors.functions import broadcast, call, exp, exprel, prefetch
+from nested.engine.codegen.vectors.functions import (
+    as_float64,
+    broadcast,
+    call,
+    exp,
+    exprel,
+    load,
+    prefetch,
+    scatter_add,
+)
 from nested.engine.kernels.records import (
+    MOVE_LANES,
     DeliveryRecord,
     MachineRecord,
     Memory,
@@ -70,15 +80,23 @@ def _deliver(
     for at in range(table.sender_count):
         queue, segments = table.senders[at].queue[0], table.senders[at].segments
         copies, counts = queue.copies, queue.counts
-        for entry in range(queue.marks[fired & queue.mask], queue.marks[fired + 1 & queue.mask]):
-            segment = segments[copies[entry]]
+        entry, stop = queue.marks[fired & queue.mask], queue.marks[fired + 1 & queue.mask]
+        while entry < stop:
+            segment, count = segments[copies[entry]], counts[entry]
+            if how == ADDED and segment >= 0 and table.straight[segment] >= 0:
+                last = entry + MOVE_LANES - 1
+                if last < stop and copies[last] - copies[entry] == last - entry:
+                    _serve_vector(table, targets, memory, segment, counts + entry)
+                    entry = last + 1
+                    continue
+            entry, segment = entry + 1, segment if count > 0 else -1
             if segment >= 0 and fired + table.lags[segment] == step:
-                _serve(table, targets, memory, segment, counts[entry], how)
+                _serve(table, targets, memory, segment, count, how)
                 segment = segment + 1 if waits[segment] else -1
             if segment >= 0:
                 own = spare if spare else used + 1
                 spare, used = (flights[own].next, used) if spare else (0, own)
-                flights[own].segment, flights[own].count = segment, counts[entry]
+                flights[own].segment, flights[own].count = segment, count
                 day = fired + table.lags[segment] & mask
                 flights[own].next, calendar[day] = calendar[day], own
 
@@ -102,6 +120,20 @@ def _deliver(
 
 
 @njit
+def _serve_vector(
+    table: DeliveryRecord, targets: Any, memory: Memory, segment: int, counts: Any
+) -> None:
+    if table.straight[segment] == table.worker:
+        edge = table.starts[segment * table.workers]
+        weights = load(table.weights, segment if table.is_shared else edge, MOVE_LANES)
+        out, jumps = (
+            memory + table.base + targets[edge],
+            as_float64(weights) * load(counts, 0, MOVE_LANES),
+        )
+        out[0] = as_float64(load(out, 0, MOVE_LANES)) + jumps
+
+
+@njit
 def _serve(
     table: DeliveryRecord, targets: Any, memory: Memory, segment: int, count: float, how: int
 ) -> None:
@@ -113,16 +145,16 @@ def _serve(
             count -= 1
     elif table.is_shared:
         jump = weights[segment] * count
-        while edge + 4 <= stop:
-            out[targets[edge]] += jump  # written out, since no loop is unrolled for it
-            out[targets[edge + 1]] += jump
-            out[targets[edge + 2]] += jump
-            out[targets[edge + 3]] += jump
-            edge += 4
+        while edge + MOVE_LANES <= stop:
+            scatter_add(out, targets + edge, broadcast(jump, MOVE_LANES))
+            edge += MOVE_LANES
         while edge < stop:
             out[targets[edge]] += jump
             edge += 1
     else:
+        while edge + 4 <= stop:
+            scatter_add(out, targets + edge, as_float64(load(weights, edge, 4)) * count)
+            edge += 4
         while edge < stop:
             out[targets[edge]] += weights[edge] * count
             edge += 1

@@ -7,6 +7,7 @@ from nested.engine.codegen.vectors.functions import (
     as_float64,
     as_uniform,
     broadcast,
+    count_bits,
     exp,
     fabs,
     floor,
@@ -26,7 +27,7 @@ from nested.engine.kernels.records import (
     QueueRecord,
 )
 
-ASKED, MEAN, NONE, COUNT = range(4)  # the rows of ``drawn``; NONE is the chance of no spike
+ASKED, MEAN, NONE = range(3)  # the rows of ``drawn``; NONE is the chance of no spike
 # Spikes on the grid are up to a step late, which dwarfs the usual limit. The second factor is for
 # the states that a reset overwrites, which keep no error beyond the next spike.
 LOOSER, LOOSEST = 1 / 8, 1 / 64
@@ -78,11 +79,16 @@ def emit_poisson(
         chance = chance * (mean * (1 / (tried + 1)))
         left = left - chance
         tried += 2
-    drawn[COUNT] = count
-    found, copies, counts = queue.drawn + COUNT * lanes, queue.copies, queue.counts
-    for lane in range(lanes if firing else 0):  # with no branch to guess wrong
-        copies[end], counts[end] = copy + lane, found[lane]
-        end += firing >> lane & 1
+    copies, counts = queue.copies, queue.counts
+    counts[end] = count
+    # Listed with those that did not fire, many can be delivered as one vector.
+    if count_bits(firing) * 4 > lanes and count_bits(lanes_set(watched)) == lanes:
+        copies[end] = load(queue.ramp, 0, lanes) + copy
+        return end + lanes
+    found = counts + end
+    while firing:
+        copies[end], counts[end] = copy + lowest_bit(firing), found[lowest_bit(firing)]
+        end, firing = end + 1, firing & firing - 1
     return end
 
 

@@ -11,7 +11,7 @@ from attrs import frozen
 from nested._util.arrays import Array, distinct, joined, shifted
 from nested._util.errors import NestedError
 from nested._util.memory import require_memory
-from nested.engine.codegen.synapses import SynapsePrinter
+from nested.engine.codegen.synapses import AHEAD, SynapsePrinter
 from nested.engine.plan.moves import plan_moves
 from nested.engine.plan.spikes.routes import Places, Route
 from nested.engine.plan.spikes.tables import EdgeTable
@@ -22,7 +22,6 @@ from nested.model.paths.streams import path_identities
 
 LONGEST_LAG = 2**20
 BYTES_PER_EDGE, BYTES_PER_SYNAPSE = 16, 80  # at the peak, the second besides and for each state 8
-AHEAD = 16  # edges that ``on_post`` looks past the end of a column
 
 
 @frozen(eq=False)
@@ -42,7 +41,7 @@ class SynapseTable:
 
     @cached_property
     def columns(self) -> tuple[Array, Array]:
-        """The edges in order of target, and the part of each."""
+        """The edges in order of target, and the part of each. Kernels look past the end."""
         targets = self.table.targets
         edges = np.sort(targets.astype(np.int64) << 32 | np.arange(len(targets))).astype(np.int32)
         return np.r_[edges, np.zeros(AHEAD, np.int32)], self.table.parts[edges]
@@ -130,7 +129,7 @@ class Spiking:
                     )
 
             return (
-                made(batches, least_lag=int(jumps), dtype=numerics.dtype).compacted()
+                made(batches, least_lag=int(jumps), dtype=numerics.dtype).compacted(int(jumps))
                 if routes
                 else None
             )

@@ -14,7 +14,7 @@ import numpy as np
 
 from nested._util.arrays import Array, joined
 from nested.engine.codegen.routines import c_function, routine
-from nested.engine.kernels.records import address_of
+from nested.engine.kernels.records import MOVE_LANES, address_of
 from nested.engine.plan.spikes.routes import Places
 from nested.model.flatten import delay_steps
 from nested.model.links.wires import Edges
@@ -72,6 +72,7 @@ class EdgeTable:
         self.firsts = np.full(places.rows, -1, np.int32)
         self.firsts[self.rows[is_first]] = np.flatnonzero(is_first)
         self.waits = (np.diff(self.lags, append=0) * ~np.roll(is_first, -1)).astype(np.int32)
+        self.straight = np.zeros(0, np.int32)
         self.base, self.sources, self.is_shared = 0, len(used), bool(shared.all())
 
     def _sorted(
@@ -108,8 +109,33 @@ class EdgeTable:
         first, stop = np.searchsorted(self.rows, np.array([rows.start, rows.stop], np.int32))
         return int(self.lags[first:stop].max(initial=0))
 
-    def compacted(self) -> EdgeTable:
+    def _straight(self, least_lag: int) -> Array:
+        """For each segment, the worker that can serve it and the next few as one vector, or -1.
+
+        They must be of sources in a row, with one edge each, the least delay and targets in a row.
+        """
+        sizes, first_edges = (
+            np.diff(self.starts).reshape(-1, self.workers),
+            self.starts[: -1 : self.workers],
+        )
+        owner, single = (
+            sizes.argmax(axis=1),
+            (sizes.sum(axis=1) == 1) & (self.lags == least_lag) & (self.waits == 0),
+        )
+        follows = (
+            (np.diff(self.rows) == 1)
+            & (np.diff(self.targets[first_edges]) == 1)
+            & (np.diff(owner) == 0)
+        )
+        ends = np.flatnonzero(np.r_[~(follows & single[1:] & single[:-1]), True])
+        at = np.arange(len(owner))
+        return np.where(ends[np.searchsorted(ends, at)] - at + 1 >= MOVE_LANES, owner, -1).astype(
+            np.int32
+        )
+
+    def compacted(self, least_lag: int) -> EdgeTable:
         """With less to read for each edge, where ``numbers`` are the weights."""
+        self.straight = self._straight(least_lag)
         if self.is_shared:
             self.numbers = self.numbers[self.starts[: -1 : self.workers]]
         if len(self.targets) and np.ptp(self.targets) < 2**16:
