@@ -23,6 +23,8 @@ GOLDEN = 0x9E3779B97F4A7C15
 NEVER = 2**63 - 1
 MOST_SPIKES = 500  # that a Poisson source may expect in one step
 OVERFLOWED = math.inf
+BLOCK = 16  # flights
+SPARE, USED = range(2)  # these two flights hold the first spare block, and the last one ever used
 
 # What the driver is asked to do: work out the signals that follow from states, sum the first
 # delayed inputs, work out the first ports and the signals that follow from them, or take steps.
@@ -127,7 +129,6 @@ def round_up(count: int, multiple: int) -> int:
 class Flight:
     """A spike on its way, which arrives next at the edges of ``segment``."""
 
-    next: int = 0
     segment: int = 0
     count: float = 0.0
 
@@ -358,8 +359,9 @@ class RelaxingRecord:
 
 @frozen
 class DeliveryRecord:
-    """One worker's view of some edges from spikes. ``plan.spikes`` lays them out."""
+    """One worker's view of some edges from spikes. ``plan.spikes.tables`` lays them out."""
 
+    deliver: int
     senders: Records[SenderRecord]
     sender_count: int
     lags: Int32s  # of each segment
@@ -368,15 +370,14 @@ class DeliveryRecord:
     straight: Int32s  # the worker that can serve a vector of segments from each, or -1
     workers: int
     worker: int
-    is_narrow: bool
     narrow_targets: Uint16s
     wide_targets: Int32s
     base: int  # the slot that targets are counted from
     is_shared: bool  # whether there is one weight for each segment, and not for each edge
     weights: Reals
-    calendar: Counter  # for each step to come, the first of its list of spikes in flight
+    calendar: Counter  # for each step to come, the top of its stack of flights
     mask: int
-    flights: Annotated[Any, Flight, False]  # the first heads the list of spare ones
+    flights: Annotated[Any, Flight, False]
     room: int  # for any step's spikes, if no more flights than this have been used
     synapses: Records[SynapsesRecord]
     arrive: int  # the address of the synapses' ``on_pre``, if there are any
@@ -403,7 +404,6 @@ class SpikesRecord:
     """One worker's view of what happens at the end of a step."""
 
     routine: int
-    deliver: int
     relax: int
     jumps: Records[DeliveryRecord]
     jump_count: int

@@ -9,7 +9,9 @@ from nested._util.memory import require_memory
 from nested.engine.codegen.routines import c_function, routine
 from nested.engine.kernels.control.ledger import blank
 from nested.engine.kernels.records import (
+    BLOCK,
     NEVER,
+    USED,
     DeliveryRecord,
     Flight,
     GroupRecord,
@@ -19,6 +21,7 @@ from nested.engine.kernels.records import (
     TeamRecord,
     address_of,
     aligned_zeros,
+    round_up,
 )
 from nested.engine.plan.noise import stream_keys
 from nested.engine.plan.plan import Plan
@@ -115,7 +118,13 @@ class Spikes:
             for queue in filter(None, queues)
         ]
         calendar = np.zeros(1 << table.depth.bit_length(), np.int64)
+        # A step may start a block on each day, besides those that its own spikes fill.
+        needed = round_up(2 * table.sources, BLOCK) + BLOCK * (
+            min(table.depth, len(table.lags)) + 4
+        )
+        kind = "synapses" if fields else "narrow" if table.targets.dtype == np.uint16 else "wide"
         return DeliveryRecord(
+            deliver=routine(f"spikes.delivery.to_{kind}", self._plan.numerics.dtype),
             senders=Records(*senders),
             sender_count=len(senders),
             lags=table.lags,
@@ -124,15 +133,14 @@ class Spikes:
             straight=table.straight,
             workers=table.workers,
             worker=worker,
-            is_narrow=table.targets.dtype == np.uint16,
             narrow_targets=table.targets,
             wide_targets=table.targets,
             base=table.base,
             is_shared=table.is_shared,
             calendar=calendar,
             mask=len(calendar) - 1,
-            flights=blank(Flight, 2 * table.sources + 1),
-            room=table.sources,
+            flights=blank(Flight, 2 * needed),
+            room=needed,
             **{"weights": table.numbers, "synapses": Records(), "arrive": 0} | fields,  # type: ignore[arg-type]
         )
 
@@ -143,9 +151,8 @@ class Spikes:
         moved = {*self.queues, *self._plan.storage.jumping}
         renewed = [groups[at] for at in groups if at in moved and groups[at].refresh]
         return SpikesRecord(
-            routine=routine("spikes.delivery.end_step", dtype),
-            deliver=routine("spikes.delivery.deliver", dtype) if spiking.routes else 0,
-            relax=routine("spikes.delivery.relax", dtype) if self.synapses else 0,
+            routine=routine("spikes.ending.end_step", dtype),
+            relax=routine("spikes.ending.relax", dtype) if self.synapses else 0,
             jumps=self._jumps[worker],
             jump_count=len(self._jumps[worker]),
             firing=Records(*firing),
@@ -173,7 +180,7 @@ class Spikes:
         for tables in (*self._jumps, *self._pulses):
             for at in range(len(tables)):
                 flights, room = tables[at].flights, tables[at].room
-                if flights["segment"][0] > room:  # the first counts the others
+                if flights["segment"][USED] > room:
                     require_memory(3.0 * flights.nbytes, "Keeping the spikes in flight", RUNAWAY)
                     tables.update(at, flights=np.r_[flights, flights], room=room + len(flights))
 
@@ -230,13 +237,13 @@ class Spikes:
 
     def _send_again(self, memory: Array, first: int, stop: int) -> None:
         """Fill the calendars as those steps left them, and the pulses as the last one did."""
-        if first == stop or not self._spiking.routes:
-            return
-        deliver = c_function(routine("spikes.delivery.deliver", self._plan.numerics.dtype), "iiiii")
         for step in range(first, stop):
             for jumps, pulses in zip(self._jumps, self._pulses, strict=True):
-                for at in range(len(jumps)):
-                    deliver(jumps.address_of(at), address_of(memory), step - 1, step, 0)
-                if pulses:
-                    deliver(pulses.address, address_of(memory), step, step, step == stop - 1)
+                for tables, fired, acts in (
+                    (jumps, step - 1, False),
+                    (pulses, step, step == stop - 1),
+                ):
+                    for at in range(len(tables)):
+                        deliver = c_function(tables[at].deliver, "iiiii")
+                        deliver(tables.address_of(at), address_of(memory), fired, step, acts)
             self._grow_calendars()

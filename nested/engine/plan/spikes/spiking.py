@@ -90,10 +90,10 @@ class Spiking:
 
     @cached_property
     def functions(self) -> list[str]:
-        """The routines that a run calls."""
+        """The routines that a run calls, apart from those that depend on its tables."""
         printed = (text for p in self.printers.values() for text in (p.arrive(), p.learn()))
-        needed = {"end_step": True, "deliver": self.routes, "relax": self.printers}
-        return [*(f"spikes.delivery.{n}" for n in needed if needed[n]), *filter(None, printed)]
+        relaxing = ["spikes.ending.relax", "spikes.delivery.to_synapses"] * bool(self.printers)
+        return ["spikes.ending.end_step", *relaxing, *filter(None, printed)]
 
     def forget(self) -> None:
         self._last = None
