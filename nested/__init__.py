@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from nested._util.errors import NestedError
+from nested._util.memory import require_memory
 from nested.blankets.checks import check
 from nested.blankets.partitions import Partition, partition
 from nested.blankets.reports import Report
@@ -144,6 +145,7 @@ __all__ = [
     "regroup",
     "renormalise",
     "repair",
+    "require_memory",
     "role_changes",
     "save",
     "scale_links",

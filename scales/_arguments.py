@@ -1,6 +1,7 @@
 """Checks on the numbers that the catalogue works with before a model sees them."""
 
 import numbers
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,31 @@ def finite(value: object, what: str) -> float:
 
 def _moderate(value: Any) -> bool:
     return bool(abs(value) < 1e100)
+
+
+def positive(value: object, what: str) -> float:
+    if (number := finite(value, what)) <= 0:
+        raise nested.NestedError(f"{what} must be above 0, got {value!r}.")
+    return number
+
+
+def not_negative(value: object, what: str) -> float:
+    if (number := finite(value, what)) < 0:
+        raise nested.NestedError(f"{what} must be 0 or more, got {value!r}.")
+    return number
+
+
+def chosen[T](options: Mapping[str, T], name: object, what: str) -> T:
+    if not isinstance(name, str) or name not in options:
+        known = ", ".join(map(repr, options))
+        raise nested.NestedError(f"{what} must be one of {known}, got {name!r:.60}.")
+    return options[name]
+
+
+def generator(seed: object) -> np.random.Generator:
+    if not isinstance(seed, numbers.Integral) or int(seed) < 0:
+        raise nested.NestedError(f"seed must be a whole number, 0 or more, got {seed!r:.60}.")
+    return np.random.default_rng(int(seed))
 
 
 def count(value: object, what: str, most: int) -> int:

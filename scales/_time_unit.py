@@ -5,6 +5,14 @@ from functools import cache
 
 import nested
 from scales._cells import fitzhugh_nagumo, hodgkin_huxley, morris_lecar
+from scales._integrate_and_fire import (
+    CURRENTS,
+    SYNAPSES,
+    adaptive_exponential,
+    izhikevich,
+    leaky_integrate_and_fire,
+    quadratic_integrate_and_fire,
+)
 from scales._masses import jansen_rit, wilson_cowan
 from scales._neuron import neuron
 from scales._population import population
@@ -70,6 +78,10 @@ def _catalogue() -> dict[Signature, Callable[[nested.Particle], bool]]:
         **{_signature(make()): tau for make in (neuron, population, wilson_cowan, fitzhugh_nagumo)},
         **{_signature(make()): membrane for make in (hodgkin_huxley, morris_lecar)},
         _signature(jansen_rit()): synapse,
+        **{_signature(leaky_integrate_and_fire(kind)): tau for kind in SYNAPSES},
+        **{_signature(adaptive_exponential(kind)): membrane for kind in SYNAPSES},
         # These have no time constant that could be changed.
         **{_signature(make()): lambda _: True for make in (theta_neuron, theta_mean_field)},
+        **{_signature(izhikevich(synapse=kind)): lambda _: True for kind in SYNAPSES},
+        **{_signature(quadratic_integrate_and_fire(0, kind)): lambda _: True for kind in CURRENTS},
     }

@@ -18,7 +18,16 @@ _GROUP_FILES = {
 
 
 def require_memory(size: float, what: str, advice: str) -> None:
-    """Refuse ``size`` bytes now, before the operating system ends the process over them."""
+    """Refuse ``size`` bytes now, before the operating system ends the process over them.
+
+    Args:
+        size: The bytes that you are about to take, as when drawing a large network.
+        what: The subject of the error's message, such as ``"A network of 10,000 cells"``.
+        advice: The sentence that ends it.
+
+    Raises:
+        NestedError: If less is free, on the machine or under a limit on this process.
+    """
     if size >= SURELY_FITS and size > (free := max(0, min(_allowances(size)))):
         raise NestedError(
             f"{what} needs {size / 2**30:.3g} GiB of memory, and {free / 2**30:.3g} GiB is free. "
