@@ -8,7 +8,7 @@ import nested
 from scales._arguments import chosen, finite
 
 
-class Synapses(NamedTuple):
+class SynapseKind(NamedTuple):
     """``current`` is added to the cell's ``I``, and spikes make the ``targets`` jump."""
 
     current: str
@@ -18,9 +18,9 @@ class Synapses(NamedTuple):
 
 
 CURRENTS = {
-    "jumps": Synapses("", "", {}, ("v",)),
-    "one_current": Synapses("+ syn", "dsyn/dt = -syn/tau_syn", {"tau_syn": 5}, ("syn",)),
-    "currents": Synapses(
+    "jumps": SynapseKind("", "", {}, ("v",)),
+    "one_current": SynapseKind("+ syn", "dsyn/dt = -syn/tau_syn", {"tau_syn": 5}, ("syn",)),
+    "currents": SynapseKind(
         "+ ie - ii",
         "die/dt = -ie/tau_e; dii/dt = -ii/tau_i",
         {"tau_e": 5, "tau_i": 10},
@@ -28,7 +28,7 @@ CURRENTS = {
     ),
 }
 SYNAPSES = CURRENTS | {
-    "conductances": Synapses(
+    "conductances": SynapseKind(
         "+ ge*(Ee - {v}) + gi*(Ei - {v})",
         "dge/dt = -ge/tau_e; dgi/dt = -gi/tau_i",
         {"tau_e": 5, "tau_i": 10, "Ee": 0, "Ei": -80},
@@ -38,7 +38,7 @@ SYNAPSES = CURRENTS | {
 
 LEAKY = "dv/dt = (rest - v + bias + I {synaptic}) / tau"
 
-# The exact solution reaches infinity within a step of the peak, so the slopes stop growing there.
+# Past the peak the slopes stop growing, or a method with a fixed step could overflow there.
 ADAPTIVE_EXPONENTIAL = """
 dv/dt = (gL*(EL - capped) + gL*DeltaT*exp((capped - VT)/DeltaT) - w + I {synaptic}) / C
 dw/dt = (a*(capped - EL) - w) / tau_w
@@ -69,7 +69,7 @@ def _cell(
     equations: str,
     params: Mapping[str, float],
     init: Mapping[str, float],
-    synapses: Synapses,
+    synapses: SynapseKind,
     noise: float,
     dt: float = 0.1,
     **firing: Any,

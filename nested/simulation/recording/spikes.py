@@ -126,9 +126,8 @@ class SpikeReader:
             self._counts(unique, bounds)[rows][:, columns] / (np.diff(bounds)[rows, None] * dt)
         )
 
-    def rates(
-        self, path: str, start: float | None, stop: float | None, every: float | None
-    ) -> Array:
+    def bounds(self, start: float | None, stop: float | None, every: float | None) -> Array:
+        """The steps at which bins of this length start and end. The last bin may be shorter."""
         dt, (first, last) = self.settings.numerics.dt, self.span
         first, last = (
             end if given is None else steps_in(real_number(given, name), dt, name)
@@ -144,8 +143,13 @@ class SpikeReader:
             if every is None
             else steps_in(positive_number(every, "every"), dt, "every")
         )
-        bounds = np.r_[first:last:period, last]
-        lengths = np.diff(bounds)[:, None] * dt
-        bounds[0] -= not first  # a prescribed spike may be at time 0
+        return np.asarray(np.r_[first:last:period, last])
+
+    def rates(
+        self, path: str, start: float | None, stop: float | None, every: float | None
+    ) -> Array:
+        bounds = self.bounds(start, stop, every)
+        lengths = np.diff(bounds)[:, None] * self.settings.numerics.dt
+        bounds[0] -= not bounds[0]  # a prescribed spike may be at time 0
         rates = self._counts(self.addresses(path), bounds) / lengths
         return np.asarray(rates[0] if every is None else rates)
