@@ -62,10 +62,19 @@ def upward_crossings(time, values, level=0.0):
 
 # In test_fitting.py
 OBSERVING = "balloon", "regions", "sensor", "with_bold", "with_field_potentials", "with_sensors"
+# In test_integrate_and_fire.py and test_spiking_networks.py
+FIRING = (
+    "adaptive_exponential",
+    "brunel",
+    "izhikevich",
+    "leaky_integrate_and_fire",
+    "potjans_diesmann",
+    "quadratic_integrate_and_fire",
+)
 
 
 def test_these_tests_cover_the_catalogue():
-    assert set(scales.__all__) - set(MODELS) == {"gap_junctions", "gate", *OBSERVING}
+    assert set(scales.__all__) - set(MODELS) == {"gap_junctions", "gate", *OBSERVING, *FIRING}
 
 
 @pytest.mark.parametrize("name", MODELS)
