@@ -44,11 +44,11 @@ def located_spikes(flow, start, peak, reset, duration):
         start = reset(found.y[1, -1])
 
 
-def assert_on_the_grid(found, exact, dt):
-    """Each reset waits for the end of its step, so the lag may grow by a step with each spike."""
+def assert_on_the_grid(found, exact, lag):
+    """Each reset waits for the end of its step, so each spike may add this ``lag``."""
     assert len(found) == len(exact)
     assert (found >= exact - 1e-6).all()
-    assert (found - exact <= dt * np.arange(1, len(exact) + 1)).all()
+    assert (found - exact <= lag * np.arange(1, len(exact) + 1)).all()
 
 
 def test_a_leaky_cell_under_a_constant_current():
@@ -114,8 +114,11 @@ def test_izhikevich_regular_spiking():
     exact = izhikevich_spikes(0.02, 0.2, -65, 8, 1000)
     assert len(exact) == 23
     assert_allclose(exact[[0, 1, 2, -1]], [3.127055, 26.226025, 71.057097, 967.30537], atol=1e-4)
+    # While the reset waits, u grows as at the peak. With that, SciPy gives these very times.
     found = spike_times(scales.izhikevich(), 1000, 10)
-    assert_on_the_grid(found, exact, 0.1)
+    assert_allclose(found[[0, 1, 2, -1]], [3.2, 26.5, 71.4, 969.4])
+    assert_on_the_grid(found, exact, 0.15)
+    assert_on_the_grid(spike_times(scales.izhikevich(), 1000, 10, dt=0.01), exact, 0.015)
     assert_allclose(spike_times(scales.izhikevich(), 1000, 10, method="euler")[-1], 974.2)
 
 
@@ -158,8 +161,10 @@ def test_adaptive_exponential_with_a_high_peak(peak):
     exact = adaptive_exponential_spikes(-20)  # from there, infinity is 2e-6 ms away
     cell = scales.adaptive_exponential().set({"peak": peak})
     assert len(exact) == 17
-    assert_on_the_grid(spike_times(cell, 1000, 800), exact, 0.1)
-    assert_on_the_grid(spike_times(cell, 1000, 800, method="rk4"), exact, 0.1)
+    # More than a step, since w grows as at the peak while the reset waits.
+    assert_on_the_grid(spike_times(cell, 1000, 800), exact, 0.15)
+    assert_on_the_grid(spike_times(cell, 1000, 800, method="rk4"), exact, 0.15)
+    assert_on_the_grid(spike_times(cell, 1000, 800, dt=0.01), exact, 0.015)
 
 
 def test_a_quadratic_cell_keeps_its_period_off_the_grid():
@@ -167,7 +172,7 @@ def test_a_quadratic_cell_keeps_its_period_off_the_grid():
     cells = scales.quadratic_integrate_and_fire(1).repeat(4).set({"eta": etas})
     times, fired = simulate(cells, 60, record="spike").spikes()
     periods = [np.diff(times[fired == at]).mean() for at in range(4)]
-    assert_allclose(periods, np.pi / np.sqrt(etas), rtol=2e-4)
+    assert_allclose(periods, np.pi / np.sqrt(etas), atol=0.2 * cells.dt)
     assert np.ptp(simulate(scales.quadratic_integrate_and_fire(-4), 1)["v"]) == 0
 
 

@@ -12,8 +12,9 @@ import scales
 from nested import Link, NestedError, compose, simulate
 from tests.benchmarks import spiking_workloads as reference
 
-# NEST's iaf_psc_exp at a tenth of the cells and in-degrees: the mean of three seeds, 2 s each.
-NEST_RATES = [0.46, 2.1, 3.9, 5.0, 6.6, 7.8, 0.85, 7.0]
+# From a plain NumPy loop over the benchmark's microcircuit(lift=0) with a Poisson background, in
+# which repeated pairs stay apart. The mean of five wirings, among which L5E varies by 4%.
+RATES_AT_A_TENTH = [0.475, 2.116, 3.978, 5.018, 6.748, 7.784, 0.857, 7.024]
 
 
 def run_of(model, duration, **options):
@@ -85,8 +86,8 @@ def test_the_columns_wiring(column):
         assert scipy.stats.kstest(links[name].delay.data, shape.cdf).statistic < 0.005
 
 
-def test_the_column_fires_as_in_nest(column):
-    assert_allclose(hertz(run_of(column, 1000)), NEST_RATES, rtol=0.04, atol=0.08)
+def test_the_column_under_a_poisson_background(column):
+    assert_allclose(hertz(run_of(column, 1000)), RATES_AT_A_TENTH, rtol=0.04, atol=0.08)
 
 
 def test_the_column_under_a_constant_background():
