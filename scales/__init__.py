@@ -1,6 +1,7 @@
 """A catalogue of the systems in "Markov blankets in the brain" (Hipólito et al. 2021).
 
-It has the standard spiking models too. Time is in milliseconds, and every model declares its blanket.
+It has the standard spiking models too. Time is in milliseconds, and every model declares its
+blanket.
 """
 
 from scales._basal_ganglia import basal_ganglia, cortex_and_basal_ganglia

@@ -38,7 +38,7 @@ WEIGHT = 0.15 * math.pow(TAU / TAU_SYN, TAU / (TAU - TAU_SYN))
 WEIGHTS = WEIGHT * np.tile([1.0, -4.0], (8, 4))
 WEIGHTS[NAMES.index("L23E"), NAMES.index("L4E")] *= 2
 DELAYS = (1.5, 0.75) * 4  # by source
-WEIGHT_SPREAD, DELAY_SPREAD, SHORTEST_DELAY = 0.1, 0.5, 0.05
+WEIGHT_SPREAD, DELAY_SPREAD, DELAY_STEP = 0.1, 0.5, 0.1
 
 BYTES_PER_SYNAPSE = 21  # the model holds 20
 
@@ -110,7 +110,7 @@ def potjans_diesmann(
 
     # A link copies its matrices. With the largest first, the copies fit in the room for the rest.
     pairs = sorted(map(tuple, np.argwhere(PROBABILITIES)), key=lambda pair: -draws[pair])
-    links = {pair: _projection(rng, *pair, sizes, int(draws[pair]), 1 / root) for pair in pairs}
+    links = {(t, s): _projection(rng, t, s, sizes, int(draws[t, s]), 1 / root) for t, s in pairs}
     thalamic = [
         nested.Link("drive", f"{name}.drive", degree, name=f"drive_to_{name}")
         for name, degree in zip(
@@ -159,8 +159,8 @@ def _projection(
 
 
 def _delays(rng: np.random.Generator, mean: float, count: int) -> NDArray[np.float64]:
-    """Normal, with those that would round to no step at all drawn again."""
-    delays = rng.normal(mean, DELAY_SPREAD * mean, count)
-    if len(short := np.flatnonzero(delays < SHORTEST_DELAY)):
+    """Normal, and rounded to the paper's step. Those of less than one step are drawn again."""
+    delays = DELAY_STEP * np.rint(rng.normal(mean, DELAY_SPREAD * mean, count) / DELAY_STEP)
+    if len(short := np.flatnonzero(delays <= 0)):
         delays[short] = _delays(rng, mean, len(short))
     return delays

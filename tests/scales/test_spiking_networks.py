@@ -83,11 +83,12 @@ def test_the_columns_wiring(column):
         assert_allclose(weights[weights < 1.5].std(), 0.1, rtol=0.01)
         assert_allclose(weights[np.abs(weights - 2) < 0.5].std(), 0.1 * np.sqrt(2), rtol=0.1)
         shape = scipy.stats.truncnorm((0.05 - delay) / (delay / 2), np.inf, delay, delay / 2)
-        assert scipy.stats.kstest(links[name].delay.data, shape.cdf).statistic < 0.005
+        delays, counts = np.unique(links[name].delay.data, return_counts=True)
+        assert_allclose(counts.cumsum() / counts.sum(), shape.cdf(delays + 0.05), atol=0.005)
 
 
 def test_the_column_under_a_poisson_background(column):
-    assert_allclose(hertz(run_of(column, 1000)), RATES_AT_A_TENTH, rtol=0.04, atol=0.08)
+    assert_allclose(hertz(run_of(column, 2200)), RATES_AT_A_TENTH, rtol=0.04, atol=0.08)
 
 
 def test_the_column_under_a_constant_background():
