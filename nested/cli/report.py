@@ -9,8 +9,9 @@ import numpy as np
 
 import nested
 from nested._util.text import counted, table
-from nested.model.paths.kinds import spike_addresses, state_addresses
+from nested.model.paths.kinds import state_addresses
 from nested.model.paths.naming import paths_of
+from nested.model.paths.spikes import spikes_at
 from nested.simulation.settings import steps_in
 
 PAGE = "explorer.html"
@@ -90,7 +91,7 @@ def _short_run(
 
 def _rates(run: nested.Run) -> list[str]:
     layout = run.model.layout
-    if not len(spikes := spike_addresses(layout)) or len(run.time) < 2:
+    if not len(spikes := spikes_at(layout, "")) or len(run.time) < 2:
         return []
     rates, names = run.rates(), np.array(paths_of(layout, spikes, folded=True))
     rows = []

@@ -5,10 +5,9 @@ import re
 import numpy as np
 from attrs import frozen
 
-from nested._util.arrays import Array, find, grouped, joined, shifted
+from nested._util.arrays import Array, find, grouped, joined
 from nested._util.errors import NestedError
-from nested.equations.firing import RATE, SPIKE
-from nested.model.flatten import census
+from nested.equations.firing import SPIKE
 from nested.model.layout import Layout
 from nested.model.paths.grammar import Paths, path_list
 from nested.model.paths.naming import paths_of
@@ -59,17 +58,10 @@ def population_spikes(run: Run, paths: Paths, bounds: Array) -> list[PopulationS
 
 
 def _cells(reader: SpikeReader, path: str) -> Array:
-    """Poisson sources and what was not recorded are left out, unless nothing else is there."""
+    """What was not recorded is left out, unless nothing else is there."""
     addresses = reader.addresses(path)
     recorded = find(recorded_spikes(reader.layout, reader.settings.record), addresses) >= 0
-    sources = joined(
-        shifted(bases, np.array([part.slots[SPIKE]]))
-        for part, bases in census(reader.layout).items()
-        if RATE in part.own.events
-    )
-    is_cell = ~np.isin(addresses, sources)
-    kept = next((own for own in (recorded & is_cell, recorded, is_cell) if own.any()), ...)
-    return np.asarray(addresses[kept])
+    return np.asarray(addresses[recorded] if recorded.any() else addresses)
 
 
 def _by_repeat(layout: Layout, addresses: Array) -> dict[str, Array]:

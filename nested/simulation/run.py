@@ -147,7 +147,7 @@ class Run:
         """The time of each spike, in order, and the position of its cell among those at a path.
 
         Args:
-            path: Particles that fire, or their ``spike``. By default, all.
+            path: Particles that fire, or their ``spike``. By default, the whole model.
         """
         return self._spike_reader.spikes(path)
 
@@ -360,7 +360,7 @@ def simulate(
         tolerance: The error to aim below, over several periods, as a share of each state's range.
             By default 0.01.
         record: The paths to keep. By default every state, from which all else is worked out, and
-            every spike.
+            the spikes of all but Poisson sources that are linked pairwise.
         every: The time between samples. By default, one step.
         inputs: For each path to inputs, a number, an array with a row for each step, or a
             function of time.

@@ -17,6 +17,7 @@ from nested.model.particle import Particle, require_particle
 from nested.model.paths.grammar import Paths
 from nested.model.paths.kinds import INPUT, OUTPUT, SPIKES, STATE, VARIABLE, kinds, named
 from nested.model.paths.naming import lineage, path_of, paths_of
+from nested.model.paths.spikes import backgrounds
 from nested.model.paths.streams import counterparts
 from nested.model.sources import checked_trains
 from nested.simulation.run import (
@@ -59,6 +60,9 @@ def _inside_and_sources(model: Particle, path: Paths) -> tuple[Array, Array]:
         edges.target[(flags[edges.source] & SPIKES > 0) & (flags[edges.target] & OUTPUT > 0)]
     ] = True
     copies = whole_copies(model.layout, np.arange(model.layout.size))
+    is_background = backgrounds(model.layout)
+    owners = np.maximum.accumulate(np.where(flags & SPIKES, np.arange(len(flags)), -1))
+    copies = np.where(is_background, owners, copies)  # the seed gives their spikes again
     while True:
         sources = distinct(edges.source[inside[edges.target] & ~inside[edges.source]])
         inputs = sources[passed[sources]]

@@ -178,3 +178,14 @@ def test_a_runaway_network_stops_before_its_spikes_fill_memory(monkeypatch):
     with pytest.raises(nested.DivergenceError, match="than memory can hold") as caught:
         simulate(cells, 1e6, dt=1, record="spike", every=10)
     assert len(caught.value.run.spikes()[0]) == 1000 * caught.value.run.time[-1] > 0
+
+
+def test_a_background_is_recorded_only_if_it_is_named():
+    parts = {"noise": poisson(5).repeat(3), "cells": leaky().repeat(3), "other": poisson(1)}
+    model = compose(parts, Link("noise.spike", "cells.v", 0.1, pairwise=True))
+    run, named = (simulate(model, 30, seed=0, record=record) for record in (None, ["", "noise"]))
+    assert len(run.rates()) == 4
+    assert np.array_equal(run.spikes(), named.spikes())
+    assert named.rates("noise").mean() == pytest.approx(5, rel=0.2)
+    with pytest.raises(nested.NestedError, match="was not recorded"):
+        run.spikes("noise")

@@ -78,10 +78,11 @@ def test_resuming_changes_no_bit_with_spikes_in_flight(seed, method, tmp_path):
 def test_each_point_of_a_sweep_is_its_own_run(method):
     model = busy(5)
     values = {"k0.gain": [0.5, 1], "noise.rate": [0.5, 2]}
-    result = nested.sweep(model, values, 30, method=method, seed=2, every=1)
+    options = {"method": method, "every": 1, "record": ["", "noise"]}
+    result = nested.sweep(model, values, 30, seed=2, **options)
     for at in np.ndindex(2, 2):
         point = model.set({path: own[i] for (path, own), i in zip(values.items(), at, strict=True)})
-        run = nested.simulate(point, 30, method=method, seed=int(result.seeds[at]), every=1)
+        run = nested.simulate(point, 30, seed=int(result.seeds[at]), **options)
         assert np.array_equal(result.spikes("cells")[at], run.spikes("cells"))
         assert np.array_equal(result.rates("noise", every=10)[at], run.rates("noise", every=10))
         assert np.array_equal(result["cells.spike"][at], run["cells.spike"])

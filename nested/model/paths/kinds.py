@@ -76,13 +76,6 @@ def spike_addresses(layout: Layout) -> Array:
     return read_only(np.flatnonzero(kinds(layout) & SPIKES))
 
 
-def spikes_at(layout: Layout, path: str) -> Array:
-    """The addresses of the spikes that a path matches. A particle stands for all of its own."""
-    match = select(layout, path)
-    inside = (shifted(bases, spike_addresses(part)) for part, bases in match.particles)
-    return np.sort(joined([match.names[kinds(layout)[match.names] & SPIKES > 0], *inside]))
-
-
 def describe(layout: Layout, address: int) -> str:
     """Such as "'pre.v' is a state"."""
     word = _WORDS[int(kinds(layout)[address]) & (VARIABLE | PARAMETER)]

@@ -10,8 +10,9 @@ from nested._util.errors import NestedError, culprit
 from nested._util.memory import require_memory
 from nested.engine.spiking.spikes import Spikes
 from nested.model.layout import Layout
-from nested.model.paths.kinds import spike_addresses, spikes_at
+from nested.model.paths.kinds import spike_addresses
 from nested.model.paths.naming import path_of
+from nested.model.paths.spikes import spikes_at
 from nested.simulation.settings import Settings, steps_in
 
 NO_SPIKES = np.zeros(0, np.int64)
@@ -20,9 +21,11 @@ BYTES_PER_SPIKE = 32  # to sort them at the end, and to read them once
 
 def recorded_spikes(layout: Layout, record: tuple[str, ...] | None) -> Array:
     """The addresses whose spikes a run keeps."""
-    if record is None or not len(spike_addresses(layout)):
-        return spike_addresses(layout)
-    return distinct(joined(spikes_at(layout, path) for path in record))
+    if not len(spike_addresses(layout)):
+        return NO_SPIKES
+    return distinct(
+        joined(spikes_at(layout, path) for path in (("",) if record is None else record))
+    )
 
 
 class SpikeRecorder:
@@ -43,11 +46,7 @@ class SpikeRecorder:
         """Keep the spikes of these steps. If memory is too short, gives the busiest address."""
         for addresses, queue, chosen in self._queues:
             steps, copies, counts = queue.between(start, stop)
-            counts = (
-                counts.astype(np.int64)
-                if chosen is None
-                else (counts * chosen[copies]).astype(np.int64)
-            )
+            counts = (counts if chosen is None else counts * chosen[copies]).astype(np.int64)
             if not (count := int(counts.sum())):
                 continue
             try:
