@@ -10,7 +10,7 @@ from nested.equations.firing import TRAIN
 from nested.model.flatten import delay_steps
 
 LONGEST_CALL = 2**14  # steps
-SPARE_STEPS, LEAST_ROOM = 32, 2**16
+SPARE_STEPS, LEAST_ROOM, MOST_ROOM = 256, 2**16, 2**22  # a run pauses when a queue is full
 RUNAWAY = "Check the network's weights, and whether its cells have a reset and a refractory period."
 
 
@@ -65,7 +65,7 @@ class Queue:
             self.stop - self.first,
         )
         if self.record[0].room <= 2 * kept:
-            room = 4 * kept + max(LEAST_ROOM, SPARE_STEPS * share)
+            room = 4 * kept + max(LEAST_ROOM, min(SPARE_STEPS * share, MOST_ROOM))
             require_memory(16.0 * kept * 4, "Remembering the spikes in flight", RUNAWAY)
             arrays = {"copies": np.empty(room + share, np.int64), "counts": np.empty(room + share)}
             self.record.update(0, room=room, **arrays)

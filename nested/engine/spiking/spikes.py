@@ -112,10 +112,10 @@ class Spikes:
 
     def _delivery(self, table: EdgeTable, worker: int, **fields: object) -> DeliveryRecord:
         senders = [
-            SenderRecord(queue.record, segments)
+            SenderRecord(queue.record, table.firsts[self._rows(group)])
             for group, queues in self.queues.items()
-            if (segments := table.firsts[self._rows(group)]).max() >= 0
             for queue in filter(None, queues)
+            if table.concerns(worker, self._rows(group), queue.first, queue.stop)
         ]
         calendar = np.zeros(1 << table.depth.bit_length(), np.int64)
         # A step may start a block on each day, besides those that its own spikes fill.

@@ -105,9 +105,17 @@ class EdgeTable:
         shared = (begins[1:] | (numbers[1:] == numbers[:-1])).all(keepdims=True)
         return rows[segments // span], segments % span, starts, shared
 
+    def _segments(self, first: int, stop: int) -> slice:
+        return slice(*np.searchsorted(self.rows, np.array([first, stop], np.int32)))
+
     def longest_lag(self, rows: slice) -> int:
-        first, stop = np.searchsorted(self.rows, np.array([rows.start, rows.stop], np.int32))
-        return int(self.lags[first:stop].max(initial=0))
+        return int(self.lags[self._segments(rows.start, rows.stop)].max(initial=0))
+
+    def concerns(self, worker: int, rows: slice, first: int, stop: int) -> bool:
+        """Whether a worker has any edge from these copies of the group at ``rows``."""
+        own = self._segments(rows.start + first, min(rows.start + stop, rows.stop))
+        starts, stops = (self.starts[at :: self.workers][own] for at in (worker, worker + 1))
+        return bool((stops > starts).any())
 
     def _straight(self, least_lag: int) -> Array:
         """For each segment, the worker that can serve it and the next few as one vector, or -1.
