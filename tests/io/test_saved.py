@@ -17,6 +17,7 @@ import scales
 from nested._util.files import replacing
 from nested.io.saved import models
 from tests.random_models import DT, random_model
+from tests.spiking.plain import Network, stamped
 
 SAMPLES = Path(__file__).parents[1] / "data" / "format_1"
 AWKWARD = ["</script><b>", 'é "x" & y/z']
@@ -150,6 +151,14 @@ def test_files_of_format_2_still_open():
     wanted = sample_run(15, tolerance=1e-4)[""][10:]
     np.testing.assert_allclose(run.resume(5)[""], wanted, atol=1e-4)
     np.testing.assert_allclose(sweep["cols.sp.rate"], sample_sweep()["cols.sp.rate"], atol=1e-4)
+
+
+def test_a_file_with_spikes_in_flight_and_synapses_still_opens():
+    run = nested.load(SAMPLES.with_name("format_2") / "spiking.nc")
+    network = Network(16)
+    spikes, _, _ = network.run("euler")
+    assert run.model == network.model()
+    assert stamped(run) + stamped(run.resume(30)) == spikes
 
 
 def test_labels_stay_text_in_graphml(tmp_path):
