@@ -56,12 +56,16 @@ def test_a_large_network_is_checked_like_a_small_one(onto, broken):
 def test_zoom_in_gives_the_spikes_of_the_whole(seed):
     model = busy(seed)
     whole = simulate(model, 40, method="euler", seed=1)
-    run = simulate(
-        model, 40, method="euler", seed=1, record=nested.boundary(model, "cells[3:9]"), every=5
-    )
+    run = simulate(model, 40, method="euler", seed=1, record=nested.boundary(model, "cells[3:9]"))
     assert stamped(nested.zoom_in(model, "cells[3:9]", run), "cells[3:9]") == stamped(
         whole, "cells[3:9]"
     )
+
+
+def test_zoom_in_needs_no_samples_where_only_spikes_arrive():
+    model = Network(2, count=9).model()
+    run = simulate(model, 40, method="heun", every=10)
+    assert stamped(nested.zoom_in(model, "cells[4]", run), "cells[4]") == stamped(run, "cells[4]")
 
 
 def test_zoom_in_follows_a_rate_back_to_its_spikes():

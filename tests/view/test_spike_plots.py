@@ -15,7 +15,9 @@ MODEL = nested.compose(
         "a": nested.spike_times([0, 1, 2, 4], [1, 0, 1, 1]),
         "noise": nested.poisson(5).repeat(4),
         "b": nested.spike_times([3], [2]),
-    }
+        "masses": nested.unit("dx/dt = -x").repeat(4),
+    },
+    nested.Link("noise.spike", "masses.x", pairwise=True),
 )
 
 
