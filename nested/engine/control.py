@@ -15,6 +15,7 @@ from nested.engine.schemes import TOLERANCE
 # The error allowed in a step, as a share of the tolerance. Both it and the error of a whole run go
 # as the square of the step. At this share, five periods of an oscillation are within tolerance.
 LOCAL = 0.08
+ONCE = 0.8  # the same share, where errors do not add up
 ANGLE_SCALE = 8 * np.pi  # at most, however often it turns
 BUDGET_OPERATIONS = 2**25  # in trials between two pauses, so that Ctrl-C is heard
 
@@ -40,6 +41,7 @@ class Control:
 
         self.by_state = blank(ledger.StateLedger, planes.shape[1])
         self.by_state["ceiling"][slots.is_angle] = ANGLE_SCALE
+        self.by_state["stretch"][slots.forgets_errors] = ONCE / LOCAL
         # Padding belongs to the point -1, whose entries lie before the others.
         by_point, kept = blank(ledger.PointLedger, plan.points + 1), np.zeros(plan.points + 1)
         by_point["outcome"][0] = ledger.SET_ASIDE

@@ -228,8 +228,6 @@ class Machine:
         self.memory[slots[~lagged]] = self.values[keys[~lagged]]
         lag_sources = storage.slots("signal", keys[lagged] % storage.size)
         signals, left = np.split(self.regions["signal"][: 2 * storage.widths["signal"]], 2)
-        if self.spikes:
-            self.spikes.start(self.memory, 0, {})
         self.prepare(REFRESH, stimuli)
         while True:
             left[:] = signals
@@ -244,6 +242,9 @@ class Machine:
                 break
         if delays:
             delays.sums(self.memory)[-EARLIER:] = delays.sums(self.memory)[0]
+        if self.spikes:  # only now, since a spike at time 0 is no part of the past
+            self.spikes.start(self.memory, 0, {})
+            self.prepare(FEED, stimuli)
 
     def failures(self) -> tuple[Array, Array]:
         """The addresses of the states that failed, if the last call was cut short, and how."""

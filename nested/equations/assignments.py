@@ -19,7 +19,7 @@ class Assignments:
     """``results`` gives each new value in terms of the values before the first statement."""
 
     results: dict[str, Expr]
-    overwritten: frozenset[str]  # those that a plain ``=`` sets
+    overwritten: frozenset[str]  # those that ``=`` sets; ``u = u + d`` counts as ``u += d``
 
 
 def parse_assignments(
@@ -46,7 +46,7 @@ def parse_assignments(
             raise NestedError(f"{where}: {name!r} is not a state, so it cannot be set.")
         if left["sign"]:
             tree = call(_UPDATES[left["sign"]], leaf("name", name), tree)
-        else:
+        elif _first_term(tree) is not leaf("name", name) or not tree.args:
             overwritten.add(name)
         for node in leaves([tree], "name"):
             unread.pop(node.value, None)
@@ -57,6 +57,12 @@ def parse_assignments(
         raise NestedError(f"{where}: {stray!r} is not a state; {suggestion(stray, settable)}")
     results = {node.value: tree for node, tree in values.items() if node.value in settable}
     return Assignments(results, frozenset(overwritten & results.keys()))
+
+
+def _first_term(tree: Expr) -> Expr:
+    while tree.op in ("add", "sub"):
+        tree = tree.args[0]
+    return tree
 
 
 def without_assignments(text: str, names: Collection[str]) -> str:

@@ -15,7 +15,7 @@ from nested.equations.operations import BY_SYNTAX, FUNCTIONS
 NAME = r"[^\W\d]\w*"
 MAX_LAG = 1000
 
-_WORD = re.compile(rf"(?<![\w.]){NAME}")
+_WORD = re.compile(rf"(?<![\w.])(?:post\.)?{NAME}")  # links name their target's variables so
 _KEYWORDS = {"if", "else", "and", "or", "not"}
 RESERVED = {"t", *_KEYWORDS}
 _MIRRORED: dict[type, type[ast.AST]] = {ast.Gt: ast.Lt, ast.GtE: ast.LtE}
@@ -109,12 +109,8 @@ class _Reader:
                 return call("where", self.read(test), self.read(body), self.read(orelse))
             case ast.Call(ast.Name() as function, args, []):
                 return self.function(node, self.name(function), [self.read(arg) for arg in args])
-            case ast.Attribute(ast.Name() as owner, attribute) if self.name(owner) == "post":
-                return leaf("name", f"post.{attribute}")
             case ast.Subscript(ast.Name() as variable, moment):
                 return leaf("lag", (self.name(variable), self.lag(node, moment)))
-            case ast.Attribute(ast.Name() as owner, attribute) if self.name(owner) == "post":
-                return leaf("name", f"post.{attribute}")
         raise self.fault(
             node,
             "is not allowed in an equation. Use numbers, plain names, + - * / ** %, comparisons "

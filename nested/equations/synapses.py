@@ -84,6 +84,10 @@ class Synapse:
                     break
             else:
                 raise NestedError(f"With these parameters, the synapse's d{name}/dt is not finite.")
+            if found[name][0] > 0:
+                raise NestedError(
+                    f"With these parameters, the synapse's {name} grows by itself. Check the signs."
+                )
         return {name: (rate, drift) for name, (rate, drift) in found.items()}
 
     @cached_property

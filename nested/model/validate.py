@@ -14,7 +14,15 @@ from nested.model.links.ends import names_in_loop
 from nested.model.links.loops import is_matrix, loop_free
 from nested.model.links.synapses import target_reads
 from nested.model.links.wires import edges_of, wires
-from nested.model.paths.kinds import OBSERVER, PASSES_ON, STATE, kinds, spike_addresses, variables
+from nested.model.paths.kinds import (
+    OBSERVER,
+    PASSES_ON,
+    SPIKES,
+    STATE,
+    kinds,
+    spike_addresses,
+    variables,
+)
 from nested.model.paths.naming import path_of, paths_of
 
 MAX_DEPTH = 128
@@ -87,9 +95,14 @@ def _refuse_loops(assembly: Assembly) -> None:
         if cycle := find_cycle(sources[chosen], targets[chosen]):
             names = names_in_loop(assembly, cycle)
             shown = names if len(names) <= SHOWN else [*names[: SHOWN - 2], "...", names[-1]]
+            fault = (
+                "blankets cannot be traced"
+                if (flags[cycle] & SPIKES).any()
+                else "its value is not defined"
+            )
             raise NestedError(
-                f"The loop {' -> '.join(shown)} has no {missing} in it, so its value is not "
-                f"defined. Put a {missing} into the loop, or remove one of its links."
+                f"The loop {' -> '.join(shown)} has no {missing} in it, so {fault}. "
+                f"Put a {missing} into the loop, or remove one of its links."
             )
 
 

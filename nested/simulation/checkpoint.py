@@ -17,6 +17,7 @@ from nested.model.layout import Layout
 from nested.model.paths.kinds import OBSERVER, STATE, kinds
 from nested.model.paths.naming import path_of
 from nested.model.paths.streams import counterparts
+from nested.simulation.handover import handed_over
 
 
 @frozen(eq=False)
@@ -59,17 +60,14 @@ def _handed_on(plan: Plan) -> tuple[Array, Array]:
     return plan.storage.resumable if plan.numerics.scheme is MAP else plan.storage.contents("state")
 
 
-def translated(checkpoint: Checkpoint, old: Layout, new: Layout) -> Checkpoint:
+def translated(checkpoint: Checkpoint, old: Layout, new: Layout, dt: float) -> Checkpoint:
     """The same checkpoint in the addresses of another model, matched by path."""
     if old == new:
         return checkpoint
     moved = counterparts(old, new)
     tags, addresses = np.divmod(checkpoint.keys, old.size)
     keys = np.where(moved[addresses] < 0, -1, tags * new.size + moved[addresses])
-    spiking = {
-        name: np.column_stack([moved[own[:, 0]], own[:, 1:]]) if own.dtype.kind == "i" else own
-        for name, own in checkpoint.spiking.items()
-    }
+    spiking = handed_over(checkpoint.spiking, old, new, moved, checkpoint.step, dt)
     return evolve(checkpoint, keys=keys, remembered=moved[checkpoint.remembered], spiking=spiking)
 
 

@@ -11,6 +11,7 @@ from nested.engine.kernels.control.ledger import (
     MOST_TRIALS,
     OUT_OF_MEMORY,
     RUNAWAY,
+    SYNAPSE,
     TOO_STIFF,
     UNDERSAMPLED,
 )
@@ -26,12 +27,21 @@ REASONS = {
     UNDERSAMPLED: "undersampled",
     RUNAWAY: "runaway",
     OUT_OF_MEMORY: "out of memory",
+    SYNAPSE: "synapse diverged",
 }
+
+
+SUBJECTS = {"runaway": "source", "out of memory": "source", "synapse diverged": "link"}
 
 
 def what_happened(reason: str, path: str, time: float) -> str:
     if reason == "runaway":
-        return f"{path!r} expects over {MOST_SPIKES} spikes in the step to time {time:.12g}"
+        return (
+            f"{path!r} expects over {MOST_SPIKES} spikes, or NaN, in the step to time {time:.12g}"
+        )
+    if reason == "synapse diverged":
+        link = path.removesuffix(".gain")
+        return f"{link!r} has a synapse whose state stopped being finite by time {time:.12g}"
     if reason == "out of memory":
         return f"{path!r} and others fire more spikes by time {time:.12g} than memory can hold"
     if reason == "undersampled":
@@ -51,6 +61,8 @@ def advice(reason: str, model: Particle, path: str, method: str | None) -> str:
         return "Check its drive. A rate counts spikes per unit of time, so 10 Hz is 0.01 in ms."
     if reason == "out of memory":
         return "Check whether the network has run away, or record fewer cells with record=."
+    if reason == "synapse diverged":
+        return "Check its on_pre and on_post."
     owner, _, state = path.rpartition(".")
     for layout, _ in select(model.layout, owner).particles:
         text = layout.equations.source[0] if isinstance(layout, Unit) else ""

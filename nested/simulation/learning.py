@@ -1,81 +1,75 @@
 """Read what a run's synapses have become, and put the weights back into its model."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
+from attrs import evolve
 
 from nested._util.arrays import Array
 from nested._util.errors import NestedError, suggestion
-from nested.engine.spiking.synapses import saved_values
+from nested.engine.plan.spikes.routes import Route, routes_of
+from nested.engine.spiking.saved import SavedSynapses
 from nested.equations.synapses import WEIGHT
 from nested.model.edit.editing import edited
-from nested.model.flatten import census
 from nested.model.layout import Assembly, Layout
-from nested.model.links.link import Link, is_sparse
+from nested.model.links.link import is_sparse
 from nested.model.links.wires import wires
 from nested.model.particle import Particle
 from nested.model.paths.select import select
 
 
-def _synapses(layout: Layout) -> Iterator[tuple[int, int, Link]]:
-    """Each instance of a link with a synapse: its gain's address, its ordinal there, and itself."""
-    for part, bases in census(layout).items():
-        seen = Counter[int]()
-        for wire in wires(part) if isinstance(part, Assembly) else ():
-            if wire.link and wire.link.synapse:
-                yield from (
-                    (gain, seen[wire.gain], wire.link) for gain in (bases + wire.gain).tolist()
-                )
-            seen[wire.gain] += wire.spikes
+def _instances(layout: Layout) -> Iterator[tuple[int, Route]]:
+    """Each instance of a link with a synapse, after the address of its gain."""
+    for route in routes_of(layout):
+        for bases in route.bases[:, None] if route.wire.synapse else ():
+            yield int(bases[0] + route.wire.gain), evolve(route, bases=bases)
 
 
-def _shaped(link: Link, values: Array | None) -> Any:
+def _shaped(route: Route, values: Array) -> Any:
     """A matrix comes back sparse, since a weight of 0 is still a synapse."""
     import scipy.sparse
 
-    if values is None:  # it has no edges
-        return link.weight
-    if np.ndim(link.weight) < 2:
+    weight: Any = route.wire.link and route.wire.link.weight
+    if np.ndim(weight) < 2:
         return float(values[0]) if len(values) == 1 else values
-    pattern: Any = link.weight if is_sparse(link.weight) else scipy.sparse.csr_array(link.weight)
-    return scipy.sparse.csr_array(
-        (values, pattern.indices.copy(), pattern.indptr.copy()), pattern.shape
-    )
+    pattern: Any = weight if is_sparse(weight) else scipy.sparse.csr_array(weight)
+    places = pattern.indices.copy(), pattern.indptr.copy()
+    return scipy.sparse.csr_array((values, *places), pattern.shape)
 
 
 def synapse_states(model: Particle, kept: Mapping[str, Array], path: str, state: str) -> Any:
     gains = set(select(model.layout, f"{path}.gain").names.tolist())
-    found = [one for one in _synapses(model.layout) if one[0] in gains]
-    if len(found) != 1:
+    found = [route for gain, route in _instances(model.layout) if gain in gains]
+    if len(found) != 1 or not (synapse := found[0].wire.synapse):
         raise NestedError(
             f"{path!r} matches {len(found)} links with a synapse. Name one, and index each repeat."
         )
-    gain, ordinal, link = found[0]
-    if state not in (states := link.synapse.states if link.synapse else ()):
-        raise NestedError(f"The synapse has no state {state!r}; {suggestion(state, states)}")
-    return _shaped(link, saved_values(kept, gain, ordinal, state))
+    if state not in synapse.states:
+        raise NestedError(
+            f"The synapse has no state {state!r}; {suggestion(state, synapse.states)}"
+        )
+    return _shaped(found[0], SavedSynapses.of(kept).read(found[0], state))
 
 
 def with_learned_weights(model: Particle, kept: Mapping[str, Array]) -> Particle:
-    for gain, ordinal, link in list(_synapses(model.layout)):
-        marks = np.zeros(model.layout.size, np.uint8)
-        marks[gain], weight = 1, _shaped(link, saved_values(kept, gain, ordinal, WEIGHT))
-        model = edited(model, marks, partial(_reweighted, ordinal, weight))[0]
-    return model
+    """Each gain is marked with its own address plus 1, so that the edit knows its instance."""
+    saved, marks, weights = SavedSynapses.of(kept), np.zeros(model.layout.size, np.int32), {}
+    for gain, route in _instances(model.layout):
+        marks[gain], weights[gain + 1, route.ordinal] = (
+            gain + 1,
+            _shaped(route, saved.read(route, WEIGHT)),
+        )
 
+    def edit(part: Layout, own: Array, _: bool) -> dict[str, object]:
+        if not isinstance(part, Assembly):
+            return {}
+        links, seen = [], dict[int, int]()
+        for wire in wires(part):
+            ordinal = seen[wire.gain] = seen.get(wire.gain, -1) + wire.spikes
+            if wire.link:
+                new = weights.get((own[wire.gain], ordinal)) if wire.synapse else None
+                links.append(wire.link if new is None else wire.link.changed(weight=new))
+        return {"links": tuple(links)}
 
-def _reweighted(
-    ordinal: int, weight: Any, part: Layout, marks: Array, _: bool
-) -> dict[str, object]:
-    if not isinstance(part, Assembly) or not marks[: len(part.slots)].any():
-        return {}
-    chosen = [wire for wire in wires(part) if marks[wire.gain] and wire.spikes][ordinal]
-    links = (
-        wire.link.changed(weight=weight) if wire is chosen else wire.link
-        for wire in wires(part)
-        if wire.link
-    )
-    return {"links": tuple(links)}
+    return edited(model, marks, edit)[0]

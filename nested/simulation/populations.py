@@ -12,7 +12,7 @@ from nested.model.layout import Layout
 from nested.model.paths.grammar import Paths, path_list
 from nested.model.paths.naming import paths_of
 from nested.simulation.recording.spikes import SpikeReader, recorded_spikes
-from nested.simulation.run import Run
+from nested.simulation.run import Run, spike_reader
 
 # A label that needs quotes may hold brackets of its own.
 _LAST_INDEX = re.compile(r'\[(?:"(?:[^"\\]|\\.)*"|\w+)\](?=[^\[\]]*$)')
@@ -30,7 +30,7 @@ class PopulationSpikes:
 
 def bin_bounds(run: Run, start: float | None, stop: float | None, every: float | None) -> Array:
     """In steps. Without ``every``, there is one bin."""
-    return run._spike_reader.bounds(start, stop, every)
+    return spike_reader(run).bounds(start, stop, every)
 
 
 def population_spikes(run: Run, paths: Paths, bounds: Array) -> list[PopulationSpikes]:
@@ -38,7 +38,7 @@ def population_spikes(run: Run, paths: Paths, bounds: Array) -> list[PopulationS
 
     One path is divided into its innermost repeats. In a list, each path is a population.
     """
-    reader = run._spike_reader
+    reader = spike_reader(run)
     if isinstance(paths, str):
         members = _by_repeat(reader.layout, _cells(reader, paths))
     elif not (members := {path: _cells(reader, path) for path in path_list(paths, "A path")}):

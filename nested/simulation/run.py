@@ -23,7 +23,7 @@ from nested.model.paths.kinds import DEFINED, SPIKES, STATE, kinds, state_addres
 from nested.model.paths.naming import path_of
 from nested.model.paths.streams import counterparts
 from nested.simulation.checkpoint import Checkpoint, save, translated
-from nested.simulation.failures import REASONS, advice, what_happened
+from nested.simulation.failures import REASONS, SUBJECTS, advice, what_happened
 from nested.simulation.learning import synapse_states, with_learned_weights
 from nested.simulation.recording.labelled import Labelled, recorded_paths
 from nested.simulation.recording.readout import Columns, Readout
@@ -51,7 +51,8 @@ class DivergenceError(NestedError):
 
     ``reason`` is ``"diverged"`` if it stopped being finite, ``"too stiff"`` if it needed more parts
     of a step than a run allows, or ``"undersampled"`` if it is too fast for a delayed link.
-    For spikes, it is ``"runaway"`` if a Poisson rate is past the limit, or ``"out of memory"``.
+    For spikes, it is ``"runaway"`` if a Poisson rate is past the limit, ``"out of memory"``,
+    or ``"synapse diverged"``.
     """
 
     def __init__(self, path: str, time: float, run: Run, reason: str) -> None:
@@ -59,9 +60,9 @@ class DivergenceError(NestedError):
         self.path, self.time, self.run, self.reason = path, time, run, reason
 
     def __str__(self) -> str:
-        kind = "The state" if self.reason not in ("runaway", "out of memory") else "The source"
         return (
-            f"{kind} {what_happened(self.reason, self.path, self.time)}. "
+            f"The {SUBJECTS.get(self.reason, 'state')} "
+            f"{what_happened(self.reason, self.path, self.time)}. "
             f"{advice(self.reason, self.run.model, self.path, self.run.method)} "
             "The run so far is in error.run."
         )
@@ -242,7 +243,7 @@ class Run:
                 )
         settings = evolve(self._settings, inputs=checked_inputs(inputs), file=file)
         checkpoint = translated(
-            self._released(self._checkpoint, new), self.model.layout, new.layout
+            self._released(self._checkpoint, new), self.model.layout, new.layout, self.dt
         )
         return _run(new, self.seed, settings, duration, checkpoint)
 
@@ -302,6 +303,10 @@ def read_addresses(run: Run, path: str, addresses: Array) -> Array:
     if (spikes := kinds(run.model.layout)[addresses] & SPIKES > 0).any():
         values[:, spikes] = run._spike_reader.samples(addresses[spikes])
     return values
+
+
+def spike_reader(run: Run) -> SpikeReader:
+    return run._spike_reader
 
 
 def spike_events(run: Run, addresses: Array) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from nested._util.arrays import Array
 from nested._util.progress import progress_bar
-from nested.engine.kernels.control.ledger import OUT_OF_MEMORY, UNDERSAMPLED
+from nested.engine.kernels.control.ledger import OUT_OF_MEMORY, SYNAPSE, UNDERSAMPLED
 from nested.engine.kernels.records import RUN, Traffic
 from nested.engine.machine import Machine
 from nested.engine.plan.moves import plan_moves
@@ -120,6 +120,8 @@ class Stepper:
                     yield machine.step, *machine.failures()
                 pace = (stop - start) / (time.perf_counter() - began + 1e-9)
                 length = max(1, int(min(CHUNK_SECONDS * pace, 16 * length)))
+                if machine.spikes and stop == self.last and len(found := machine.spikes.diverged()):
+                    yield stop, found, np.full(len(found), SYNAPSE)
                 if watcher and stop in (check, self.last):
                     found = undersampled(watcher, self._layout, stop)
                     yield stop, found, np.full(len(found), UNDERSAMPLED)

@@ -189,3 +189,41 @@ def test_a_background_is_recorded_only_if_it_is_named():
     assert named.rates("noise").mean() == pytest.approx(5, rel=0.2)
     with pytest.raises(nested.NestedError, match="was not recorded"):
         run.spikes("noise")
+
+
+@pytest.mark.parametrize("frequency", [1, 2, 3])
+def test_a_resonant_cell_below_its_threshold_is_as_accurate_as_any_unit(frequency):
+    text = f"dx/dt = -x/100 - {frequency}*y; dy/dt = {frequency}*x - y/100"
+    run = simulate(unit(text, spike="y > 1", reset="x = 0; y = 0", init={"x": 0.9}), 10, dt=0.1)
+    exact = 0.9 * np.exp(-run.time / 100) * np.sin(frequency * run.time)
+    assert np.abs(run["y"] - exact).max() < 0.018
+
+
+@pytest.mark.parametrize("weight", [30, 60, 100, 200, 600, 2000])
+def test_strong_inhibition_is_followed_and_makes_no_spike(weight):
+    text = "dv/dt = (-60 - v + g*(-80 - v))/20; dg/dt = -g/10"
+    cell = unit(text, spike="v > -50", reset="v = -60", init={"v": -60}, dt=0.1)
+    model = compose({"given": spike_times([1]), "c": cell}, Link("given.spike", "c.g", weight, 1))
+    run, fine = simulate(model, 30), simulate(model, 30, dt=0.001, method="rk4", every=0.1)
+    assert np.abs(run["c.v"] - fine["c.v"]).max() < 0.01 * np.ptp(fine["c.v"])
+
+
+def test_a_spike_at_time_0_is_no_part_of_the_past():
+    given = compose({"given": spike_times([0])}, outputs={"rate": "given.spike"})
+    counter = unit("dx/dt = I", inputs=["I"], dt=0.1)
+    model = compose({"p": given, "counter": counter}, Link("p.rate", "counter.I", delay=20))
+    assert simulate(model, 30)["counter.x"][[200, -1]] == pytest.approx([0, 1])
+
+
+def test_adding_to_a_state_does_not_hold_it_however_it_is_written():
+    cells = [
+        unit("dv/dt = 1; du/dt = -u", spike="v > 1", reset=f"v = 0; {text}", refractory=2)
+        for text in ("u += 1", "u = u + 1")
+    ]
+    assert np.array_equal(*(simulate(cell, 10, dt=0.1)["u"] for cell in cells))
+
+
+def test_a_drive_that_is_nan_stops_the_run():
+    model = compose({"a": unit("y = sqrt(1 - t)"), "p": poisson()}, Link("a.y", "p.drive"))
+    with pytest.raises(nested.DivergenceError, match="or NaN"):
+        simulate(model, 5, dt=0.1)

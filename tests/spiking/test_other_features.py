@@ -161,6 +161,10 @@ BAD = {
     "must be linear in x": lambda: synapse("dx/dt = -x**2"),
     "must be linear in y": lambda: synapse("dx/dt = -x; dy/dt = x - y"),
     "must be linear in z": lambda: synapse("dz/dt = -(z > 0)"),
+    "x grows by itself": lambda: synapse("dx/dt = x + 1"),
+    "blankets cannot be traced": lambda: compose(
+        {"p": poisson()}, Link("p.spike", "p.drive", delay=1)
+    ),
     "In on_pre: 'ww' is not a state": lambda: synapse(on_pre="ww = 1"),
     "In on_post: unknown name 'q'": lambda: synapse(on_post="w += q"),
     "w starts at the link's weight": lambda: synapse(init={"w": 1}),

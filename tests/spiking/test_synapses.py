@@ -137,3 +137,60 @@ def test_a_synapse_may_join_several_kinds_of_cell():
     )
     found = simulate(compose(parts, joint), 40).weights("k").toarray()[2, :2]
     np.testing.assert_allclose(found, simulate(compose(parts, apart), 40).weights("k"))
+
+
+def test_a_state_of_the_target_may_have_a_name_that_python_reserves():
+    parts = {"pre": spike_times([0]), "post": unit("dlambda/dt = 0", init={"lambda": 3}, dt=1)}
+    link = Link("pre.spike", "post.lambda", through=synapse(on_pre="jump = post.lambda"))
+    assert simulate(compose(parts, link), 2)["post.lambda"].tolist() == [3, 6, 6]
+
+
+def test_a_lesion_after_learning_changes_its_own_edge_alone():
+    model = learning_network()
+    run = simulate(model, 50)
+    for factor, left in ((0, 0), (2, 2 * model.get("k.weight")[1, 0])):
+        later = run.resume(0, model=nested.scale_links(model, "cells[0]", "cells[1]", factor))
+        expected = run.weights("k").toarray()
+        expected[1, 0] = left
+        np.testing.assert_allclose(later.weights("k").toarray(), expected)
+
+
+def test_regrouping_keeps_what_was_learned():
+    model, order = learning_network(), np.r_[0:12:2, 1:12:2]
+    run = simulate(model, 50)
+    later = run.resume(0, model=nested.regroup(model, "cells", list("ab" * 6)))
+    np.testing.assert_allclose(
+        later.weights("k").toarray(), run.weights("k").toarray()[order][:, order]
+    )
+
+
+def test_unnamed_synapses_go_on_by_their_ends():
+    parts = {
+        "a": spike_times([1, 2, 8]),
+        "b": spike_times([1, 8]),
+        "sum": unit("dx/dt = 0; dy/dt = 0", dt=1),
+    }
+    counting = synapse(on_pre="w += 1")
+    links = [Link("a.spike", "sum.x", through=counting), Link("b.spike", "sum.y", through=counting)]
+    later = simulate(compose(parts, links), 5).resume(5, model=compose(parts, links[::-1]))
+    assert later["sum"][-1].tolist() == [6, 3]
+
+
+@pytest.mark.parametrize(("first", "then"), [(0.5, 2), (3, 0.5)])
+def test_a_delay_cannot_change_under_a_spike(first, then):
+    parts = {"pre": spike_times([4]), "post": unit("dx/dt = 0", dt=0.1)}
+    model = compose(parts, Link("pre.spike", "post.x", delay=first, name="k"))
+    changed = model.set({"k.delay": then})
+    with pytest.raises(nested.NestedError, match="twice or never"):
+        simulate(model, 4.5).resume(5, model=changed)
+    for pause in (3, 8):
+        assert simulate(model, pause).resume(5, model=changed)["post.x"][-1] == 1
+
+
+def test_a_weight_that_is_not_finite_fails_the_run():
+    parts = {"pre": spike_times([1]), "post": unit("dx/dt = 0", dt=1)}
+    model = compose(
+        parts, Link("pre.spike", "post.x", name="k", through=synapse(on_pre="w = log(-w)"))
+    )
+    with pytest.raises(nested.DivergenceError, match="The link 'k' has a synapse"):
+        simulate(model, 5)

@@ -53,7 +53,8 @@ def test_each_path_of_a_list_is_a_population(run, ax):
     assert ax.get_xlim() == (1, 3)
 
 
-def test_poisson_sources_are_drawn_when_named(run, ax):
+def test_backgrounds_are_drawn_when_named(ax):
+    run = nested.simulate(MODEL, 4, dt=0.5, seed=0, record="noise")
     assert len(marks(plot.raster(run, "noise", ax=ax))["noise"]) == len(run.spikes("noise")[0]) > 0
 
 

@@ -1,10 +1,12 @@
 """Print the step functions of a group that fires."""
 
+from functools import reduce
+
 from nested.engine.codegen.lines import Lines, block, declared, tupled
 from nested.engine.codegen.printer import StepPrinter
 from nested.engine.plan.bodies import Body, Trigger
 from nested.engine.schemes import LEAN, Numerics
-from nested.equations.expression import Expr
+from nested.equations.expression import Expr, leaf, leaves
 
 _FIRE = "fire(group: GroupRecord, memory: Memory, step: int)"
 
@@ -71,23 +73,42 @@ class FiringPrinter(StepPrinter):
     def _guess(self, known: dict[Expr, str]) -> Lines:
         """Beyond the threshold a slope may mean nothing, so a copy that runs away takes Euler's."""
         trigger, lines = self._trigger, super()._guess(known)
-        if not (trigger.threshold and trigger.runaway):
+        if not (trigger.threshold and trigger.rising):
             return lines
         work, [crossed] = self._print([trigger.threshold])
-        moves = (f"start[{r}], state[{r}], slope[{r}] * scheme[0].reach" for r in trigger.runaway)
-        rising = (f"crossed = both(crossed, gathers_speed({move}))" for move in moves)
+        moves = (f"start[{r}], state[{r}], slope[{r}] * scheme[0].reach" for r in trigger.rising)
+        gathering = (f"crossed = both(crossed, gathers_speed({move}))" for move in moves)
         slopes = [f"slope[{row}]" for row in range(self._count)]
         for row in trigger.stalled:
             euler = f"(state[{row}] - start[{row}]) * (1 / scheme[0].reach)"
             slopes[row] = f"where(crossed, {euler}, slope[{row}])"
-        taken = block("if lanes_set(crossed)", [*rising, f"slope = {tupled(slopes)}"])
+        taken = block("if lanes_set(crossed)", [*gathering, f"slope = {tupled(slopes)}"])
         return [*lines, *work, f"crossed = {crossed}", *taken]
 
     def _judgement(self) -> Lines:
-        if not self._trigger.runaway:
+        """A step that is short beside every time constant needs no further test."""
+        trigger, rows = self._trigger, range(self._count)
+        if not trigger.rising:
             return super()._judgement()
-        guesses = [
-            f"excused(start[{row}], guess[{row}], state[{row}], queue, {rises})"
-            for row, rises in enumerate(row in self._trigger.runaway for row in range(self._count))
+        guesses = [f"guess[{row}]" for row in rows]
+        for row, flow in enumerate(self.body.flows):
+            values = f"start[{row}], guess[{row}], state[{row}]"
+            if row in trigger.regenerative:
+                guesses[row] = f"unless_upswing({values})"
+            elif trigger.feeds_forward or leaves([flow], "state") == [leaf("state", row)]:
+                guesses[row] = f"unless_decay({values}, queue.slack)"
+        judged = [f"guess = {tupled(guesses)}", "store_rows(staged, guess)", *super()._judgement()]
+        if not (trigger.rates and self.body.forgets_errors):
+            return judged
+        at_start = {leaf("state", row): f"start[{row}]" for row in rows}
+        work, rates = self._print(trigger.rates, at_start)
+        tests = (f"(fabs({rate}) * scheme[1].reach > queue.slack)" for rate in rates)
+        fast = reduce("either({}, {})".format, tests)
+        return [
+            *work,
+            f"fast = {fast}",
+            *block("if lanes_set(fast)", ["guess = where(fast, guess, state)", *judged]),
+            *block(
+                "else", ["store_rows(staged, state)", "failed |= any_not_finite(state, watched)"]
+            ),
         ]
-        return [f"guess = {tupled(guesses)}", "store_rows(staged, guess)", *super()._judgement()]

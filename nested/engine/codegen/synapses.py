@@ -12,17 +12,17 @@ from nested.engine.codegen.lines import Lines, block, declared
 from nested.equations.expression import TIME, Expr, leaf, leaves, substitute
 from nested.equations.synapses import JUMP, POST, WEIGHT, Synapse
 
-# What a state has one value for: an edge, a worker's part of a segment, or a target's copy.
-EDGE, PART, COPY = "edge", "part", "copy"
+# What a state has one value for: an edge, a worker's share of a segment, or a target's copy.
+EDGE, SHARE, COPY = "edge", "share", "copy"
 
 LANES, AHEAD = 4, 32  # in edges: how many go together, and how far ahead a weight is fetched
 
-_ARRIVE = "arrive(table: DeliveryRecord, memory: Memory, segment: int, part: int)"
+_ARRIVE = "arrive(table: DeliveryRecord, memory: Memory, segment: int, share: int)"
 _LEARN = "learn(table: DeliveryRecord, memory: Memory, step: int)"
 
 # Where the values of each holder lie, for the edges from ``at`` on: in a row, or at some indices.
 _BY_SOURCE = {EDGE: None, COPY: "table.wide_targets + at"}
-_BY_TARGET = {EDGE: "synapses.column_edges + at", PART: "synapses.column_parts + at"}
+_BY_TARGET = {EDGE: "synapses.column_edges + at", SHARE: "synapses.column_shares + at"}
 
 
 @frozen(eq=False)
@@ -35,7 +35,7 @@ class SynapsePrinter:
         synapse = self.synapse
         found = dict.fromkeys(synapse.states, EDGE)
         found |= dict.fromkeys(self._following(synapse.at_firing, synapse.at_arrival), COPY)
-        return found | dict.fromkeys(self._following(synapse.at_arrival, synapse.at_firing), PART)
+        return found | dict.fromkeys(self._following(synapse.at_arrival, synapse.at_firing), SHARE)
 
     def _following(self, own: Mapping[str, Expr], other: Collection[str]) -> set[str]:
         chosen = {name for name in self.synapse.states if name != WEIGHT and name not in other}
@@ -45,10 +45,10 @@ class SynapsePrinter:
         return chosen
 
     def arrive(self) -> str:
-        lines = ["at, stop = table.starts[part], table.starts[part + 1]"]
+        lines = ["at, stop = table.starts[share], table.starts[share + 1]"]
         lines += ["gain, out = table.weights[segment], memory + table.base"]
         return self._function(
-            _ARRIVE, lines + self._loops(self.synapse.at_arrival, PART, _BY_SOURCE)
+            _ARRIVE, lines + self._loops(self.synapse.at_arrival, SHARE, _BY_SOURCE)
         )
 
     def learn(self) -> str | None:
@@ -62,15 +62,15 @@ class SynapsePrinter:
 
     def _function(self, signature: str, lines: Lines) -> str:
         names = {"number": "synapses.numbers", "queue": "synapses.fired[0]"}
-        names["time"] = "synapses.states[0].factors[3] * synapses.dt"
+        names["time"] = "synapses.time[0]"
         opening = ["synapses = table.synapses[0]"]
         for at, name in enumerate(self.synapse.states):
             opening.append(
                 f"values{at}, factors = synapses.states[{at}].values, synapses.states[{at}].factors"
             )
             if any(self.synapse.relaxations[name]):
-                opening.append(
-                    f"scale{at}, shift{at}, inverse{at} = factors[0], factors[1], factors[2]"
+                opening += (
+                    f"{one}{at} = factors[{one.upper()}]" for one in ("scale", "shift", "inverse")
                 )
         body = [*opening, *declared(names, lines), "return 0"]
         return "\n".join(["@njit", *block(f"def {signature} -> int", body), ""])

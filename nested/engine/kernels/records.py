@@ -23,6 +23,7 @@ GOLDEN = 0x9E3779B97F4A7C15
 NEVER = 2**63 - 1
 MOST_SPIKES = 500  # that a Poisson source may expect in one step
 OVERFLOWED = math.inf
+SCALE, SHIFT, INVERSE = range(3)
 BLOCK = 16  # flights
 SPARE, USED = range(2)  # these two flights hold the first spare block, and the last one ever used
 
@@ -181,7 +182,8 @@ class QueueRecord:
     drawn: Sums  # three vectors, for ``emit_poisson``
     ramp: Int64s  # 0, 1, 2 and so on
     due: Int64s  # prescribed spikes, as a step, a copy and a count each
-    played: Counter
+    played: Counter  # how many of those
+    overflowed: Counter  # whether any ``free_at`` is
 
 
 @frozen
@@ -354,7 +356,7 @@ class RelaxingRecord:
     rate: float  # in a step
     drift: float
     period: int
-    factors: Sums  # the scale, the shift, the scale's inverse, and the present step
+    factors: Sums  # at SCALE, SHIFT and INVERSE, which is the scale's
 
 
 @frozen
@@ -385,18 +387,19 @@ class DeliveryRecord:
 
 @frozen
 class SynapsesRecord:
-    """The edges into a copy are listed from ``column_starts[copy]``, each with its part."""
+    """The edges into a copy are listed from ``column_starts[copy]``, each with its share."""
 
     states: Records[RelaxingRecord]
     state_count: int
     numbers: Float64s
     reads: Int64s  # the slots of the target's first copy that the statements read
     dt: float
+    time: Sums
     learn: int  # the address of ``on_post``, if there is one
     fired: Records[QueueRecord]  # of the targets
     column_starts: Int32s
     column_edges: Int32s
-    column_parts: Int32s
+    column_shares: Int32s
 
 
 @frozen

@@ -33,8 +33,13 @@ class Trigger:
     period: Expr | None
     resets: Mapping[int, Expr]
     gated: tuple[int, ...]  # the held states that jump; their jumps wait in scratch
-    runaway: tuple[int, ...]  # under error control, the states that rise to a reset
-    stalled: tuple[int, ...]  # those, and the states that read them
+    rising: tuple[int, ...]  # under error control, the states that rise to a reset
+    regenerative: tuple[int, ...]  # those of them whose slopes are not linear in themselves
+    stalled: tuple[int, ...]  # the rising states, and those that read them
+    feeds_forward: bool  # whether some rise, and no two states feed each other
+    rates: tuple[
+        Expr, ...
+    ]  # if so, and the flows are polynomials, the eigenvalues of their Jacobian
     can_spot: bool  # whether the step itself can tell which copies fire
 
 
@@ -109,6 +114,11 @@ class Body:
         turns = (node.args[0] for node in leaves([*self.flows, *self.signals], "sin", "cos"))
         terms = walk(turns, stop=lambda node: node.op not in ("add", "sub"))
         return [node.value for node in terms if node.op == "state"]
+
+    @property
+    def forgets_errors(self) -> bool:
+        """Whether it is reset, and no smooth loop could add up its errors over many periods."""
+        return bool(self.trigger and self.trigger.feeds_forward and not self.signals)
 
     @property
     def switches(self) -> bool:

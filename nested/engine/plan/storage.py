@@ -73,6 +73,7 @@ class StateSlots:
     partners: Array
     is_integral: Array
     is_angle: Array
+    forgets_errors: Array
 
 
 class Storage:
@@ -196,11 +197,13 @@ class Storage:
     def state_slots(self) -> StateSlots:
         width, (keys, slots) = self.widths["state"], self.contents("state")
         found = StateSlots(
-            np.full(width, -1), np.full(width, -1, np.int32), *np.zeros((2, width), bool)
+            np.full(width, -1), np.full(width, -1, np.int32), *np.zeros((3, width), bool)
         )
         found.addresses[slots - self.origins["state"]] = keys
         for placed in self.placed:
             body = placed.group.body
+            for row in range(len(body.flows) * body.forgets_errors):
+                found.forgets_errors[placed.slots("state", row)] = True
             for row in body.angles:
                 found.is_angle[placed.slots("state", row)] = True
             for row, partner in body.partners.items():

@@ -26,7 +26,7 @@ class Queue:
         """No kernel looks further back than ``reach`` steps."""
         self.first, self.stop, self._depth = first, stop, depth + 1
         self._marks = np.zeros(1 << (reach + 2 + LONGEST_CALL).bit_length(), np.int64)
-        self._played = np.zeros(1, np.int64)
+        self._overflowed = np.zeros(1, np.int64)
         self.record = Records(
             QueueRecord(
                 copies=np.zeros(0, np.int64),
@@ -37,7 +37,8 @@ class Queue:
                 suspects=np.zeros((stop - first) // lanes + 2, np.int64),
                 drawn=np.full(3 * lanes, np.nan),
                 ramp=np.arange(lanes),
-                played=self._played,
+                played=np.zeros(1, np.int64),
+                overflowed=self._overflowed,
                 **fields,  # type: ignore[arg-type]
             )
         )
@@ -78,9 +79,9 @@ class Queue:
 
     def overflowed(self) -> Array:
         """The Poisson sources whose rates have passed the limit since this was last asked."""
-        if self._played[0] >= 0:
+        if not self._overflowed[0]:
             return np.zeros(0, int)
-        self._played[0], free_at = 0, self.record[0].free_at
+        self._overflowed[0], free_at = 0, self.record[0].free_at
         found = self.first + np.flatnonzero(free_at[self.first : self.stop] == OVERFLOWED)
         free_at[found] = 0
         return found

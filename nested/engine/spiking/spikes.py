@@ -32,7 +32,7 @@ from nested.engine.spiking import synapses
 from nested.engine.spiking.queues import RUNAWAY, Queue, prescribed_spikes
 from nested.engine.spiking.synapses import Synapses
 
-SLACK = 1 / 4  # at the default tolerance: half of what rounding a spike's arrival may do
+SLACK = 1 / 6  # at the default tolerance. Heun's step then follows a decay to within 1%.
 
 
 class Spikes:
@@ -187,8 +187,14 @@ class Spikes:
     def overflowed(self) -> Array:
         return joined(addresses[queue.overflowed()] for addresses, queue in self.every_queue())
 
+    def diverged(self) -> Array:
+        """The gains of the links that have a synapse whose state is not finite."""
+        return joined(own.diverged() for own in self.synapses)
+
     def saved(self, step: int) -> dict[str, Array]:
-        """What a continuation needs. The first column of each table of integers is an address."""
+        """What a continuation needs: rows of an address, a step and a count for the spikes
+        ``fired``, of an address and a step for the ``refractory``, and ``SavedSynapses``.
+        """
         recent = ((addresses, *queue.recent(step)) for addresses, queue in self.every_queue())
         fired = [
             np.column_stack([own[copies], steps, counts]) for own, steps, copies, counts in recent
@@ -207,7 +213,7 @@ class Spikes:
         }
         return {n: own.astype(np.int64) for n, own in tables.items()} | synapses.saved(
             self.synapses, step
-        )
+        ).arrays()
 
     def start(self, memory: Array, step: int, kept: Mapping[str, Array]) -> None:
         """From what was ``saved``, or with nothing ``kept``."""

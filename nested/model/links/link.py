@@ -114,13 +114,13 @@ class Link:
 
     @cached_property
     def weight_key(self) -> str:
-        return _fingerprint(self.weight)
+        return fingerprint(self.weight)
 
     @cached_property
     def key(self) -> str:
         ends = self.source, self.target, self.name, self.pairwise, *self.labels
         ends += (self.through,) * (self.through is not None)  # type: ignore[operator]
-        return f"{ends} {self.weight_key} {_fingerprint(self.delay)}"
+        return f"{ends} {self.weight_key} {fingerprint(self.delay)}"
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Link) or self.key != other.key:
@@ -236,7 +236,7 @@ def _sparse(value: Any, what: str, least: float, keeps_zeros: bool) -> Any:
     return matrix
 
 
-def _fingerprint(value: Any) -> str:
+def fingerprint(value: Any) -> str:
     if isinstance(value, float):
         return repr(value)
     digest = hashlib.sha256()

@@ -217,13 +217,14 @@ def _add_spikes(results: PointResults, stepper: Stepper, size: int, with_synapse
     points, keys = addresses // size, steps * size + addresses % size
     fired = {points[own[0]]: own for own in grouped(points.astype(np.int16))}
     kept = synapses.saved(running.synapses if with_synapses else [], stepper.machine.step)
+    learned = kept.by_point(size)
     for point, (seed, failed_at) in enumerate(
         zip(results.seeds.tolist(), results.failures[:, 0], strict=True)
     ):
         own = keys[fired.get(point, NO_SPIKES)]
         results.spikes[seed] = own if failed_at == FINISHED else own[own < failed_at * size]
         if with_synapses:
-            results.synapses[seed] = synapses.within(kept, point * size, size)
+            results.synapses[seed] = learned.get(point, kept.empty()).arrays()
 
 
 def _summarise(

@@ -61,6 +61,7 @@ EQUATION_FUNCTIONS = {
 fma, where = EQUATION_FUNCTIONS["fma"], EQUATION_FUNCTIONS["where"]
 sqrt, fabs = EQUATION_FUNCTIONS["sqrt"], EQUATION_FUNCTIONS["fabs"]
 minimum, maximum = EQUATION_FUNCTIONS["minimum"], EQUATION_FUNCTIONS["maximum"]
+both = EQUATION_FUNCTIONS["both"]
 exp, exprel, floor = (EQUATION_FUNCTIONS[name] for name in ("exp", "exprel", "floor"))
 as_float32, as_float64 = (_elementwise(partial(Real.to, element=kind)) for kind in (F32, F64))
 add, subtract = _elementwise(operator.add), _elementwise(operator.sub)  # for tuples of rows

@@ -12,7 +12,7 @@ from attrs import astuple, define, fields
 from nested._util.arrays import Array
 
 # The outcomes of a point. Saved sweeps hold these numbers.
-RUNNING, DIVERGED, TOO_STIFF, UNDERSAMPLED, SET_ASIDE, RUNAWAY, OUT_OF_MEMORY = range(7)
+RUNNING, DIVERGED, TOO_STIFF, UNDERSAMPLED, SET_ASIDE, RUNAWAY, OUT_OF_MEMORY, SYNAPSE = range(8)
 
 SURVEY_PERIOD = 256  # steps between looks at every state
 MOST_TRIALS = 2**13  # in one step
@@ -43,6 +43,7 @@ class StateLedger(LastingState):
     """A *bend* is how far the middle of a step is from a line between its ends."""
 
     ceiling: float = inf  # of its ranges
+    stretch: float = 1.0  # a factor on them
     chord: float = 0.0  # on the way to the next bend
     worst_bend: float = 0.0
     bends: float = 0.0  # their sum since the last survey

@@ -103,7 +103,7 @@ def range_with_trial(control: ControlRecord, states: Memory, slot: int) -> Any:
 @njit
 def _bounded(own: StateLedger, width: float) -> float:
     """An angle that has gone all the way round has its ceiling, however often it turns."""
-    return own.ceiling if width > tau and own.ceiling < inf else width
+    return own.ceiling if width > tau and own.ceiling < inf else width * own.stretch
 
 
 @njit

@@ -72,12 +72,12 @@ def _deliver(
         _fetch(table, targets, block, top)
         while top > block:
             segment, count = flights[top].segment, flights[top].count
-            part, times = segment * table.workers + table.worker, count
+            share, times = segment * table.workers + table.worker, count
             while calls and acts and times > 0:
-                call(table.arrive, table, memory, segment, part)
+                call(table.arrive, table, memory, segment, share)
                 times -= 1
             if acts and not calls:
-                _add(table, targets, memory + table.base, segment, part, count)
+                _add(table, targets, memory + table.base, segment, share, count)
             if table.waits[segment]:
                 _push(table, step + table.waits[segment], segment + 1, count)
             top -= 1
@@ -123,9 +123,9 @@ def _add_vector(
 
 @njit
 def _add(
-    table: DeliveryRecord, targets: Any, out: Memory, segment: int, part: int, count: float
+    table: DeliveryRecord, targets: Any, out: Memory, segment: int, share: int, count: float
 ) -> None:
-    edge, stop, weights = table.starts[part], table.starts[part + 1], table.weights
+    edge, stop, weights = table.starts[share], table.starts[share + 1], table.weights
     if table.is_shared:
         jump = weights[segment] * count
         while edge + MOVE_LANES <= stop:

@@ -10,6 +10,9 @@ from nested.engine.codegen.vectors.functions import (
     exprel,
 )
 from nested.engine.kernels.records import (
+    INVERSE,
+    SCALE,
+    SHIFT,
     MachineRecord,
     Memory,
     SynapsesRecord,
@@ -48,7 +51,7 @@ def end_step(machine: MachineRecord, memory: Memory, step: int) -> int:
 @njit
 def relax(synapses: SynapsesRecord, now: int, team: TeamRecord) -> int:
     """Bring the factors of each state to the step ``now``."""
-    synapses.states[0].factors[3] = 1.0 * now
+    synapses.time[0] = now * synapses.dt
     for at in range(synapses.state_count):
         state = synapses.states[at]
         factors, age = state.factors, now % state.period
@@ -56,7 +59,7 @@ def relax(synapses: SynapsesRecord, now: int, team: TeamRecord) -> int:
             if team.low == 0:
                 _set_factors(factors, state.rate, state.drift, state.period)
                 for entry in range(state.count):
-                    state.values[entry] = state.values[entry] * factors[0] + factors[1]
+                    state.values[entry] = state.values[entry] * factors[SCALE] + factors[SHIFT]
             wait(team)
         if state.rate != 0 or state.drift != 0:
             _set_factors(factors, state.rate, state.drift, age)
@@ -66,5 +69,5 @@ def relax(synapses: SynapsesRecord, now: int, team: TeamRecord) -> int:
 @njit
 def _set_factors(factors: Any, rate: float, drift: float, age: int) -> None:
     exponent = broadcast(rate * age, 1)
-    factors[0], factors[1] = exp(exponent), exprel(exponent) * (drift * age)
-    factors[2] = 1 / factors[0]
+    factors[SCALE], factors[SHIFT] = exp(exponent), exprel(exponent) * (drift * age)
+    factors[INVERSE] = 1 / factors[SCALE]

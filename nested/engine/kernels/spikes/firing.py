@@ -6,6 +6,7 @@ from nested.engine.codegen.vectors.compiler import njit
 from nested.engine.codegen.vectors.functions import (
     as_float64,
     as_uniform,
+    both,
     broadcast,
     count_bits,
     exp,
@@ -28,9 +29,6 @@ from nested.engine.kernels.records import (
 )
 
 ASKED, MEAN, NONE = range(3)  # the rows of ``drawn``; NONE is the chance of no spike
-# Spikes on the grid are up to a step late, which dwarfs the usual limit. The second factor is for
-# the states that a reset overwrites, which keep no error beyond the next spike.
-LOOSER, LOOSEST = 1 / 8, 1 / 64
 
 
 @njit
@@ -62,7 +60,9 @@ def emit_poisson(
     """Each count is a pure function of a seed, a path and a step, by inverting its distribution."""
     bits = mix(load(queue.keys, copy, lanes) + mix(broadcast(step + 1, lanes) * GOLDEN))
     uniform, asked = as_uniform(bits), where(as_float64(watched), as_float64(rate) * queue.dt, 0.0)
-    if not lanes_set(uniform + asked >= 1.0):  # the chance of a spike is below the mean count
+    if not lanes_set(
+        (uniform + asked < 1.0) == 0.0
+    ):  # the chance of a spike is below the mean count
         return end
     drawn = rows(queue.drawn, lanes, lanes)
     if lanes_set(asked != drawn[ASKED]):  # most sources have the rate of the last ones
@@ -94,20 +94,20 @@ def emit_poisson(
 
 @njit
 def _prepare(queue: QueueRecord, copy: int, asked: Any, lanes: int) -> None:
-    drawn, over = rows(queue.drawn, lanes, lanes), asked > MOST_SPIKES
+    drawn, over = rows(queue.drawn, lanes, lanes), (asked <= MOST_SPIKES) == 0.0  # or NaN
     drawn[ASKED] = where(over, -1.0, asked)
     drawn[MEAN] = where(over, 0.0, where(asked > 0.0, asked, 0.0))
     drawn[NONE] = exp(-drawn[MEAN])
     if lanes_set(over):
         queue.free_at[copy] = where(over, OVERFLOWED, load(queue.free_at, copy, lanes))
-        queue.played[0] = -1
+        queue.overflowed[0] = 1
 
 
 @njit
 def close(queue: QueueRecord, step: int, end: int) -> bool:
     """Mark the end of a step's spikes. Returns whether the run must pause."""
     queue.marks[step + 1 & queue.mask] = end
-    return end > queue.room or queue.played[0] < 0
+    return end > queue.room or queue.overflowed[0] != 0
 
 
 @njit
@@ -128,14 +128,16 @@ def gathers_speed(start: Any, guess: Any, next_move: Any) -> Any:
 
 
 @njit
-def excused(start: Any, guess: Any, end: Any, queue: QueueRecord, runs_away: bool) -> Any:
-    """Euler's result, moved towards Heun's by the part of its error that spikes make moot.
+def unless_upswing(start: Any, guess: Any, end: Any) -> Any:
+    """Euler's result, or Heun's on the way up to a spike, so that no error is seen.
 
-    An error that is a small share of the move only shifts time by that share of a step. One made on
-    the way up to a spike shifts the spike by less than a step, and the reset then wipes it out.
+    One there shifts the spike by less than a step, and the reset then wipes it out.
     """
+    return where(gathers_speed(start, guess, end - start), end, guess)
+
+
+@njit
+def unless_decay(start: Any, guess: Any, end: Any, slack: float) -> Any:
+    """Euler's result, or Heun's if that follows a decay closely, which damps its own error."""
     error, move = end - guess, guess - start
-    counted = where(fabs(error) <= fabs(move) * queue.slack, 0.0, error)
-    if runs_away:
-        return end - where(error * move > 0.0, 0.0, counted) * LOOSEST
-    return end - counted * LOOSER
+    return where(both(error * move < 0.0, fabs(error) <= fabs(move) * slack), end, guess)

@@ -41,10 +41,10 @@ class SynapseTable:
 
     @cached_property
     def columns(self) -> tuple[Array, Array]:
-        """The edges in order of target, and the part of each. Kernels look past the end."""
+        """The edges in order of target, and the share of each. Kernels look past the end."""
         targets = self.table.targets
         edges = np.sort(targets.astype(np.int64) << 32 | np.arange(len(targets))).astype(np.int32)
-        return np.r_[edges, np.zeros(AHEAD, np.int32)], self.table.parts[edges]
+        return np.r_[edges, np.zeros(AHEAD, np.int32)], self.table.shares[edges]
 
 
 @frozen(eq=False)

@@ -1,6 +1,6 @@
 """Edges from spikes, sorted by source, then by delay, then by the worker that owns the target.
 
-A source's edges with one delay are a *segment*, and one worker's share of a segment is a *part*.
+A source's edges with one delay are a *segment*, and each worker has a *share* of it.
 """
 
 from __future__ import annotations
@@ -153,6 +153,6 @@ class EdgeTable:
         return self
 
     @cached_property
-    def parts(self) -> Array:
+    def shares(self) -> Array:
         """That of each edge."""
         return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))

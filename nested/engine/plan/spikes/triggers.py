@@ -2,8 +2,12 @@
 
 from collections.abc import Collection, Mapping
 
+import numpy as np
+
+from nested._util.cycles import find_cycle
 from nested.engine.plan.bodies import Trigger
-from nested.equations.expression import ZERO, Expr, call, leaf, leaves, substitute
+from nested.equations.derivatives import gradients
+from nested.equations.expression import ZERO, Expr, call, holding, leaf, leaves, rewrite, substitute
 from nested.equations.firing import PERIOD, RATE, THRESHOLD
 
 FREE = leaf("free")
@@ -20,24 +24,48 @@ def make_trigger(
     """States are given by their rows."""
     threshold = trees.get(THRESHOLD)
     tested = _states([threshold] if threshold else [])
-    runaway = [row for row in sorted(tested & resets.keys()) if row not in _states([resets[row]])]
-    runaway *= adaptive
-    stalled = (row for row, flow in enumerate(flows) if {row, *_states([flow])} & set(runaway))
+    rising = [row for row in sorted(tested & resets.keys()) if row not in _states([resets[row]])]
+    rising *= adaptive
+    stalled = (row for row, flow in enumerate(flows) if {row, *_states([flow])} & set(rising))
     plain = bool(tested) and not leaves([threshold or ZERO], "port", "time", "signal")
+    feeds_forward = bool(rising) and not _has_loop(flows)
     return Trigger(
         threshold,
         trees.get(RATE),
         trees.get(PERIOD),
         resets,
         gated=tuple(row for row in held if row in jumping),
-        runaway=tuple(runaway),
+        rising=tuple(rising),
+        regenerative=tuple(row for row in rising if _is_nonlinear(flows[row], row)),
         stalled=tuple(stalled),
+        feeds_forward=feeds_forward,
+        rates=_own_rates(flows) if feeds_forward else (),
         can_spot=plain and tested.isdisjoint(jumping) and not adaptive,
     )
 
 
 def _states(trees: list[Expr]) -> set[int]:
     return {node.value for node in leaves(trees, "state")}
+
+
+def _is_nonlinear(flow: Expr, row: int) -> bool:
+    own = leaf("state", row)
+    return row in _states([gradients([flow], lambda node: node is own)[0].get(own, ZERO)])
+
+
+def _has_loop(flows: list[Expr]) -> bool:
+    reads = [(read, row) for row, flow in enumerate(flows) for read in _states([flow]) - {row}]
+    return bool(find_cycle(*np.array(reads, int).reshape(-1, 2).T))
+
+
+def _own_rates(flows: list[Expr]) -> tuple[Expr, ...]:
+    """Each flow's slope along its own state. None, if anything else could change it quickly."""
+    free = rewrite(flows, lambda node: node.args[1] if node.args[:1] == (FREE,) else node)
+    moving = holding(free, lambda node: node.op in ("state", "time"))
+    if any(node.op not in ("state", "add", "sub", "mul", "fma", "neg") for node in moving):
+        return ()
+    found = gradients(free, lambda node: node.op == "state")
+    return tuple(own.get(leaf("state", row), ZERO) for row, own in enumerate(found))
 
 
 def while_free(tree: Expr) -> Expr:
