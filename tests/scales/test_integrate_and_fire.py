@@ -114,10 +114,11 @@ def test_izhikevich_regular_spiking():
     exact = izhikevich_spikes(0.02, 0.2, -65, 8, 1000)
     assert len(exact) == 23
     assert_allclose(exact[[0, 1, 2, -1]], [3.127055, 26.226025, 71.057097, 967.30537], atol=1e-4)
-    # The grid makes each spike up to a step late, and the upswing that is not judged up to another.
-    assert_on_the_grid(spike_times(scales.izhikevich(), 1000, 10, tolerance=1e-5), exact, 0.1)
-    assert_on_the_grid(spike_times(scales.izhikevich(), 1000, 10), exact, 0.2)
-    assert_on_the_grid(spike_times(scales.izhikevich(), 1000, 10, dt=0.01), exact, 0.02)
+    # While the reset waits, u grows as at the peak. With that, SciPy gives these very times.
+    found = spike_times(scales.izhikevich(), 1000, 10)
+    assert_allclose(found[[0, 1, 2, -1]], [3.2, 26.5, 71.4, 969.4])
+    assert_on_the_grid(found, exact, 0.15)
+    assert_on_the_grid(spike_times(scales.izhikevich(), 1000, 10, dt=0.01), exact, 0.015)
     assert_allclose(spike_times(scales.izhikevich(), 1000, 10, method="euler")[-1], 974.2)
 
 

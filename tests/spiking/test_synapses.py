@@ -178,13 +178,13 @@ def test_unnamed_synapses_go_on_by_their_ends():
 
 @pytest.mark.parametrize(("first", "then"), [(0.5, 2), (3, 0.5)])
 def test_a_delay_cannot_change_under_a_spike(first, then):
-    parts = {"pre": spike_times([4]), "post": unit("dx/dt = 0", dt=0.1)}
+    parts = {"pre": spike_times([0, 4]), "post": unit("dx/dt = 0", dt=0.1)}
     model = compose(parts, Link("pre.spike", "post.x", delay=first, name="k"))
     changed = model.set({"k.delay": then})
     with pytest.raises(nested.NestedError, match="twice or never"):
         simulate(model, 4.5).resume(5, model=changed)
-    for pause in (3, 8):
-        assert simulate(model, pause).resume(5, model=changed)["post.x"][-1] == 1
+    for pause in (3.5, 8):
+        assert simulate(model, pause).resume(5, model=changed)["post.x"][-1] == 2
 
 
 def test_a_weight_that_is_not_finite_fails_the_run():

@@ -1,6 +1,7 @@
 """Print the step functions of a group that fires."""
 
 from functools import reduce
+from itertools import product
 
 from nested.engine.codegen.lines import Lines, block, declared, tupled
 from nested.engine.codegen.printer import StepPrinter
@@ -97,7 +98,19 @@ class FiringPrinter(StepPrinter):
                 guesses[row] = f"unless_upswing({values})"
             elif trigger.feeds_forward or leaves([flow], "state") == [leaf("state", row)]:
                 guesses[row] = f"unless_decay({values}, queue.slack)"
-        judged = [f"guess = {tupled(guesses)}", "store_rows(staged, guess)", *super()._judgement()]
+        work, rates = self._print(list(trigger.slow.values()))
+        for cause, (row, rate) in product(
+            trigger.regenerative, zip(trigger.slow, rates, strict=True)
+        ):
+            steep = f"is_steep(start[{cause}], guess[{cause}], state[{cause}], queue.slack)"
+            slow = f"fabs({rate}) * scheme[1].reach < queue.slack"
+            guesses[row] = f"where(both({steep}, {slow}), state[{row}], {guesses[row]})"
+        judged = [
+            *work,
+            f"guess = {tupled(guesses)}",
+            "store_rows(staged, guess)",
+            *super()._judgement(),
+        ]
         if not (trigger.rates and self.body.forgets_errors):
             return judged
         at_start = {leaf("state", row): f"start[{row}]" for row in rows}

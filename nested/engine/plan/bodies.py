@@ -36,6 +36,7 @@ class Trigger:
     rising: tuple[int, ...]  # under error control, the states that rise to a reset
     regenerative: tuple[int, ...]  # those of them whose slopes are not linear in themselves
     stalled: tuple[int, ...]  # the rising states, and those that read them
+    slow: Mapping[int, Expr]  # the others of those whose slopes along themselves are constant
     feeds_forward: bool  # whether some rise, and no two states feed each other
     rates: tuple[
         Expr, ...

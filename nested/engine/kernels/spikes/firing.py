@@ -137,6 +137,13 @@ def unless_upswing(start: Any, guess: Any, end: Any) -> Any:
 
 
 @njit
+def is_steep(start: Any, guess: Any, end: Any, slack: float) -> Any:
+    """Whether an upswing gains speed so fast that its spike is a few steps away."""
+    move = guess - start
+    return (end - guess) * move > move * move * (slack / 8)
+
+
+@njit
 def unless_decay(start: Any, guess: Any, end: Any, slack: float) -> Any:
     """Euler's result, or Heun's if that follows a decay closely, which damps its own error."""
     error, move = end - guess, guess - start

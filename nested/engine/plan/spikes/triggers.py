@@ -26,7 +26,9 @@ def make_trigger(
     tested = _states([threshold] if threshold else [])
     rising = [row for row in sorted(tested & resets.keys()) if row not in _states([resets[row]])]
     rising *= adaptive
-    stalled = (row for row, flow in enumerate(flows) if {row, *_states([flow])} & set(rising))
+    stalled = [row for row, flow in enumerate(flows) if {row, *_states([flow])} & set(rising)]
+    slopes = {row: _along_itself(flows[row], row) for row in stalled}
+    moving = holding(slopes.values(), lambda node: node.op in ("state", "port", "time", "slope"))
     plain = bool(tested) and not leaves([threshold or ZERO], "port", "time", "signal")
     feeds_forward = bool(rising) and not _has_loop(flows)
     return Trigger(
@@ -36,8 +38,9 @@ def make_trigger(
         resets,
         gated=tuple(row for row in held if row in jumping),
         rising=tuple(rising),
-        regenerative=tuple(row for row in rising if _is_nonlinear(flows[row], row)),
+        regenerative=tuple(row for row in rising if row in _states([slopes[row]])),
         stalled=tuple(stalled),
+        slow={row: own for row, own in slopes.items() if row not in rising and own not in moving},
         feeds_forward=feeds_forward,
         rates=_own_rates(flows) if feeds_forward else (),
         can_spot=plain and tested.isdisjoint(jumping) and not adaptive,
@@ -48,9 +51,9 @@ def _states(trees: list[Expr]) -> set[int]:
     return {node.value for node in leaves(trees, "state")}
 
 
-def _is_nonlinear(flow: Expr, row: int) -> bool:
+def _along_itself(flow: Expr, row: int) -> Expr:
     own = leaf("state", row)
-    return row in _states([gradients([flow], lambda node: node is own)[0].get(own, ZERO)])
+    return gradients([flow], lambda node: node is own)[0].get(own, ZERO)
 
 
 def _has_loop(flows: list[Expr]) -> bool:
