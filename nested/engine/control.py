@@ -8,7 +8,8 @@ from nested._util.arrays import Array
 from nested.engine.codegen.routines import routine
 from nested.engine.kernels.control import ledger
 from nested.engine.kernels.control.ledger import blank, lasting
-from nested.engine.kernels.records import ALLOWED, ControlRecord, aligned_zeros
+from nested.engine.kernels.memory import aligned_zeros
+from nested.engine.kernels.records import ALLOWED, ControlRecord
 from nested.engine.plan.plan import Plan
 from nested.engine.schemes import TOLERANCE
 

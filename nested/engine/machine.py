@@ -11,6 +11,7 @@ from nested.engine.codegen.kernel import StepFunctions
 from nested.engine.codegen.routines import c_function, routine
 from nested.engine.control import Control
 from nested.engine.kernels.control.ledger import DIVERGED, RUNAWAY, RUNNING, SET_ASIDE
+from nested.engine.kernels.memory import Records, address_of, aligned_zeros, round_up
 from nested.engine.kernels.records import (
     FEED,
     NEVER,
@@ -22,12 +23,8 @@ from nested.engine.kernels.records import (
     LevelRecord,
     MachineRecord,
     PiecesRecord,
-    Records,
     TeamRecord,
     Traffic,
-    address_of,
-    aligned_zeros,
-    round_up,
 )
 from nested.engine.plan.delays import EARLIER
 from nested.engine.plan.plan import Plan

@@ -13,7 +13,8 @@ from typing import Any
 from attrs import frozen
 
 from nested._util.errors import NestedError, suggestion
-from nested.engine.kernels.records import DEEPEST, Records, StageRecord
+from nested.engine.kernels.memory import Records
+from nested.engine.kernels.records import DEEPEST, StageRecord
 
 # A few ulp, which puts a stage inside its step, on the right side of any jump on the grid.
 NUDGE = 2.0**-50

@@ -10,7 +10,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from nested.engine.kernels.records import CACHE_LINE, SHARE_BITS, TeamRecord, aligned_zeros
+from nested.engine.kernels.memory import CACHE_LINE, aligned_zeros
+from nested.engine.kernels.records import SHARE_BITS, TeamRecord
 
 
 def usable_cores(limit: int | None) -> int:

@@ -15,7 +15,7 @@ from nested.engine.kernels.control.ledger import (
     TOO_STIFF,
     UNDERSAMPLED,
 )
-from nested.engine.kernels.records import MOST_SPIKES
+from nested.engine.kernels.spikes.records import MOST_SPIKES
 from nested.model.flatten import functions_of
 from nested.model.layout import Unit
 from nested.model.particle import Particle

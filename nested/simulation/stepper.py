@@ -16,7 +16,7 @@ from nested.engine.schemes import MAP
 from nested.engine.team import usable_cores
 from nested.equations.jitted import is_jitted
 from nested.model.layout import Layout
-from nested.model.validate import refuse_bad_firing
+from nested.model.validate import refuse_bad_firing, refuse_spikes
 from nested.simulation.checkpoint import Checkpoint, overlooks_jump, restore
 from nested.simulation.recording.recorder import Recorder
 from nested.simulation.recording.spikes import SpikeRecorder
@@ -29,6 +29,7 @@ FIRST_CHUNK_OPERATIONS = 2**25
 FIRST_CHUNK_CALLS = 64  # a stimulus function may be slow
 BUFFERED_VALUES = 2**17
 FIRST_CHECK = 2**12  # delays are checked at this step, at each doubling of it, and at the end
+MOST_SPIKING_STEPS = 2 * 10**9  # so that a spike's step and its address fit in one integer
 OPERATIONS_PER_WORKER = 200_000  # in each step; with fewer, the barriers eat the gain
 
 
@@ -49,6 +50,8 @@ class Stepper:
         self.settings, self._layout = settings, layout
         self.first = checkpoint.step if checkpoint else 0
         self.last = self.first + steps
+        if self.last > MOST_SPIKING_STEPS:
+            refuse_spikes(layout, f"It can run for {MOST_SPIKING_STEPS:,} steps at most.")
         self.stimuli = Stimuli(layout, settings.inputs, settings.numerics, self.first, self.last)
         for addresses, by_point in steady:
             self.stimuli.add_steady(addresses, by_point)

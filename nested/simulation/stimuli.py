@@ -13,7 +13,7 @@ from attrs import frozen
 from nested._util.arrays import Array, distinct, real_array, refuse_entries
 from nested._util.errors import NestedError
 from nested.engine.codegen.routines import c_function, routine
-from nested.engine.kernels.records import address_of
+from nested.engine.kernels.memory import address_of
 from nested.engine.schemes import MAP, Numerics
 from nested.equations.jitted import interpreted, is_jitted, tabulated
 from nested.model.layout import Layout

@@ -30,7 +30,7 @@ import nested
 from nested import Link, compose, unit
 from nested.engine.codegen.routines import c_function, routine
 from nested.engine.codegen.tiles import tallest_tiles
-from nested.engine.kernels.records import address_of, aligned_zeros
+from nested.engine.kernels.memory import address_of, aligned_zeros
 
 ROUNDS = 7
 SUMS = max(width * height for width, height in tallest_tiles().items())  # that fit the registers

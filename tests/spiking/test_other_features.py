@@ -178,6 +178,7 @@ BAD = {
     "takes through=nested.synapse": lambda: two(through="w*pre*post.v"),
     "no derivative.*Simulate": lambda: nested.linearise(two()),
     "no derivative": lambda: nested.zoom_out(two(), "neuron"),
+    "steps at most": lambda: simulate(two(), 1e9, every=1e8),
     "Use run.resume": lambda: nested.step_function(two()),
     "is no flow": lambda: nested.flow_function(two()),
     "Search with sweep": lambda: nested.fit(one(), {}, {"c": nested.Normal(0, 1)}),

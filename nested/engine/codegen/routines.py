@@ -90,9 +90,10 @@ def _jitted(function: str) -> Any:
     from nested.engine.codegen.vectors import compiler, functions
     from nested.engine.kernels import pieces, records
     from nested.engine.kernels.spikes import firing
+    from nested.engine.kernels.spikes import records as spike_records
 
     names = functions.EQUATION_FUNCTIONS | vars(functions) | vars(records) | vars(pieces)
-    names |= vars(firing)
+    names |= vars(firing) | vars(spike_records)
     defined: dict[str, Any] = {}
     exec(function, names | {"njit": compiler.njit, "__name__": __name__}, defined)
     return defined.popitem()[1]

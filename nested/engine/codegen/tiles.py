@@ -7,7 +7,7 @@ multiplies some strips, its height, by some vectors, its width.
 import numpy as np
 
 from nested.engine.codegen.routines import cpu
-from nested.engine.kernels.records import CACHE_LINE
+from nested.engine.kernels.memory import CACHE_LINE
 
 
 def line_length(dtype: str) -> int:

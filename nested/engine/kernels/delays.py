@@ -13,15 +13,8 @@ from nested.engine.codegen.vectors.functions import (
     windows,
     zeros_like,
 )
-from nested.engine.kernels.records import (
-    LONG,
-    TAPS,
-    TILE,
-    WINDOW,
-    DelayRecord,
-    Memory,
-    TeamRecord,
-)
+from nested.engine.kernels.memory import Memory
+from nested.engine.kernels.records import LONG, TAPS, TILE, WINDOW, DelayRecord, TeamRecord
 from nested.engine.kernels.team import share, wait
 
 

@@ -12,11 +12,11 @@ from nested.engine.codegen.vectors.products import (
     multiply_one,
     multiply_several,
 )
+from nested.engine.kernels.memory import Memory
 from nested.engine.kernels.moves import COPY, move
 from nested.engine.kernels.records import (
     DENSE_LANES,
     DenseRecord,
-    Memory,
     PanelsRecord,
     TeamRecord,
     TriangleRecord,

@@ -7,6 +7,7 @@ from nested.engine.codegen.vectors.compiler import njit
 from nested.engine.codegen.vectors.functions import call, load, zeros_like
 from nested.engine.kernels.control.blending import blend
 from nested.engine.kernels.control.ledger import SURVEY_PERIOD
+from nested.engine.kernels.memory import Memory, Records
 from nested.engine.kernels.moves import ADD, COPY, MEAN, move
 from nested.engine.kernels.noise import bridge, normals_at
 from nested.engine.kernels.records import (
@@ -22,8 +23,6 @@ from nested.engine.kernels.records import (
     WHOLE,
     WINDOW,
     MachineRecord,
-    Memory,
-    Records,
     StageRecord,
     SumRecord,
     TeamRecord,

@@ -6,7 +6,8 @@ if all stayed finite. Otherwise the driver goes through those steps, and finds t
 
 from nested.engine.codegen.vectors.compiler import njit
 from nested.engine.codegen.vectors.functions import call, load
-from nested.engine.kernels.records import PADDING, RUN, STAGED, MachineRecord, Memory
+from nested.engine.kernels.memory import Memory
+from nested.engine.kernels.records import PADDING, RUN, STAGED, MachineRecord
 
 
 @njit

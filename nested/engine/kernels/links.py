@@ -10,14 +10,8 @@ from nested.engine.codegen.vectors.functions import (
     scatter_add,
     zeros_like,
 )
-from nested.engine.kernels.records import (
-    GatherRecord,
-    Int32s,
-    Int64s,
-    Memory,
-    Reals,
-    TeamRecord,
-)
+from nested.engine.kernels.memory import Int32s, Int64s, Memory, Reals
+from nested.engine.kernels.records import GatherRecord, TeamRecord
 from nested.engine.kernels.team import share
 
 

@@ -4,7 +4,8 @@ from typing import Any
 
 from nested.engine.codegen.vectors.compiler import njit
 from nested.engine.codegen.vectors.functions import load
-from nested.engine.kernels.records import MOVE_LANES, Int32s, Memory, MovesRecord, TeamRecord
+from nested.engine.kernels.memory import Int32s, Memory
+from nested.engine.kernels.records import MOVE_LANES, MovesRecord, TeamRecord
 from nested.engine.kernels.team import share_ends, wait
 
 COPY, ADD, MEAN = range(3)

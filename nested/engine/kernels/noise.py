@@ -15,12 +15,12 @@ from nested.engine.codegen.vectors.functions import (
     rough_sine_cosine,
     sqrt,
 )
+from nested.engine.kernels.memory import Memory
 from nested.engine.kernels.records import (
     DEEPEST,
     GOLDEN,
     NOISE_LANES,
     WHOLE,
-    Memory,
     NoiseRecord,
     TeamRecord,
 )

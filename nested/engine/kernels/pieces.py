@@ -2,6 +2,7 @@
 
 from nested.engine.codegen.vectors.compiler import njit
 from nested.engine.codegen.vectors.functions import any_beyond, any_not_finite, call, fma, rows
+from nested.engine.kernels.memory import Memory, Records
 from nested.engine.kernels.records import (
     ALLOWED,
     AMPLITUDE,
@@ -12,8 +13,6 @@ from nested.engine.kernels.records import (
     STATE,
     TOTAL,
     GroupRecord,
-    Memory,
-    Records,
     StageRecord,
 )
 

@@ -4,7 +4,8 @@ from numpy import int64, uint64
 
 from nested.engine.codegen.vectors.compiler import njit
 from nested.engine.codegen.vectors.functions import as_float64, load
-from nested.engine.kernels.records import GOLDEN, Counter, Int32s, Int64s, Memory, Sums
+from nested.engine.kernels.memory import Counter, Int32s, Int64s, Memory, Sums
+from nested.engine.kernels.records import GOLDEN
 
 ODD = uint64(GOLDEN)
 

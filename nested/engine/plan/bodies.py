@@ -9,7 +9,7 @@ from itertools import count
 import numpy as np
 from attrs import frozen
 
-from nested.engine.kernels.records import CACHE_LINE
+from nested.engine.kernels.memory import CACHE_LINE
 from nested.equations.expression import Expr, holding, leaf, leaves, spell, substitute, walk
 from nested.equations.operations import JUMPING, OPERATIONS
 

@@ -19,17 +19,8 @@ from nested._util.arrays import Array
 from nested._util.errors import NestedError
 from nested._util.memory import require_memory
 from nested.engine.codegen.routines import routine
-from nested.engine.kernels.records import (
-    LONG,
-    PADDING,
-    TAPS,
-    TILE,
-    WINDOW,
-    DelayRecord,
-    Records,
-    TierRecord,
-    round_up,
-)
+from nested.engine.kernels.memory import Records, round_up
+from nested.engine.kernels.records import LONG, PADDING, TAPS, TILE, WINDOW, DelayRecord, TierRecord
 from nested.engine.plan.gather import Gather, Weights
 from nested.engine.plan.moves import plan_moves
 from nested.engine.plan.taps import spread, stencil

@@ -17,15 +17,13 @@ from attrs import evolve, frozen
 from nested._util.arrays import Array, distinct
 from nested.engine.codegen.routines import routine
 from nested.engine.codegen.tiles import has_avx512, line_length, tallest_tiles
+from nested.engine.kernels.memory import Records, aligned_zeros, round_up
 from nested.engine.kernels.records import (
     DENSE_LANES,
     MovesRecord,
     PanelsRecord,
-    Records,
     SumRecord,
     TriangleRecord,
-    aligned_zeros,
-    round_up,
 )
 from nested.engine.plan.moves import plan_moves
 from nested.engine.plan.storage import Storage

@@ -13,7 +13,8 @@ from attrs import frozen
 
 from nested._util.arrays import Array, ranges
 from nested.engine.codegen.routines import routine
-from nested.engine.kernels.records import GatherRecord, Records, SumRecord, aligned_zeros
+from nested.engine.kernels.memory import Records, aligned_zeros
+from nested.engine.kernels.records import GatherRecord, SumRecord
 from nested.model.links.wires import Edges
 
 FEW_TARGETS = 128

@@ -5,7 +5,8 @@ import numpy as np
 from nested._util.arrays import Array
 from nested._util.hashing import mix, text_hashes
 from nested.engine.codegen.routines import routine
-from nested.engine.kernels.records import GOLDEN, NOISE_LANES, NoiseRecord, round_up
+from nested.engine.kernels.memory import round_up
+from nested.engine.kernels.records import GOLDEN, NOISE_LANES, NoiseRecord
 from nested.engine.plan.storage import Storage
 from nested.model.layout import Layout
 from nested.model.paths.streams import path_identities

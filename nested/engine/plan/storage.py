@@ -11,15 +11,8 @@ import numpy as np
 from attrs import evolve, frozen
 
 from nested._util.arrays import Array, joined
-from nested.engine.kernels.records import (
-    CACHE_LINE,
-    KEPT_CARRY,
-    LATER_AMPLITUDE,
-    PADDING,
-    SHARE_BITS,
-    TOTAL,
-    round_up,
-)
+from nested.engine.kernels.memory import CACHE_LINE, round_up
+from nested.engine.kernels.records import KEPT_CARRY, LATER_AMPLITUDE, PADDING, SHARE_BITS, TOTAL
 from nested.engine.plan.fusion import Bundle, Site, pooled
 from nested.engine.plan.groups import Group, make_group
 from nested.engine.schemes import Numerics

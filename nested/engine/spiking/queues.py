@@ -4,7 +4,8 @@ import numpy as np
 
 from nested._util.arrays import Array, ranges
 from nested._util.memory import require_memory
-from nested.engine.kernels.records import OVERFLOWED, QueueRecord, Records
+from nested.engine.kernels.memory import Records
+from nested.engine.kernels.spikes.records import OVERFLOWED, QueueRecord
 from nested.engine.plan.storage import PlacedGroup
 from nested.equations.firing import TRAIN
 from nested.model.flatten import delay_steps

@@ -8,21 +8,9 @@ from nested._util.arrays import Array, joined
 from nested._util.memory import require_memory
 from nested.engine.codegen.routines import c_function, routine
 from nested.engine.kernels.control.ledger import blank
-from nested.engine.kernels.records import (
-    BLOCK,
-    NEVER,
-    USED,
-    DeliveryRecord,
-    Flight,
-    GroupRecord,
-    Records,
-    SenderRecord,
-    SpikesRecord,
-    TeamRecord,
-    address_of,
-    aligned_zeros,
-    round_up,
-)
+from nested.engine.kernels.memory import Records, address_of, aligned_zeros, round_up
+from nested.engine.kernels.records import NEVER, GroupRecord, SpikesRecord, TeamRecord
+from nested.engine.kernels.spikes.records import BLOCK, USED, DeliveryRecord, Flight, SenderRecord
 from nested.engine.plan.noise import stream_keys
 from nested.engine.plan.plan import Plan
 from nested.engine.plan.spikes.spiking import Spiking

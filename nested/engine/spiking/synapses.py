@@ -9,13 +9,9 @@ from attrs import frozen
 from nested._util.arrays import Array, distinct
 from nested.engine.codegen.routines import routine
 from nested.engine.codegen.synapses import COPY, EDGE, SHARE
-from nested.engine.kernels.records import (
-    NEVER,
-    QueueRecord,
-    Records,
-    RelaxingRecord,
-    SynapsesRecord,
-)
+from nested.engine.kernels.memory import Records
+from nested.engine.kernels.records import NEVER
+from nested.engine.kernels.spikes.records import QueueRecord, RelaxingRecord, SynapsesRecord
 from nested.engine.plan.spikes.routes import Route
 from nested.engine.plan.spikes.spiking import SynapseTable
 from nested.engine.spiking.saved import SavedSynapses

@@ -4,7 +4,7 @@ import numpy as np
 
 from nested._util.arrays import Array
 from nested.engine.codegen.routines import c_function, routine
-from nested.engine.kernels.records import address_of
+from nested.engine.kernels.memory import address_of
 
 
 class Averager:

@@ -14,7 +14,7 @@ from nested._util.arrays import Array, grouped, joined
 from nested._util.errors import NestedError
 from nested._util.pickling import reduce_with_functions
 from nested.engine.kernels.control.ledger import TOO_STIFF, UNDERSAMPLED
-from nested.engine.kernels.records import round_up
+from nested.engine.kernels.memory import round_up
 from nested.engine.plan.plan import Plan, plan_for
 from nested.engine.spiking import synapses
 from nested.model.layout import Layout

@@ -13,7 +13,7 @@ from attrs import evolve
 
 from nested._util.arrays import Array
 from nested._util.errors import NestedError
-from nested.engine.kernels.records import round_up
+from nested.engine.kernels.memory import round_up
 from nested.engine.machine import compile_plan
 from nested.engine.team import usable_cores
 from nested.simulation.sweeps.batches import PointResults, SweepJob, TaskResult, run_task

@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba.core import compiler
 
 from nested.engine.codegen.vectors.types import PointerType
-from nested.engine.kernels.records import element_of
+from nested.engine.kernels.memory import element_of
 
 
 class _Library:

@@ -20,7 +20,7 @@ from nested.engine.codegen.vectors.values import (
     shaped,
     vector,
 )
-from nested.engine.kernels.records import element_of, record_fields
+from nested.engine.kernels.memory import element_of, record_fields
 
 NUMBERS = {"float32": F32, "float64": F64, "uint16": I16, "int32": I32, "int64": I64}
 

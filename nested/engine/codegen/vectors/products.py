@@ -17,7 +17,7 @@ from nested.engine.codegen.vectors.values import (
     Value,
     constant,
 )
-from nested.engine.kernels.records import CACHE_LINE
+from nested.engine.kernels.memory import CACHE_LINE
 
 # A loop that is busy with arithmetic does not reach its next loads early enough by itself.
 STRIP_AHEAD, SQUARE_AHEAD = 24, 96  # in lines

@@ -23,7 +23,7 @@ from numba.extending import (
 
 from nested.engine.codegen.vectors.pointers import NUMBERS, Pointer, Rows
 from nested.engine.codegen.vectors.values import F32, F64, I1, I64, POINTER, Int, Real
-from nested.engine.kernels.records import record_fields
+from nested.engine.kernels.memory import record_fields
 
 
 class KernelType(types.Type):  # type: ignore[misc]

@@ -2,7 +2,8 @@
 
 from nested.engine.codegen.vectors.compiler import njit
 from nested.engine.codegen.vectors.functions import load, where
-from nested.engine.kernels.records import TILE, WINDOW, MachineRecord, Memory, TeamRecord
+from nested.engine.kernels.memory import Memory
+from nested.engine.kernels.records import TILE, WINDOW, MachineRecord, TeamRecord
 from nested.engine.kernels.team import share, wait
 
 

@@ -28,15 +28,8 @@ from nested.engine.kernels.control.ranges import (
     scale_of,
     value_at,
 )
-from nested.engine.kernels.records import (
-    ALLOWED,
-    MOVE_LANES,
-    STAGED,
-    STATE,
-    TOTAL,
-    ControlRecord,
-    Memory,
-)
+from nested.engine.kernels.memory import Memory
+from nested.engine.kernels.records import ALLOWED, MOVE_LANES, STAGED, STATE, TOTAL, ControlRecord
 
 STRICTER = 1 / 4  # a step that must be divided anyway may as well be divided with room to spare
 SPARE = 1 / 5  # of a limit, for the parts to be doubled, which makes four times the error

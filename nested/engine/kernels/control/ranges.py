@@ -6,15 +6,8 @@ from typing import Any
 from nested.engine.codegen.vectors.compiler import njit
 from nested.engine.codegen.vectors.functions import as_float64, fabs, maximum, minimum, sqrt
 from nested.engine.kernels.control.ledger import UNJUDGED, PointLedger, StateLedger
-from nested.engine.kernels.records import (
-    ALLOWED,
-    AMPLITUDE,
-    STAGED,
-    STATE,
-    TOTAL,
-    ControlRecord,
-    Memory,
-)
+from nested.engine.kernels.memory import Memory
+from nested.engine.kernels.records import ALLOWED, AMPLITUDE, STAGED, STATE, TOTAL, ControlRecord
 
 FADING = 63 / 64  # of a scale at each survey
 NARROWEST = 1e-3  # of the widest range, below which a scale does not fade

@@ -19,6 +19,7 @@ from nested.engine.kernels.control.ledger import (
     PointLedger,
 )
 from nested.engine.kernels.control.ranges import is_judged, note, survey, value_at
+from nested.engine.kernels.memory import Memory
 from nested.engine.kernels.records import (
     CARRY,
     DEEPEST,
@@ -28,7 +29,6 @@ from nested.engine.kernels.records import (
     TOTAL,
     WHOLE,
     ControlRecord,
-    Memory,
 )
 
 REVIEW = 8  # parts between looks at whether they could be doubled

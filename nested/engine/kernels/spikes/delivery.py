@@ -22,7 +22,9 @@ from nested.engine.codegen.vectors.functions import (
     prefetch,
     scatter_add,
 )
-from nested.engine.kernels.records import BLOCK, MOVE_LANES, SPARE, USED, DeliveryRecord, Memory
+from nested.engine.kernels.memory import Memory
+from nested.engine.kernels.records import MOVE_LANES
+from nested.engine.kernels.spikes.records import BLOCK, SPARE, USED, DeliveryRecord
 
 
 @njit

@@ -9,15 +9,9 @@ from nested.engine.codegen.vectors.functions import (
     exp,
     exprel,
 )
-from nested.engine.kernels.records import (
-    INVERSE,
-    SCALE,
-    SHIFT,
-    MachineRecord,
-    Memory,
-    SynapsesRecord,
-    TeamRecord,
-)
+from nested.engine.kernels.memory import Memory
+from nested.engine.kernels.records import MachineRecord, TeamRecord
+from nested.engine.kernels.spikes.records import INVERSE, SCALE, SHIFT, SynapsesRecord
 from nested.engine.kernels.team import wait
 
 

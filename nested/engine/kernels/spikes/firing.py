@@ -19,14 +19,9 @@ from nested.engine.codegen.vectors.functions import (
     rows,
     where,
 )
-from nested.engine.kernels.records import (
-    GOLDEN,
-    MOST_SPIKES,
-    OVERFLOWED,
-    GroupRecord,
-    Memory,
-    QueueRecord,
-)
+from nested.engine.kernels.memory import Memory
+from nested.engine.kernels.records import GOLDEN, GroupRecord
+from nested.engine.kernels.spikes.records import MOST_SPIKES, OVERFLOWED, QueueRecord
 
 ASKED, MEAN, NONE = range(3)  # the rows of ``drawn``; NONE is the chance of no spike
 

@@ -9,7 +9,8 @@ import numpy as np
 from attrs import evolve, frozen
 
 from nested._util.arrays import Array, distinct, grouped, joined, shifted
-from nested.engine.kernels.records import PADDING, SHARE_BITS, round_up
+from nested.engine.kernels.memory import round_up
+from nested.engine.kernels.records import PADDING, SHARE_BITS
 from nested.engine.plan.storage import Storage
 from nested.equations.expression import leaf, leaves
 from nested.equations.firing import SPIKE

@@ -14,7 +14,8 @@ import numpy as np
 
 from nested._util.arrays import Array, joined
 from nested.engine.codegen.routines import c_function, routine
-from nested.engine.kernels.records import MOVE_LANES, address_of
+from nested.engine.kernels.memory import address_of
+from nested.engine.kernels.records import MOVE_LANES
 from nested.engine.plan.spikes.routes import Places
 from nested.model.flatten import delay_steps
 from nested.model.links.wires import Edges
