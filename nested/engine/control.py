@@ -11,7 +11,7 @@ from nested.engine.kernels.control.ledger import blank, lasting
 from nested.engine.kernels.memory import aligned_zeros
 from nested.engine.kernels.records import ALLOWED, ControlRecord
 from nested.engine.plan.plan import Plan
-from nested.engine.schemes import TOLERANCE
+from nested.engine.schemes import TOLERANCE, leeway
 
 # The error allowed in a step, as a share of the tolerance. Both it and the error of a whole run go
 # as the square of the step. At this share, five periods of an oscillation are within tolerance.
@@ -55,7 +55,7 @@ class Control:
             divide=routine("driver.divide", numerics.dtype),
             judge=routine("control.trials.judge", numerics.dtype),
             tolerance=LOCAL * tolerance,
-            roughness=min(tolerance / TOLERANCE, 4) ** 0.5 / (2 if changing else 1),
+            roughness=leeway(tolerance) / (2 if changing else 1),
             **_PRECISION[numerics.dtype],
             dt=numerics.dt,
             noisy=bool(plan.streams.count),

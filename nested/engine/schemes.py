@@ -104,3 +104,8 @@ def scheme_named(method: object) -> Scheme:
     if not isinstance(method, str) or method not in _SCHEMES:
         raise NestedError(f"There is no method {method!r:.60}; {suggestion(method, _SCHEMES)}")
     return _SCHEMES[method]
+
+
+def leeway(tolerance: float) -> float:
+    """The factor on limits that were set for the default tolerance. It is 2 at most."""
+    return float(min(tolerance / TOLERANCE, 4) ** 0.5)

@@ -28,6 +28,11 @@ def gradients(roots: Iterable[Expr], varies: Callable[[Expr], bool]) -> list[Gra
     return [found[root] for root in roots]
 
 
+def derivative(root: Expr, along: Expr) -> Expr:
+    """Along one leaf."""
+    return gradients([root], lambda node: node is along)[0].get(along, ZERO)
+
+
 def _of_choice(node: Expr, yes: Gradient, no: Gradient) -> Gradient:
     """The branch that is not taken may be NaN, so it is left out and not multiplied by zero."""
     test = node.args[0]

@@ -11,7 +11,7 @@ from attrs import evolve, frozen
 
 from nested._util.errors import NestedError, culprit, suggestion
 from nested.equations.assignments import parse_assignments
-from nested.equations.derivatives import gradients
+from nested.equations.derivatives import derivative
 from nested.equations.equations import Equations, parse_equations
 from nested.equations.evaluation import evaluate
 from nested.equations.expression import ZERO, Expr, leaf, leaves, number, substitute
@@ -66,11 +66,9 @@ class Synapse:
         found = {}
         for name in self.states:
             flow, own = self._parsed.flows[name], leaf("name", name)
-            rate = gradients([flow], lambda node, own=own: node is own)[0].get(own, ZERO)  # type: ignore[misc]
+            rate = derivative(flow, own)
             others = set(leaves([flow], "name", "time")) - {own} | set(leaves([rate], "name"))
-            if any(node.value not in dict(self.params) for node in others) or _has_corner(
-                flow, own
-            ):
+            if any(node.value not in dict(self.params) for node in others) or _has_step(flow, own):
                 raise NestedError(
                     f"A synapse's states are solved exactly from spike to spike, so d{name}/dt "
                     f"must be linear in {name} and read nothing else but parameters. Put other "
@@ -139,7 +137,7 @@ class Synapse:
         return f"synapse({self.equations!r}{keywords})"
 
 
-def _has_corner(flow: Expr, state: Expr) -> bool:
+def _has_step(flow: Expr, state: Expr) -> bool:
     """A step has a slope of zero, and is not linear for all that."""
     steps = leaves([flow], *JUMPING)
     return state in leaves(steps, "name")

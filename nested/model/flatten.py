@@ -85,3 +85,12 @@ def delay_steps(delay: Array, dt: float) -> Array:
     if len(delay) > 1 and not delay.strides[0]:
         return np.broadcast_to(delay_steps(delay[:1], dt), len(delay))
     return (np.minimum(delay / dt, 2**31 - 1024) + (0.5 + 1e-9)).astype(np.int32)
+
+
+def owners(layout: Layout, addresses: Array) -> Iterator[tuple[Layout, Array, Array]]:
+    """Each part that owns some of the addresses, a mask of those, and the owner's base for each."""
+    for part, bases in census(layout).items():
+        base = bases[np.searchsorted(bases, addresses, "right") - 1]
+        owned = (base <= addresses) & (addresses < base + len(part.slots))
+        if owned.any():
+            yield part, owned, base[owned]

@@ -5,7 +5,7 @@ import re
 import numpy as np
 from attrs import frozen
 
-from nested._util.arrays import Array, find, grouped, joined
+from nested._util.arrays import Array, find, grouped, joined, ranges
 from nested._util.errors import NestedError
 from nested.equations.firing import SPIKE
 from nested.model.layout import Layout
@@ -28,11 +28,6 @@ class PopulationSpikes:
     cells: Array
 
 
-def bin_bounds(run: Run, start: float | None, stop: float | None, every: float | None) -> Array:
-    """In steps. Without ``every``, there is one bin."""
-    return spike_reader(run).bounds(start, stop, every)
-
-
 def population_spikes(run: Run, paths: Paths, bounds: Array) -> list[PopulationSpikes]:
     """The spikes after the first of the ``bounds``, and up to the last.
 
@@ -52,8 +47,7 @@ def population_spikes(run: Run, paths: Paths, bounds: Array) -> list[PopulationS
     for name, own in zip(members, np.split(which, ends[:-1]), strict=True):
         counts = starts[own + 1] - starts[own]
         cells = np.repeat(np.arange(len(own)), counts)
-        at = np.arange(len(cells)) + (starts[own] - np.cumsum(counts) + counts)[cells]
-        found.append(PopulationSpikes(name, len(own), steps[at], cells))
+        found.append(PopulationSpikes(name, len(own), steps[ranges(starts[own], counts)], cells))
     return found
 
 

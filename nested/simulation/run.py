@@ -140,17 +140,13 @@ class Run:
         values = read_addresses(self, path, match.names)
         return values if match.plural else values[:, 0]
 
-    @property
-    def _spike_reader(self) -> SpikeReader:
-        return SpikeReader(self.model.layout, self._settings, self._span, self._spike_keys)
-
     def spikes(self, path: str = "") -> tuple[Array, Array]:
         """The time of each spike, in order, and the position of its cell among those at a path.
 
         Args:
             path: Particles that fire, or their ``spike``. By default, the whole model.
         """
-        return self._spike_reader.spikes(path)
+        return spike_reader(self).spikes(path)
 
     def rates(
         self,
@@ -168,7 +164,7 @@ class Run:
             stop: And up to this one. By default, its end.
             every: The length of a bin.
         """
-        return self._spike_reader.rates(path, start, stop, every)
+        return spike_reader(self).rates(path, start, stop, every)
 
     def weights(self, link: str, state: str = "w") -> Any:
         """The weights of a link with a synapse at the end of the run. A matrix is sparse.
@@ -301,17 +297,17 @@ def read_addresses(run: Run, path: str, addresses: Array) -> Array:
     values = np.empty((len(run._data), len(addresses)), run._data.dtype)
     read_path(run, path, addresses, run.model.values, run._data, values)
     if (spikes := kinds(run.model.layout)[addresses] & SPIKES > 0).any():
-        values[:, spikes] = run._spike_reader.samples(addresses[spikes])
+        values[:, spikes] = spike_reader(run).samples(addresses[spikes])
     return values
 
 
 def spike_reader(run: Run) -> SpikeReader:
-    return run._spike_reader
+    return SpikeReader(run.model.layout, run._settings, run._span, run._spike_keys)
 
 
 def spike_events(run: Run, addresses: Array) -> tuple[Array, Array]:
     """The time of each spike, and its position among the addresses."""
-    steps, positions = run._spike_reader.events(addresses, *run._span)
+    steps, positions = spike_reader(run).events(addresses, *run._span)
     return steps * run.dt, positions
 
 

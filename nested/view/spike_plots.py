@@ -9,8 +9,8 @@ import numpy as np
 
 from nested._util.errors import NestedError
 from nested.model.paths.grammar import Paths
-from nested.simulation.populations import PopulationSpikes, bin_bounds, population_spikes
-from nested.simulation.run import Run
+from nested.simulation.populations import PopulationSpikes, population_spikes
+from nested.simulation.run import Run, spike_reader
 from nested.view.axes import MOST_IN_LEGEND, axes, legend, plain, require
 
 if TYPE_CHECKING:
@@ -37,12 +37,13 @@ def raster(
     Args:
         run: A run that recorded spikes.
         path: The cells, by default all. Each innermost repeat among them is a population, and so
-            is each path of a list. Poisson sources are drawn only if a path has nothing else.
+            is each path of a list. Poisson sources that are linked pairwise are drawn only if
+            a path has nothing else.
         start: Draw the spikes after this time. By default, from the run's start.
         stop: And up to this one. By default, its end.
         ax: The axes to draw on. By default, new ones.
     """
-    bounds = bin_bounds(require(run, Run), start, stop, None)
+    bounds = spike_reader(require(run, Run)).bounds(start, stop, None)
     populations = _drawable(population_spikes(run, path, bounds))
     ax, sizes = axes(ax), np.array([own.size for own in populations])
     firsts, rows = np.cumsum(sizes) - sizes, int(sizes.sum())
@@ -91,7 +92,7 @@ def rates(
         stop: As for ``raster``.
         ax: The axes to draw on. By default, new ones.
     """
-    bounds = bin_bounds(require(run, Run), start, stop, every)
+    bounds = spike_reader(require(run, Run)).bounds(start, stop, every)
     if every is None:  # bins of nearly one length, since a short last one would be noisy
         bounds = np.unique(np.linspace(bounds[0], bounds[-1], BINS + 1).round().astype(np.int64))
     populations = _drawable(population_spikes(run, path, bounds))

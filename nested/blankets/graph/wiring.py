@@ -138,10 +138,12 @@ def _learning_edges(layout: Layout) -> Iterator[Edges]:
     """A synapse's states count with the state that it feeds, so what moves them moves that."""
     for part, bases in census(layout).items():
         for wire in wires(part) if isinstance(part, Assembly) else ():
-            for read in target_reads(part, wire).values():
-                fed = np.isin(wire.targets, wire.edges().target)
-                ones = np.ones(np.count_nonzero(fed))
-                gains = np.full(len(ones), wire.gain)
+            if not (reads := target_reads(part, wire)):
+                continue
+            fed = np.isin(wire.targets, wire.edges().target)
+            ones = np.ones(np.count_nonzero(fed))
+            gains = np.full(len(ones), wire.gain)
+            for read in reads.values():
                 yield Edges(read[fed], wire.targets[fed], gains, ones, 0 * ones).placed(bases)
 
 

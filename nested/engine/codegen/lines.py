@@ -14,6 +14,10 @@ def block(heading: str, lines: Lines) -> Lines:
     return [f"{heading}:", *indented(lines)] if lines else []
 
 
+def jitted(signature: str, lines: Lines) -> str:
+    return "\n".join(["@njit", *block(f"def {signature} -> int", lines), ""])
+
+
 def declared(names: dict[str, str], lines: Lines) -> Lines:
     """The lines, after a definition of each of these names that they use."""
     used = set(re.findall(r"(?<![\w.])[a-z_]+\b", "\n".join(lines)))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from nested.engine.codegen.expressions import LONGEST, ExpressionPrinter
-from nested.engine.codegen.lines import Lines, block, declared, tupled
+from nested.engine.codegen.lines import Lines, block, declared, jitted, tupled
 from nested.engine.plan.bodies import Body, Piece
 from nested.engine.schemes import Numerics
 from nested.equations.expression import TIME, Expr, leaf, rewrite
@@ -39,7 +39,7 @@ class StepPrinter:
         if self.body.is_large:
             traits = f"{self.body.lanes}, {self.body.adaptive}, {self._compensated}"
             call = f"advance_in_pieces(group, memory, drawn, step, scheme, first, last, {traits})"
-            return f"@njit\ndef {_ADVANCE} -> int:\n    return {call}\n"
+            return jitted(_ADVANCE, [f"return {call}"])
         if self.body.lagged:
             purpose, lines = "Make each remembered value one step older.", self._shift()
         else:
@@ -274,7 +274,7 @@ class StepPrinter:
             *declared(tables, ["failed = False", *lines]),
             "return failed",
         ]
-        return "\n".join(["@njit", *block(f"def {signature} -> int", lines), ""])
+        return jitted(signature, lines)
 
 
 def _asks_if_started(node: Expr) -> bool:

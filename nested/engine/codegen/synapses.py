@@ -8,7 +8,7 @@ from functools import cached_property
 from attrs import frozen
 
 from nested.engine.codegen.expressions import ExpressionPrinter
-from nested.engine.codegen.lines import Lines, block, declared
+from nested.engine.codegen.lines import Lines, block, declared, jitted
 from nested.equations.expression import TIME, Expr, leaf, leaves, substitute
 from nested.equations.synapses import JUMP, POST, WEIGHT, Synapse
 
@@ -72,8 +72,7 @@ class SynapsePrinter:
                 opening += (
                     f"{one}{at} = factors[{one.upper()}]" for one in ("scale", "shift", "inverse")
                 )
-        body = [*opening, *declared(names, lines), "return 0"]
-        return "\n".join(["@njit", *block(f"def {signature} -> int", body), ""])
+        return jitted(signature, [*opening, *declared(names, lines), "return 0"])
 
     def _loops(
         self, results: Mapping[str, Expr], fixed: str, places: Mapping[str, str | None]

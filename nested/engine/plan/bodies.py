@@ -38,9 +38,7 @@ class Trigger:
     stalled: tuple[int, ...]  # the rising states, and those that read them
     slow: Mapping[int, Expr]  # the others of those whose slopes along themselves are constant
     feeds_forward: bool  # whether some rise, and no two states feed each other
-    rates: tuple[
-        Expr, ...
-    ]  # if so, and the flows are polynomials, the eigenvalues of their Jacobian
+    rates: tuple[Expr, ...]  # if so, and the flows are polynomials, their Jacobian's eigenvalues
     can_spot: bool  # whether the step itself can tell which copies fire
 
 

@@ -15,7 +15,7 @@ from nested.engine.plan.noise import stream_keys
 from nested.engine.plan.plan import Plan
 from nested.engine.plan.spikes.spiking import Spiking
 from nested.engine.plan.spikes.tables import EdgeTable
-from nested.engine.schemes import TOLERANCE
+from nested.engine.schemes import leeway
 from nested.engine.spiking import synapses
 from nested.engine.spiking.queues import RUNAWAY, Queue, prescribed_spikes
 from nested.engine.spiking.synapses import Synapses
@@ -78,7 +78,7 @@ class Spikes:
                     fire=routine(plan.kernel.functions[group].fire or "", numerics.dtype),
                     free_at=self._free_at[group],
                     dt=numerics.dt,
-                    slack=SLACK * min((numerics.tolerance or 0) / TOLERANCE, 4) ** 0.5,
+                    slack=SLACK * leeway(numerics.tolerance or 0),
                     keys=keys,
                     due=np.vstack([own, [NEVER, 0, 0]]),
                 )

@@ -5,7 +5,7 @@ import numpy as np
 from nested._util.arrays import Array
 from nested._util.errors import NestedError, culprit, suggestion
 from nested.equations.firing import SPIKE
-from nested.model.flatten import census
+from nested.model.flatten import owners
 from nested.model.layout import Layout, Unit
 from nested.model.links.wires import Wire
 from nested.model.paths.naming import path_of
@@ -17,12 +17,8 @@ def target_reads(assembly: Layout, wire: Wire) -> dict[str, Array]:
         return {}
     names = [*synapse.target_reads, *[SPIKE] * bool(synapse.at_firing)]
     found = {name: np.zeros_like(wire.targets) for name in names}
-    for part, bases in census(assembly).items() if names else ():
+    for part, inside, bases in owners(assembly, wire.targets) if names else ():
         if not isinstance(part, Unit):
-            continue
-        starts = bases[np.searchsorted(bases, wire.targets, "right") - 1]
-        inside = (starts <= wire.targets) & (wire.targets < starts + part.size)
-        if not inside.any():
             continue
         own, target = part.equations, path_of(assembly, wire.targets[inside.argmax()])
         if (name := culprit(n for n in synapse.target_reads if n not in own.flows)) is not None:
@@ -36,5 +32,5 @@ def target_reads(assembly: Layout, wire: Wire) -> dict[str, Array]:
                 "fires. Give it spike=."
             )
         for name in names:
-            found[name][inside] = starts[inside] + own.slots[name]
+            found[name][inside] = bases + own.slots[name]
     return found

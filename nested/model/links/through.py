@@ -12,13 +12,13 @@ import numpy as np
 from attrs import evolve
 
 from nested._util.arrays import Array, joined
-from nested._util.errors import NestedError, culprit, suggestion
+from nested._util.errors import NestedError, suggestion
 from nested._util.memory import require_memory
 from nested.equations.expression import ONE, Expr, leaf, number, rewrite
 from nested.equations.parse import parse_expression
 from nested.equations.separation import coefficient, separated, sum_of_products
 from nested.model.edit.editing import unused
-from nested.model.flatten import census
+from nested.model.flatten import owners
 from nested.model.layout import Assembly, Copies, Layout
 from nested.model.links.link import Link
 from nested.model.links.parts import FACTOR, POST, PRE, SUM, TERM, TOTAL, UNITY, WEIGHT, link_unit
@@ -153,12 +153,9 @@ class _Expansion:
     def _paths_beside_targets(self, name: str) -> Paths:
         """To the variable of this name in the particle that owns each target."""
         targets, wanted = self.wire.targets, np.zeros_like(self.wire.targets)
-        for part, bases in census(self.assembly).items():
-            base = bases[np.searchsorted(bases, targets, "right") - 1]
-            owned = (base <= targets) & (targets < base + len(part.slots))
-            if (target := culprit(targets[owned])) is not None:
-                self._require_variable(part, name, target)
-                wanted[owned] = base[owned] + part.slots[name]
+        for part, owned, bases in owners(self.assembly, targets):
+            self._require_variable(part, name, int(targets[owned.argmax()]))
+            wanted[owned] = bases + part.slots[name]
         # Paths like the user's own stay short, and follow a part that is replaced.
         inputs = path_list(self.link.target, "A path")
         paths = tuple(path[: path.rfind(".") + 1] + name for path in inputs)

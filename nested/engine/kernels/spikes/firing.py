@@ -55,9 +55,8 @@ def emit_poisson(
     """Each count is a pure function of a seed, a path and a step, by inverting its distribution."""
     bits = mix(load(queue.keys, copy, lanes) + mix(broadcast(step + 1, lanes) * GOLDEN))
     uniform, asked = as_uniform(bits), where(as_float64(watched), as_float64(rate) * queue.dt, 0.0)
-    if not lanes_set(
-        (uniform + asked < 1.0) == 0.0
-    ):  # the chance of a spike is below the mean count
+    # The chance of a spike is below the mean count, so most draws end here.
+    if not lanes_set((uniform + asked < 1.0) == 0.0):
         return end
     drawn = rows(queue.drawn, lanes, lanes)
     if lanes_set(asked != drawn[ASKED]):  # most sources have the rate of the last ones

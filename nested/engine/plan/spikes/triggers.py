@@ -6,7 +6,7 @@ import numpy as np
 
 from nested._util.cycles import find_cycle
 from nested.engine.plan.bodies import Trigger
-from nested.equations.derivatives import gradients
+from nested.equations.derivatives import derivative
 from nested.equations.expression import ZERO, Expr, call, holding, leaf, leaves, rewrite, substitute
 from nested.equations.firing import PERIOD, RATE, THRESHOLD
 
@@ -27,7 +27,7 @@ def make_trigger(
     rising = [row for row in sorted(tested & resets.keys()) if row not in _states([resets[row]])]
     rising *= adaptive
     stalled = [row for row, flow in enumerate(flows) if {row, *_states([flow])} & set(rising)]
-    slopes = {row: _along_itself(flows[row], row) for row in stalled}
+    slopes = {row: derivative(flows[row], leaf("state", row)) for row in stalled}
     moving = holding(slopes.values(), lambda node: node.op in ("state", "port", "time", "slope"))
     plain = bool(tested) and not leaves([threshold or ZERO], "port", "time", "signal")
     feeds_forward = bool(rising) and not _has_loop(flows)
@@ -51,11 +51,6 @@ def _states(trees: list[Expr]) -> set[int]:
     return {node.value for node in leaves(trees, "state")}
 
 
-def _along_itself(flow: Expr, row: int) -> Expr:
-    own = leaf("state", row)
-    return gradients([flow], lambda node: node is own)[0].get(own, ZERO)
-
-
 def _has_loop(flows: list[Expr]) -> bool:
     reads = [(read, row) for row, flow in enumerate(flows) for read in _states([flow]) - {row}]
     return bool(find_cycle(*np.array(reads, int).reshape(-1, 2).T))
@@ -67,8 +62,7 @@ def _own_rates(flows: list[Expr]) -> tuple[Expr, ...]:
     moving = holding(free, lambda node: node.op in ("state", "time"))
     if any(node.op not in ("state", "add", "sub", "mul", "fma", "neg") for node in moving):
         return ()
-    found = gradients(free, lambda node: node.op == "state")
-    return tuple(own.get(leaf("state", row), ZERO) for row, own in enumerate(found))
+    return tuple(derivative(flow, leaf("state", row)) for row, flow in enumerate(free))
 
 
 def while_free(tree: Expr) -> Expr:
